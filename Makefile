@@ -2,8 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip --disable-pip-version-check install --quiet
 TORCH := torch==2.13.0
+HOST_TESTS := test-llama-cpp test-ray test-sglang test-vllm
 
-.PHONY: demo bench test lint
+.PHONY: demo bench test test-hosts $(HOST_TESTS) fuzz lint
 
 demo: .venv/installed-for-demo
 	$(BIN)/python examples/extract_record.py
@@ -14,6 +15,14 @@ bench: .venv/installed-for-bench
 
 test: .venv/installed-for-tests
 	$(BIN)/python -m pytest
+
+test-hosts: $(HOST_TESTS)
+
+$(HOST_TESTS): test-%: .venv-%/installed
+	.venv-$*/bin/python -m pytest tests/hosts/test_$(subst -,_,$*).py
+
+fuzz: .venv/installed-for-fuzz
+	$(BIN)/python -m fuzz
 
 lint: .venv/installed-for-lint
 	$(BIN)/ruff check .
@@ -41,4 +50,16 @@ $(BIN)/python:
 # mypy reads the types of the optional libraries too.
 .venv/installed-for-lint: .venv/installed-for-tests
 	$(PIP) $(TORCH) --editable '.[lint]'
+	@touch $@
+
+.venv/installed-for-fuzz: .venv/installed-for-tests
+	$(PIP) $(TORCH) --editable '.[fuzz]'
+	@touch $@
+
+# Each host has an environment of its own, since the servers pin different releases of torch.
+.venv-llama-cpp/installed: ALSO := $(TORCH) gguf transformers
+.venv-ray/installed: ALSO := $(TORCH)
+.venv-%/installed: pyproject.toml | $(BIN)/python
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip --disable-pip-version-check install --quiet --editable '.[$*]' jsonschema pytest $(ALSO)
 	@touch $@
