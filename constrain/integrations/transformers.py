@@ -4,7 +4,6 @@ Invariant: the scores that come in are never changed, and every row that goes ou
 the host's softmax is always defined. A valid row keeps only tokens after which an ending fits.
 """
 
-import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -13,12 +12,11 @@ import torch
 import transformers
 from numpy.typing import NDArray
 
-from constrain.constraints.base import Constraint, compile_and_keep
-from constrain.decoders.options import is_count
+from constrain.constraints.base import Constraint
 from constrain.engine import Progress
-from constrain.errors import BudgetError, LimitError
 from constrain.integrations.beam_padding import warn_of_padding
 from constrain.integrations.prefixes import PrefixTracker
+from constrain.integrations.processing import check_budget, fill_or_empty, forced_token, start_within
 from constrain.limits import Limits
 from constrain.models.autoregressive import check_width
 from constrain.models.bitmask import apply_bitmask
@@ -54,13 +52,15 @@ class LogitsProcessor(transformers.LogitsProcessor):
         constraints = list(constraint) if isinstance(constraint, list | tuple) else [constraint]
         if not constraints or not all(isinstance(item, Constraint) for item in constraints):
             raise TypeError("constraint: pass a Regex, a Choice or a JsonSchema, or a list with one for each prompt.")
-        if max_new_tokens is not None and not is_count(max_new_tokens):
-            raise ValueError(f"max_new_tokens: {max_new_tokens!r} is not a positive integer. Pass one, or None.")
+        check_budget("max_new_tokens", max_new_tokens)
         self._vocabulary = Vocabulary.from_transformers(
             tokenizer, eos_ids=[int(eos_ids)] if isinstance(eos_ids, int | np.integer) else eos_ids
         )
         distinct: dict[int, Any] = {id(item): item for item in constraints}
-        starts = {key: _start(item, self._vocabulary, max_new_tokens, limits) for key, item in distinct.items()}
+        starts = {
+            key: start_within(item, self._vocabulary, limits, "max_new_tokens", max_new_tokens)
+            for key, item in distinct.items()
+        }
         self._starts = [starts[id(item)] for item in constraints]
         self._tracker, self._renormalize = PrefixTracker(), renormalize
 
@@ -74,7 +74,7 @@ class LogitsProcessor(transformers.LogitsProcessor):
         rows = np.zeros((len(positions), self._vocabulary.bitmask_words), dtype=np.int32)
         for progress, row in zip(positions, rows, strict=True):
             if progress is not None:
-                _fill(progress, row)
+                fill_or_empty(progress, row)
         masked = scores.clone()  # Prompt lookup passes the same tensor again and again.
         apply_bitmask(masked, rows)
         is_empty = masked.amax(dim=-1) <= torch.finfo(masked.dtype).min  # What `remove_invalid_values` makes of a ban.
@@ -105,21 +105,4 @@ class LogitsProcessor(transformers.LogitsProcessor):
             if (progress := positions[index]) is None:
                 scores[index, self._vocabulary.eos_ids[0]] = max(_HOPELESS, torch.finfo(scores.dtype).min / 2)
             else:
-                scores[index, (progress.ending or self._vocabulary.eos_ids)[0]] = 0.0
-
-
-def _start(constraint: Constraint, vocabulary: Vocabulary, budget: int | None, limits: Limits | None) -> Progress:
-    try:
-        return Progress.start(compile_and_keep(constraint, vocabulary, limits), budget)
-    except BudgetError as error:
-        problem = f"the shortest known output takes {error.needed} tokens, and the budget is {budget}"
-        remedy = f"Pass max_new_tokens={error.needed} or more"
-        raise BudgetError("max_new_tokens", problem, remedy, error.needed) from None
-
-
-def _fill(progress: Progress, row: NDArray[np.int32]) -> None:
-    try:
-        progress.fill_fitting_bitmask(row)
-    except LimitError as error:
-        row[:] = 0  # An empty row is rescued with the kept ending.
-        warnings.warn(f"A token of the output was forced. {error}", RuntimeWarning, stacklevel=2)
+                scores[index, forced_token(progress)] = 0.0

@@ -1,0 +1,46 @@
+"""What the logits processors for transformers and llama.cpp share. It imports neither.
+
+Invariant: a position always has a token that keeps the output valid and in time, even where its mask is empty.
+"""
+
+import warnings
+
+import numpy as np
+from numpy.typing import NDArray
+
+from constrain.constraints.base import Constraint, compile_and_keep
+from constrain.decoders.options import is_count
+from constrain.engine import Progress
+from constrain.errors import BudgetError, LimitError
+from constrain.limits import Limits
+from tokenizer_index import Vocabulary
+
+
+def check_budget(argument: str, budget: object) -> None:
+    """`argument` is the host's name for the budget."""
+    if budget is not None and not is_count(budget):
+        raise ValueError(f"{argument}: {budget!r} is not a positive integer. Pass one, or None.")
+
+
+def start_within(
+    constraint: Constraint, vocabulary: Vocabulary, limits: Limits | None, argument: str, budget: int | None
+) -> Progress:
+    try:
+        return Progress.start(compile_and_keep(constraint, vocabulary, limits), budget)
+    except BudgetError as error:
+        problem = f"the shortest known output takes {error.needed} tokens, and the budget is {budget}"
+        raise BudgetError(argument, problem, f"Pass {argument}={error.needed} or more", error.needed) from None
+
+
+def fill_or_empty(progress: Progress, row: NDArray[np.int32]) -> None:
+    """Allow the tokens after which an ending fits, or none if a limit stops the search for them."""
+    try:
+        progress.fill_fitting_bitmask(row)
+    except LimitError as error:
+        row[:] = 0
+        warnings.warn(f"A token of the output was forced. {error}", RuntimeWarning, stacklevel=2)
+
+
+def forced_token(progress: Progress) -> int:
+    """The token to take where no other is left: the next of the kept ending."""
+    return (progress.ending or progress.machine.vocabulary.eos_ids)[0]
