@@ -11,9 +11,10 @@ from typing import NamedTuple, TypeVar
 from constrain.automata import assertions
 from constrain.automata.algebra import EMPTY, chars, union
 from constrain.automata.charset import ANY_CHAR, LAST_CODE_POINT, NO_CHAR, CharSet, Range, one_of, single
+from constrain.automata.ecma_properties import ecma_property
 from constrain.automata.reader import CONTROL_ESCAPES, Reader, decimal
 from constrain.automata.terms import Term
-from constrain.automata.unicode_tables import in_any_case, legacy_fold, simple_fold, unicode_property
+from constrain.automata.unicode_tables import in_any_case, legacy_fold, simple_fold
 from constrain.errors import InvalidError, UnsupportedError
 
 LINE_BREAKS = one_of("\n\r\u2028\u2029")
@@ -29,7 +30,7 @@ _NAME_ESCAPE = re.compile(r"\\u(?:[0-9a-fA-F]{4}|\{[0-9a-fA-F]+\})|[$\u200c\u200
 _MODIFIERS = re.compile(r"\?([ims]*)(?:-([ims]*))?:")
 _CAPTURES = re.compile(r"\\.|\[(?:\\.|[^\]\\])*\]|(\((?!\?)|\(\?<(?![=!]))", re.DOTALL)
 _GROUP_NUMBER = re.compile(r"[1-9][0-9]*")
-_PROPERTY = re.compile(r"\{(?:([A-Za-z_]+)=)?([A-Za-z0-9_]+)\}")
+_PROPERTY = re.compile(r"\{([A-Za-z0-9_=]+)\}")
 _TWO_HEX = re.compile(r"[0-9a-fA-F]{2}")
 _FOUR_HEX = re.compile(r"[0-9a-fA-F]{4}")
 _BRACED_HEX = re.compile(r"\{([0-9a-fA-F]+)\}")
@@ -39,8 +40,6 @@ _LETTER = re.compile(r"[A-Za-z]")
 _LETTER_OR_DIGIT = re.compile(r"[A-Za-z0-9_]")
 _SIMPLE_CLASS = re.compile(r"(\^?+)((?:[^\\\]-](?:-[^\\\]-])?+)*+-?)\]")
 _SIMPLE_RANGE = re.compile(r"(.)(?:-(.))?", re.DOTALL)
-_PROPERTY_KINDS = {"General_Category": "gc", "Script": "sc", "Script_Extensions": "scx"}
-_POSIX_PROPERTIES = {"Alnum", "Blank", "Graph", "Print", "Word", "XDigit"}  # `regex` has them; ECMA-262 does not.
 
 
 class Shorthand(NamedTuple):
@@ -193,7 +192,7 @@ class EcmaReader(Reader):
             return Shorthand(letter.lower(), self.cased(ECMA_CLASSES[letter.lower()]), letter.isupper())
         if letter in "pP" and self.unicode:
             named = self.take_match(_PROPERTY)
-            members = _ecma_property(named[1], named[2]) if named else None
+            members = ecma_property(named[1]) if named else None
             if members is None:
                 self.fail("this is not a Unicode property", start)
             return Shorthand("p", members, letter == "P")
@@ -237,21 +236,6 @@ def _simple_class(body: str) -> CharSet | None:
     """A class without escapes, as most are. None if a range runs backwards."""
     ranges = [(ord(first), ord(last or first)) for first, last in _SIMPLE_RANGE.findall(body)]
     return CharSet.of(ranges) if all(first <= last for first, last in ranges) else None
-
-
-def _ecma_property(kind: str | None, value: str) -> CharSet | None:
-    r"""`regex` takes more spellings than ECMA-262 does, such as `\p{l}` and `\p{Greek}`."""
-    if not value[0].isupper() and value not in ("cntrl", "digit", "punct", "space"):
-        return None
-    if kind is not None:
-        kind = _PROPERTY_KINDS.get(kind, kind)
-        return unicode_property(f"{kind}={value}") if kind in _PROPERTY_KINDS.values() else None
-    if value in ("Any", "ASCII", "Assigned"):
-        return unicode_property(value)
-    if value in _POSIX_PROPERTIES:
-        return None
-    category = unicode_property(f"gc={value}")
-    return unicode_property(f"{value}=Yes") if category is None else category
 
 
 _Ecma = TypeVar("_Ecma", bound=EcmaReader)

@@ -44,10 +44,13 @@ class Reader(ABC):
 
     def read(self) -> Term:
         """The texts in which the pattern finds a match."""
-        branches = self._branches()
-        if self.position < len(self.source):
-            self.fail("this ')' closes no group")
-        return assertions.whole_input(branches, ANYTHING)
+        try:
+            branches = self._branches()
+            if self.position < len(self.source):
+                self.fail("this ')' closes no group")
+            return assertions.whole_input(branches, ANYTHING)
+        except RecursionError:  # The caller may have used much of the stack.
+            raise too_deep() from None
 
     @abstractmethod
     def atom(self, character: str) -> Term:

@@ -114,6 +114,13 @@ def test_ecma_patterns_match_as_regress_does(seed: int) -> None:
             assert matches(term, text) == judge(text), (source, text)
 
 
+@pytest.mark.parametrize("name", ["H", "LU", "Alnum", "Greek", "sc=GREEK", "sc=Grek", "gc=digit", "Lower", "ASCII"])
+def test_only_the_properties_of_ecma_262_are_properties(name: str) -> None:
+    source = rf"^\p{{{name}}}$"
+    for text in " ", "a", "A", "1", "α", f"p{{{name}}}":
+        assert matches(ecma_pattern(source), text) == ecma_judge(source)(text), text
+
+
 def check_agreement(rng: random.Random, source: str) -> None:
     judges = [judge for make in (ecma_judge, python_judge, rust_judge) if (judge := make(source))]
     if not judges:
