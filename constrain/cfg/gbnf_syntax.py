@@ -50,9 +50,22 @@ def read_gbnf(source: Source, start: str, embedded: Collection[str]) -> Grammar:
     return Grammar(rules, start, warnings=tuple(reader.warnings))
 
 
+class _Group:
+    """What has been read since a '(', or since the start of a rule."""
+
+    def __init__(self, site: Site) -> None:
+        self.site, self.height = site, 0
+        self.alternatives: list[list[Expression]] = [[]]
+
+    def expression(self) -> Expression:
+        options = [parts[0] if len(parts) == 1 else Sequence(tuple(parts)) for parts in self.alternatives]
+        return options[0] if len(options) == 1 else Choice(tuple(options))
+
+
 class _Reader:
     def __init__(self, source: Source) -> None:
         self._source, self._text, self._at = source, source.text, 0
+        self._rules: dict[str, Rule] = {}
         self.uses: dict[str, Site] = {}
         self.warnings: list[str] = []
         """Likely slips that llama.cpp lets pass."""
@@ -62,7 +75,7 @@ class _Reader:
         return Site(self._source, self._at)
 
     def rules(self) -> dict[str, Rule]:
-        rules: dict[str, Rule] = {}
+        rules = self._rules
         while self._peek():
             site = self._site
             if (head := self._take(_HEAD)) is None:
@@ -71,7 +84,7 @@ class _Reader:
                 raise site.invalid("a rule was expected here", "Write it as: name ::= ...")
             if head[1] in rules:
                 self.warnings.append(f"{site}: the rule {head[1]!r} is defined again, and only the last one counts")
-            rules[head[1]] = Rule(self._choice(0), site)
+            rules[head[1]] = Rule(self._body(head[1]), site)
         return rules
 
     def _peek(self) -> str:
@@ -89,26 +102,35 @@ class _Reader:
         self._at += len(mark) * is_there
         return is_there
 
-    def _choice(self, depth: int) -> Expression:
-        parts = [self._sequence(depth)]
-        while self._skip("|"):
-            parts.append(self._sequence(depth))
-        return Choice(tuple(parts)) if len(parts) > 1 else parts[0]
+    def _body(self, rule: str) -> Expression:
+        groups = [_Group(self._site)]
+        while True:
+            mark, site = self._peek(), self._site
+            if self._skip("("):
+                groups.append(_Group(site))
+            elif self._skip("|"):
+                groups[-1].alternatives.append([])
+            elif len(groups) > 1 and self._skip(")"):
+                closed = groups.pop()
+                self._add(groups[-1], closed.expression(), closed.height + 1, rule)
+            elif mark not in ("", ")") and not _HEAD.match(self._text, self._at):
+                self._add(groups[-1], self._atom(), 0, rule)
+            elif len(groups) > 1:
+                raise groups[-1].site.invalid("this '(' is never closed", "Add its ')'")
+            else:
+                return groups[0].expression()
 
-    def _sequence(self, depth: int) -> Expression:
-        parts = []
-        while self._peek() not in ("", "|", ")") and not _HEAD.match(self._text, self._at):
-            part, nesting = self._atom(depth), depth
-            while self._peek() in (*_BOUNDS, "{"):
-                nesting = self._deeper(nesting)
-                part = Repetition(part, *self._bounds())
-            parts.append(part)
-        return parts[0] if len(parts) == 1 else Sequence(tuple(parts))
-
-    def _deeper(self, depth: int) -> int:
-        if depth >= DEEPEST:
-            raise self._site.unsupported(f"this nests more than {DEEPEST} levels deep", "Move a part to its own rule")
-        return depth + 1
+    def _add(self, group: _Group, part: Expression, height: int, rule: str) -> None:
+        """Add a part with its repeats. One that has grown tall becomes a rule, as walks of an expression recurse."""
+        while True:
+            if height >= DEEPEST // 2:
+                name = f"{rule}{{{len(self._rules)}}}"
+                self._rules[name], part, height = Rule(part, group.site), Reference(name), 0
+            if self._peek() not in (*_BOUNDS, "{"):
+                break
+            part, height = Repetition(part, *self._bounds()), height + 1
+        group.alternatives[-1].append(part)
+        group.height = max(group.height, height)
 
     def _bounds(self) -> tuple[int, int | None]:
         site, mark = self._site, self._peek()
@@ -123,16 +145,11 @@ class _Reader:
             raise site.invalid("this count's bounds are the wrong way round", "Put the smaller one first")
         return low, high
 
-    def _atom(self, depth: int) -> Expression:
+    def _atom(self) -> Expression:
         site = self._site
         if name := self._take(_NAME):
             self.uses.setdefault(name[0], site)
             return Reference(name[0])
-        if self._skip("("):
-            group = self._choice(self._deeper(depth))
-            if not self._skip(")"):
-                raise site.invalid("this '(' is never closed", "Add its ')'")
-            return group
         term = self._term(site)
         if term is automata.NOTHING:
             raise site.unsatisfiable("this class holds no character", "Add one, or remove the class")

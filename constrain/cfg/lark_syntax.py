@@ -6,6 +6,7 @@ their optional parts. What only shapes a parse tree (aliases, `?`, `!`, the prio
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Callable, Collection
 from importlib import import_module
@@ -27,7 +28,8 @@ from constrain.cfg.grammar import (
     Terminal,
     suggestion,
 )
-from constrain.cfg.source import Site, Source
+from constrain.cfg.lark_terminals import faulty_terminal
+from constrain.cfg.source import UNNAMED, Site, Source
 from constrain.errors import ConstraintError
 
 _loader: Any = import_module("lark.load_grammar")
@@ -38,6 +40,8 @@ _POSITION = re.compile(r",? at line (\d+),? column (\d+)")
 _UNDEFINED = re.compile(r"'(\w+)' used but not defined|used but not defined: (\w+)|Terminals \{'(\w+)'")
 _BOUNDS = {"*": (0, None), "+": (1, None), "?": (0, 1)}
 _MOST_INSTANCES = 5_000
+_NO_FOLDER = "A grammar given as text has no folder: give it as a path, or list the file's folder in import_paths="
+_OTHER_FOLDER = "Import a file beside the grammar with a leading dot, or list its folder in import_paths="
 _BORROWED = {  # What people bring from other notations, most of it from llguidance's dialect of Lark.
     r"%json|@\w": "Give the rule a JsonSchema or another constraint with embed=",
     r"\{\s*\d*\s*,?\s*\d+\s*,?\s*\}": "Write a count as ~2 or ~2..3",
@@ -50,22 +54,32 @@ _BORROWED = {  # What people bring from other notations, most of it from llguida
 def read_lark(
     source: Source, start: str, embedded: Collection[str], folders: list[Path], read: Callable[[Path], Source]
 ) -> Grammar:
-    """Names in `embedded` become terminals without a pattern. Imported files are looked for in `folders`."""
+    """Names in `embedded` become terminals without a pattern.
+
+    Files are imported from `folders` and, for a grammar that is a file, from beside it. Nothing else is read.
+    """
     sources = _Sources(source)
 
-    def find_import(base: object, name: str) -> tuple[str, str]:
-        if not isinstance(base, str | None):
-            raise FileNotFoundError(name)  # One of Lark's own grammars imports another.
-        nearby = [Path(base)] if base else []
-        for path in (folder / name for folder in [*nearby, *folders]):
-            if path.is_file():
-                sources.all.append(imported := read(path))
-                return str(path), imported.text
-        raise FileNotFoundError(name)
+    def find_import(base: Any, name: str) -> tuple[Any, str]:
+        """It never raises `OSError`, after which Lark would open files of the working directory itself."""
+        if isinstance(base, str | None):  # Otherwise one of Lark's own grammars imports another.
+            for path in (folder / name for folder in ([Path(base), *folders] if base else folders)):
+                if os.path.isfile(path):  # noqa: PTH113 - Path.is_file raises for a long name.
+                    sources.all.append(imported := read(path))
+                    sources.check_terminals(imported)
+                    return str(path.absolute()), imported.text
+        try:
+            found: tuple[Any, str] = _loader.stdlib_loader(base, name)
+        except OSError:
+            remedy = _NO_FOLDER if base == "" else _OTHER_FOLDER
+            raise sources.site(Path(name).stem).invalid(f"{name} cannot be imported", remedy) from None
+        return found
 
     builder = _loader.GrammarBuilder(import_paths=[find_import])
     try:
-        builder.load_grammar(source.text, source.name)
+        sources.check_terminals(source)
+        # Lark finds a file's folder from this name. That of a text is empty.
+        builder.load_grammar(source.text, UNNAMED if source.name == UNNAMED else str(Path(source.name).absolute()))
         for name in embedded:
             if name not in builder._definitions and sources.find(name):
                 builder._define(name, name.isupper(), None)
@@ -73,11 +87,9 @@ def read_lark(
     except RecursionError:
         problem = "the grammar nests too deeply, or imports itself"
         raise Site(source, 0).unsupported(problem, "Move inner parts to their own rules") from None
-    except OSError as error:
-        site = sources.site(Path(error.filename or "").stem)
-        remedy = "Import a file beside the grammar with a leading dot, or list its folder in import_paths="
-        raise site.invalid(f"{error.filename} cannot be imported", remedy) from None
-    except (LarkError, AssertionError) as error:
+    except ConstraintError:
+        raise
+    except (LarkError, AssertionError, ValueError, TypeError, AttributeError) as error:  # Its checks have gaps.
         raise sources.explain(error, builder._definitions) from None
 
 
@@ -89,6 +101,11 @@ class _Sources:
         self._words: dict[str, list[Site]] = {}
         self._indexed = 0
         self._sites: dict[tuple[str, int], Site] = {}
+
+    def check_terminals(self, source: Source) -> None:
+        if fault := faulty_terminal(_loader._parse_grammar(source.text, source.name), len(source.text)):
+            name, problem = fault
+            raise self.site(name).invalid(f"{name} {problem}", "Make it a rule, by writing its name in lower case")
 
     def find(self, word: str) -> list[Site]:
         for source in self.all[self._indexed :]:
@@ -148,7 +165,8 @@ class _Converter:
         self._terminal_trees = {str(name): definition for name, definition in loaded.term_defs}
         self._terminals: dict[object, Terminal] = {}
         self._instances: dict[tuple[str, tuple[Expression, ...]], Reference] = {}
-        self._pending: list[tuple[Reference, str, tuple[Expression, ...]]] = []
+        self._pending: list[tuple[Reference, str, Any, dict[str, Expression]]] = []
+        self._rule, self._depth = "", 0
         # As in Lark, a literal in a rule is the named terminal that has the same pattern.
         self._names: dict[object, str] = {}
         for name, (tree, _) in self._terminal_trees.items():
@@ -161,18 +179,12 @@ class _Converter:
             raise Site(self._sources.all[0], 0).invalid(f"there is no rule {start!r}", remedy)
         self._instance(start, ())
         rules = {}
-        for reference, name, arguments in self._pending:
-            (parameters, tree), site = self._rule_trees[name], self._sources.site(name)
-            if tree is not None and _nesting(tree) > DEEPEST:
-                raise site.unsupported(
-                    f"this rule nests more than {DEEPEST} levels deep", "Move a part to its own rule"
-                )
-            if tree is None or name in self._embedded:
-                rules[reference.name] = Rule(Terminal(name, site, None), site)
-            else:
-                rules[reference.name] = Rule(
-                    self._expression(tree, dict(zip(parameters, arguments, strict=True))), site
-                )
+        for reference, name, tree, bound in self._pending:
+            self._rule, site = name, self._sources.site(name)
+            is_given = tree is None or name in self._embedded
+            rules[reference.name] = Rule(
+                Terminal(name, site, None) if is_given else self._expression(tree, bound), site
+            )
         return Grammar(rules, start, tuple(dict.fromkeys(map(self._named_terminal, self._ignored))))
 
     def _instance(self, name: str, arguments: tuple[Expression, ...]) -> Reference:
@@ -183,14 +195,26 @@ class _Converter:
                 raise site.invalid(f"{name!r} is given {len(arguments)} arguments", "Give as many as it declares")
             if arguments and len(self._instances) > len(self._rule_trees) + _MOST_INSTANCES:
                 raise site.unsupported(f"the template {name!r} expands without end", "Do not nest its own argument")
-            reference = Reference(f"{name}{{{len(self._instances)}}}" if arguments else name)
+            parameters, tree = self._rule_trees[name]
+            reference = Reference(f"{name}{{{len(self._pending)}}}" if arguments else name)
             self._instances[name, arguments] = reference
-            self._pending.append((reference, name, arguments))
+            self._pending.append((reference, name, tree, dict(zip(parameters, arguments, strict=True))))
         return self._instances[name, arguments]
 
     def _expression(self, tree: Any, bound: dict[str, Expression]) -> Expression:
+        """A part that lies deep becomes a rule of its own, as walks of an expression recurse."""
         if not hasattr(tree, "children"):
             return self._symbol(str(tree.name), bound)
+        if self._depth >= DEEPEST:
+            reference = Reference(f"{self._rule}{{{len(self._pending)}}}")
+            self._pending.append((reference, self._rule, tree, bound))
+            return reference
+        self._depth += 1
+        expression = self._compound(tree, bound)
+        self._depth -= 1
+        return expression
+
+    def _compound(self, tree: Any, bound: dict[str, Expression]) -> Expression:
         first, *others = tree.children or [None]
         match tree.data:
             case "expansions" | "expansion":
@@ -258,14 +282,6 @@ class _Converter:
         except LarkError as error:
             problem = _as_problem(str(getattr(error, "orig_exc", error)).partition("\n")[0])
             raise site.invalid(f"Lark cannot read this terminal: {problem}".rstrip(": "), "Correct it") from None
-
-
-def _nesting(tree: Any) -> int:
-    depths: dict[int, int] = {}
-    for subtree in tree.iter_subtrees():
-        inner = max((depths.get(id(child), 0) for child in subtree.children), default=0)
-        depths[id(subtree)] = inner + (subtree.data == "expansions")
-    return depths[id(tree)]
 
 
 def _terminal(name: str, site: Site, pattern: Any, priority: int) -> Terminal:

@@ -8,6 +8,9 @@ from typing import NamedTuple
 
 from constrain.errors import ConstraintError, InvalidError, UnsatisfiableError, UnsupportedError
 
+UNNAMED = "grammar"
+"""The name of a source that was given as text, and not as a file."""
+
 _SHOWN = 60  # Characters on each side of the caret.
 
 

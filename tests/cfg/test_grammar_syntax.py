@@ -92,7 +92,8 @@ def test_files_read_the_same_however_they_were_saved(tmp_path, encoding):
         (Lark, "start: A\n%declare A", InvalidError, (1, 8), "embed="),
         (Lark, "start: t\nt{x}: x", InvalidError, (2, 1), "arguments"),
         (Lark, 'start: t{"a"}\nt{x}: x | t{u{x}}\nu{x}: x x', UnsupportedError, (3, 1), "without end"),
-        (Lark, "start: " + '("a" | start ' * 180 + ")?" * 180, UnsupportedError, (1, 1), "deep"),
+        (Lark, "start: " + '("a" | start ' * 400 + ")?" * 400, UnsupportedError, (1, 1), "deep"),
+        (Lark, 'start: A\nA: "a" B?\nB: A', InvalidError, (2, 1), "contains itself"),
         (Gbnf, 'root ::= "a"\n  itme\nitem ::= "b"', InvalidError, (2, 3), "write 'item'"),
         (Gbnf, 'root ::= "a" | x\nx ::= x "b"', UnsatisfiableError, (2, 1), "'x' can never finish"),
         (Gbnf, 'root ::= "a', InvalidError, (1, 10), "never closed"),
@@ -103,7 +104,7 @@ def test_files_read_the_same_however_they_were_saved(tmp_path, encoding):
         (Gbnf, 'root ::= "a"{3,2}', InvalidError, (1, 13), "wrong way round"),
         (Gbnf, "root ::= <think>", UnsupportedError, (1, 10), "token"),
         (Gbnf, 'root ::= "\udcff"', InvalidError, (1, 11), "UTF-8"),
-        (Gbnf, "root ::= " + "(" * 500, UnsupportedError, (1, 111), "levels deep"),
+        (Gbnf, "root ::= " + "(" * 500, InvalidError, (1, 509), "never closed"),
     ],
 )
 def test_a_fault_is_shown_with_its_line_column_and_a_caret(kind, text, error, place, words):
