@@ -1,4 +1,4 @@
-"""Read one tool, from an OpenAI-style definition or a Python function, as a name and a schema of arguments."""
+"""Read one tool, from an OpenAI, Anthropic or MCP definition or a Python function, as a name and a schema."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from constrain.constraints.base import Constraint
 from constrain.constraints.json_schema import JsonSchema
 from constrain.constraints.regular import checked_text
 from constrain.errors import InvalidError, UnsupportedError
+from constrain.schema.wrappers import arguments_schema, parameters_key
 
 
 class Tool(NamedTuple):
@@ -34,16 +35,9 @@ def _from_definition(source: Mapping[str, Any], where: str) -> Tool:
     function = source.get("function", source)
     if not isinstance(function, Mapping) or not function.get("name"):
         raise InvalidError(where, "it has no name", 'Write {"type": "function", "function": {"name": ..., ...}}')
-    if misnamed := [key for key in ("input_schema", "inputSchema") if key in function and "parameters" not in function]:
-        raise InvalidError(where, f"its schema is under {misnamed[0]!r}", 'Move it to "parameters"')
-    parameters = function.get("parameters") or {}
-    if not isinstance(parameters, Mapping) or parameters.get("type", "object") != "object":
-        raise InvalidError(f"{where}, parameters", "this is not a schema of an object", 'Use {"type": "object", ...}')
-    schema = {"type": "object", **parameters}
-    # A schema that declares no keys takes any, but a tool that declares no parameters has none.
-    if not any(value for key, value in schema.items() if key not in ("type", "title", "description", "$schema")):
-        schema["additionalProperties"] = False
-    fields = {key: value for key, value in function.items() if key != "type"}
+    held = parameters_key(function)
+    schema = arguments_schema(function.get(held), f"{where}, {held}")
+    fields = {"parameters" if key == held else key: value for key, value in function.items() if key != "type"}
     return Tool(checked_text(function["name"], where), JsonSchema(schema), {"type": "function", "function": fields})
 
 

@@ -1,6 +1,6 @@
 """A JSON Schema from any source, with its dialect and the means to follow its references.
 
-Invariant: loading a dict copies, checks and walks nothing, as it is on the way to the first mask.
+Invariant: loading a dict looks at its own keys alone and copies nothing, as it is on the way to the first mask.
 Flaws are reported by whoever reaches them.
 """
 
@@ -15,8 +15,9 @@ from typing import TYPE_CHECKING, Any
 
 from constrain.errors import InvalidError, UnsupportedError
 from constrain.schema.drafts import DIALECTS, DRAFT_OF_METASCHEMA, RETIRED_METASCHEMAS, Dialect, Draft
-from constrain.schema.json_text import read_json, read_json_file
 from constrain.schema.references import Index
+from constrain.schema.schema_text import is_file_name, read_schema_file, read_schema_text
+from constrain.schema.wrappers import unwrapped
 
 if TYPE_CHECKING:
     from pydantic import TypeAdapter
@@ -41,20 +42,22 @@ class Document:
 
     @classmethod
     def load(cls, source: object, *, draft: str | None = None, resources: Mapping[str, Any] | None = None) -> Document:
-        """Take a dict, a bool, JSON text, a path or a Python type. `draft` applies where `$schema` is absent."""
+        """Take a dict, a bool, JSON or YAML, a path or a Python type. `draft` applies where `$schema` is absent."""
         default = DIALECTS[Draft.DRAFT2020 if draft is None else Draft.named(draft)]
         resources = {} if resources is None else _checked_resources(resources)
-        if isinstance(source, dict | bool):
+        if isinstance(source, dict):
+            document = cls(unwrapped(source), default, resources)
+        elif isinstance(source, bool):
             document = cls(source, default, resources)
-        elif isinstance(source, str) and source.endswith(".json"):
-            raise InvalidError("schema", f"a string is read as JSON text, and {source!r:.80} is none", "Pass a Path")
+        elif isinstance(source, str) and is_file_name(source):
+            raise InvalidError("schema", f"a string is read as JSON or YAML, and {source!r:.80} is none", "Pass a Path")
         elif isinstance(source, str | bytes):
-            document = cls(_as_schema(read_json(source, "schema"), "schema"), default, resources)
+            document = cls(_as_schema(read_schema_text(source, "schema"), "schema"), default, resources)
         elif isinstance(source, os.PathLike):
             path = Path(source)
-            document = cls(_as_schema(read_json_file(path), str(path)), default, resources, path.resolve())
+            document = cls(_as_schema(read_schema_file(path), str(path)), default, resources, path.resolve())
         elif isinstance(source, Mapping):
-            document = cls(dict(source), default, resources)
+            document = cls(unwrapped(dict(source)), default, resources)
         else:
             from constrain.schema.python_types import describe
 
@@ -125,7 +128,7 @@ def _load_type(annotation: object, resources: Mapping[str, Any]) -> Document:
 def _as_schema(value: object, where: str) -> dict[str, Any] | bool:
     if not isinstance(value, dict | bool):
         raise InvalidError(where, "a schema is a JSON object, true or false", 'Write one such as {"type": "string"}')
-    return value
+    return unwrapped(value) if isinstance(value, dict) else value
 
 
 def _checked_resources(resources: object) -> dict[str, Any]:
@@ -136,5 +139,5 @@ def _checked_resources(resources: object) -> dict[str, Any]:
 
 def _resource_contents(uri: str, source: object) -> object:
     if isinstance(source, str | bytes):
-        return read_json(source, uri)
-    return read_json_file(source) if isinstance(source, Path) else source
+        return read_schema_text(source, uri)
+    return read_schema_file(source) if isinstance(source, Path) else source

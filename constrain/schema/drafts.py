@@ -110,8 +110,8 @@ _VOCABULARIES = {
 
 # Real schemas without `$schema` use `dependencies`, and `additionalItems` beside a list of `items`.
 # To drop these in the later drafts would let through what their authors forbid.
-_ALL = frozenset[str]().union(*_VOCABULARIES.values())
-_DRAFT2019 = _ALL - _words("$dynamicRef prefixItems")
+KEYWORDS = frozenset[str]().union(*_VOCABULARIES.values())
+_DRAFT2019 = KEYWORDS - _words("$dynamicRef prefixItems")
 _DRAFT7 = _DRAFT2019 - _words(
     "$recursiveRef dependentSchemas dependentRequired minContains maxContains unevaluatedItems unevaluatedProperties"
 )
@@ -121,7 +121,7 @@ DIALECTS = {
     Draft.DRAFT6: Dialect(Draft.DRAFT6, _DRAFT6),
     Draft.DRAFT7: Dialect(Draft.DRAFT7, _DRAFT7),
     Draft.DRAFT2019: Dialect(Draft.DRAFT2019, _DRAFT2019),
-    Draft.DRAFT2020: Dialect(Draft.DRAFT2020, _ALL - {"$recursiveRef"}),
+    Draft.DRAFT2020: Dialect(Draft.DRAFT2020, KEYWORDS - {"$recursiveRef"}),
 }
 
 

@@ -48,20 +48,16 @@ def decode(data: bytes, encoding: str | None = None) -> str:
 def read_bytes(path: Path) -> bytes:
     try:
         return path.read_bytes()
-    except OSError as error:
-        raise InvalidError(str(path), f"cannot read the file ({error.strerror})", "Check the path") from None
+    except (OSError, ValueError) as error:  # The latter for a name that no file can have.
+        reason = getattr(error, "strerror", error)
+        raise InvalidError(str(path), f"cannot read the file ({reason})", "Check the path") from None
 
 
-def read_json_file(path: Path) -> Any:
-    return read_json(read_bytes(path), str(path))
-
-
-def read_json(source: str | bytes, name: str) -> Any:
+def read_json(text: str, name: str) -> Any:
     """The value of JSON text. Numbers are ints, floats, or Decimals where those would round or choke."""
-    text = source.removeprefix("\ufeff") if isinstance(source, str) else decode(source)
     try:
         text.encode()
-        return json.loads(text, parse_float=_fraction, parse_int=_integer, parse_constant=_refuse)
+        return json.loads(text, parse_float=exact_fraction, parse_int=exact_integer, parse_constant=_refuse)
     except RecursionError:
         raise InvalidError(name, "the JSON is nested too deeply", "Move inner parts to $defs") from None
     except ArithmeticError:
@@ -73,12 +69,12 @@ def read_json(source: str | bytes, name: str) -> Any:
         raise InvalidError(f"{name}, line {line}, column {column}", flaw.problem, remedy) from None
 
 
-def _fraction(text: str) -> float | Decimal:
+def exact_fraction(text: str) -> float | Decimal:
     rounded, exact = float(text), Decimal(text)
     return rounded if Decimal(repr(rounded)) == exact else exact
 
 
-def _integer(text: str) -> int | Decimal:
+def exact_integer(text: str) -> int | Decimal:
     try:
         return int(text)
     except ValueError:  # Python converts only so many digits.

@@ -7,18 +7,20 @@ references are JSON pointers into the root.
 
 from __future__ import annotations
 
+import os
 import threading
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-from urllib.parse import unquote, urljoin, urlsplit
+from urllib.parse import unquote_to_bytes, urljoin, urlsplit
 
 from referencing import Anchor, Registry, Resource, Specification
 from referencing.exceptions import NoSuchResource, Unresolvable
 
 from constrain.errors import ConstraintError, InvalidError
 from constrain.schema.drafts import Draft, declared_draft, subschemas
-from constrain.schema.json_text import read_json_file
+from constrain.schema.schema_text import read_schema_file
+from constrain.schema.wrappers import is_wrapper
 
 if TYPE_CHECKING:
     from referencing._core import Resolved, Resolver
@@ -26,6 +28,11 @@ if TYPE_CHECKING:
 
 RECURSIVE = ""
 """The name that a `$recursiveAnchor` has among the dynamic anchors."""
+
+_ELSEWHERE = (
+    "Correct it, or pass that document in `resources`. Only a schema that is given as a path can refer to files, "
+    "and only to those in or below its folder"
+)
 
 
 def lookup(resolver: Resolver[Any], reference: str, where: str) -> Resolved[Any]:
@@ -35,8 +42,12 @@ def lookup(resolver: Resolver[Any], reference: str, where: str) -> Resolved[Any]
         # Tools that merge files into one schema keep the parts' identifiers, yet point from the root.
         found = _found(resolver._registry.resolver(""), reference)
     if found is None:
-        remedy = "Correct it" if reference.startswith("#") else "Correct it, or pass that document in `resources`"
+        remedy = "Correct it" if reference.startswith("#") else _ELSEWHERE
         raise InvalidError(where, f"the reference {reference!r} leads nowhere", remedy)
+    address, _, fragment = reference.partition("#")
+    if address and not fragment and is_wrapper(found.contents):  # As a schema, it would accept everything.
+        problem = f"{reference!r} is a response format or a tool, not a schema"
+        raise InvalidError(where, problem, f"Point at the schema inside it, as in '{address}#/parameters'")
     return found
 
 
@@ -57,6 +68,8 @@ class Index:
     def __init__(self, root: Any, draft: Draft, uri: str, resources: Mapping[str, Any], folder: Path | None) -> None:
         self._root, self._draft, self._uri, self._folder = root, draft, uri, folder
         self.base_uri = _joined(uri, draft.base_uri(root))
+        self.files: list[Path] = []
+        """Those that references have led to so far."""
         self._given = resources
         self._resources: dict[str, Resource[Any]] = {}
         self._anchors: dict[str, dict[str, Anchor[Any]]] = {}
@@ -127,9 +140,10 @@ class Index:
             relative = uri.removeprefix(prefix)
             if not uri.startswith(prefix) or urlsplit(relative).scheme:
                 continue
-            path = (self._folder / unquote(relative)).resolve()
+            path = (self._folder / os.fsdecode(unquote_to_bytes(relative))).resolve()  # The same file in any locale.
             if path.is_relative_to(self._folder) and path.is_file():
-                document = read_json_file(path)
+                document = read_schema_file(path)
+                self.files.append(path)
                 self._add(uri, document, declared_draft(document, self._draft))
                 return
 

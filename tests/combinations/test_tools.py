@@ -135,7 +135,7 @@ def test_tools_reach_the_prompt(smollm2_model, monkeypatch):
         (ADD, {}, "not a list"),
         ([ADD, ADD], {}, "named 'add' too"),
         ([{"function": {}}], {}, "no name"),
-        ([{"name": "f", "input_schema": {}}], {}, "input_schema"),
+        ([{"name": "f", "input_schema": {"type": "string"}}], {}, "input_schema: this is not"),
         ([{"name": "f", "parameters": {"type": "string"}}], {}, "schema of an object"),
         ([{"type": "web_search"}], {}, "web_search"),
         ([lambda: 0], {}, "no name"),

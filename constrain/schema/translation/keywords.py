@@ -34,7 +34,7 @@ from constrain.schema.logic.values import (
 )
 from constrain.schema.translation.property_names import property_names
 from constrain.schema.translation.scopes import pointer
-from constrain.schema.translation.site import Site
+from constrain.schema.translation.site import Site, shown
 from constrain.schema.translation.unevaluated import tuple_keywords, unevaluated_items, unevaluated_properties
 
 _TYPES = {
@@ -46,6 +46,7 @@ _TYPES = {
     "array": ARRAY,
     "object": OBJECT,
 }
+_TYPES_ELSEWHERE = {"float": "number", "double": "number", "list": "array", "dict": "object", "none": "null"}
 _INTEGER, _BARE_INTEGER = (Numbers(Piece(step=1, spellings=spellings)) for spellings in (ANY_SPELLING, BARE))
 
 
@@ -55,14 +56,20 @@ def _type(site: Site) -> Formula:
     kinds = NULL if site.translator.nullable and site.schema.get("nullable") is True else 0
     for name in names:
         if not isinstance(name, str) or name not in _TYPES:
-            guesses = get_close_matches(str(name).lower(), _TYPES, cutoff=0.5)
-            remedy = f"Use {guesses[0]!r}" if guesses else f"Use one of {', '.join(_TYPES)}"
-            raise InvalidError(pointer((site.path, "type")), f"there is no type {name!r}", remedy)
+            raise InvalidError(pointer((site.path, "type")), f"there is no type {shown(name)}", _type_remedy(name))
         kinds |= _TYPES[name]
     if "integer" in names and "number" not in names:
         integer = _BARE_INTEGER if site.scope.dialect.draft is Draft.DRAFT4 else _INTEGER
         return site.algebra.both(site.algebra.kinds(kinds), integer)
     return site.algebra.kinds(kinds)
+
+
+def _type_remedy(name: object) -> str:
+    if name is None:  # As YAML reads a bare null.
+        return 'Write "null" in quotes'
+    word = name[:20].lower() if isinstance(name, str) else ""
+    guesses = [_TYPES_ELSEWHERE[word]] if word in _TYPES_ELSEWHERE else get_close_matches(word, _TYPES, cutoff=0.5)
+    return f"Use {guesses[0]!r}" if guesses else f"Use one of {', '.join(_TYPES)}"
 
 
 def _constants(site: Site, keyword: str, values: object) -> Formula:
@@ -112,7 +119,7 @@ def _pattern(site: Site) -> Formula:
 def _format(site: Site) -> Formula:
     name, translator, algebra = site.schema["format"], site.translator, site.algebra
     if (known := string_format(name) if translator.formats and isinstance(name, str) else None) is None:
-        translator.annotations.append((site.path, f"format: {name}"))
+        translator.annotations.append((site.path, f"format: {name if isinstance(name, str) else shown(name)}"))
         return TRUE
     pattern = Pattern(known.agreed if translator.needs_agreement else known.exact, known.possible)
     translator.patterns.setdefault(pattern, (site.path, "format"))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import reprlib
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +15,20 @@ from constrain.schema.translation.scopes import Path, Scope, Target, pointer
 
 if TYPE_CHECKING:
     from constrain.schema.translation.translator import Translator
+
+
+class _Brief(reprlib.Repr):
+    def repr_int(self, x: int, level: int) -> str:
+        return super().repr_int(x, level) if x.bit_length() < 10_000 else f"{Decimal(x):.3e}"
+
+
+_BRIEF = _Brief()
+_BRIEF.maxlevel, _BRIEF.maxstring, _BRIEF.maxother = 2, 60, 60
+
+
+def shown(value: object) -> str:
+    """For a message. `repr` fails on a value that is deep, and on a very long integer."""
+    return _BRIEF.repr(value)[:60]
 
 
 class Site:
@@ -50,7 +65,7 @@ class Site:
         for segment in segments:
             value = value[segment]
         where = pointer((self.path, keyword, *segments))
-        return InvalidError(where, f"{value!r:.60} is not {expected}", f"Give {expected}")
+        return InvalidError(where, f"{shown(value)} is not {expected}", f"Give {expected}")
 
     def child(self, keyword: str) -> Formula:
         return self.translator.subschema(self.schema[keyword], self.scope, (self.path, keyword))
