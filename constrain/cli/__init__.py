@@ -5,15 +5,18 @@ command that runs a model or a tokenizer imports torch.
 """
 
 import functools
-import io
+import os
 import sys
+import warnings
 from collections.abc import Callable
+from contextlib import suppress
 
 import typer
 
 from constrain.cli.check import check_command
 from constrain.cli.generate import grammar_command, json_command, regex_command
-from constrain.cli.output import BAD_CALL, complain
+from constrain.cli.output import BAD_CALL, complain, warn
+from constrain.cli.streams import set_up_output
 from constrain.cli.validate import validate_command
 from constrain.errors import ConstraintError
 
@@ -45,7 +48,14 @@ _register("check", check_command)
 
 
 def main() -> None:
-    for stream in sys.stdout, sys.stderr:  # JSON is UTF-8 in any locale.
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
-    app(prog_name="constrain")
+    set_up_output()
+    warnings.showwarning = lambda message, *_, **__: warn(message)  # They can quote a file, and need no source line.
+    try:
+        app(prog_name="constrain")
+    except (OSError, MemoryError) as error:  # As when the output goes to a full disk. A closed pipe ends quietly.
+        # Python flushes the output again at exit, and would report that too.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        with suppress(OSError):
+            problem = f"reading or writing failed ({error})" if isinstance(error, OSError) else "memory ran out"
+            complain(f"{problem}. Put that right, and run the command again.")
+        sys.exit(BAD_CALL)

@@ -7,33 +7,37 @@ loaded. A row's seed follows from its number, so an interruption changes no resu
 import json
 import math
 import os
+import stat
 import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import closing, redirect_stdout
+from dataclasses import asdict
 from pathlib import Path
+from typing import TextIO
 
 import typer
 
 from constrain.api.batch import Outcome, check_shared, progress_bar, row_seed, run_rows
 from constrain.api.generation import OutputError, forced_ending_error
 from constrain.api.job import Job, prepare
-from constrain.cli.fingerprints import digest, model_digest
-from constrain.cli.output import FAILED, described, printable, warn
+from constrain.cli.fingerprints import Provenance, digest, model_digest
+from constrain.cli.output import FAILED, described, model_code, printable, warn
 from constrain.cli.prompts import PromptRow, read_prompts
 from constrain.cli.results import Origin, Record, ResultsFile, make_record
 from constrain.cli.task import Task
 from constrain.constraints import JsonSchema
 from constrain.errors import InvalidError
+from constrain.limits import Limits
 
 INTERRUPTED = 130
 _FAILURES_SHOWN = 10
 
 
 def answer_file(task: Task, source: str, target: str | None, field: str | None, batch_size: int) -> None:
-    if target is not None and source != "-" and _is_same_file(source, target):
-        raise InvalidError("--output", f"{target} is the input", "Name another file")
-    run = _Run(task, read_prompts(source, field), batch_size)
+    provenance = task.provenance()
+    _refuse_an_input(target, [sys.stdin if source == "-" else Path(source), *provenance.files])
+    run = _Run(task, provenance, read_prompts(source, field), batch_size)
     if target is None or target == "-":
         _print_in_order(run)
     else:
@@ -43,18 +47,21 @@ def answer_file(task: Task, source: str, target: str | None, field: str | None, 
 
 
 class _Run:
-    def __init__(self, task: Task, rows: list[PromptRow], batch_size: int) -> None:
+    def __init__(self, task: Task, provenance: Provenance, rows: list[PromptRow], batch_size: int) -> None:
         self.task, self.rows, self._batch_size = task, rows, batch_size
         self.prompts = [digest([row.id, _prompt_contents(row)]) for row in rows]
-        self.constraint = digest(task.identity())
-        self.options = digest([task.options, task.decoding, task.seed, task.is_strict])
+        self.constraint = digest([*provenance.identity, *provenance.imports])
+        self.constraint_without_imports = digest(provenance.identity)
+        limits = {name: value for name, value in asdict(task.limits).items() if value != getattr(Limits(), name)}
+        self.options = digest([task.options | limits, task.decoding, task.seed, task.is_strict])
         self._tally: Counter[str] = Counter()
 
     def load(self) -> None:
-        with redirect_stdout(sys.stderr):  # Some model code prints.
-            self._model, self._decoder = self.task.load()
-        check_shared(self._model, self.task.constraint, decoder=self._decoder, **self.task.options)
-        self.model = model_digest(self._model)
+        with model_code():
+            self._model, decoder = self.task.load()
+            self._options = {**self.task.options, "decoder": decoder, "limits": self.task.limits}
+            check_shared(self._model, self.task.constraint, **self._options)
+            self.model = model_digest(self._model)
 
     def records(self, indices: list[int]) -> Iterator[Record]:
         self._tally["answered before"] = done = len(self.rows) - len(indices)
@@ -77,10 +84,10 @@ class _Run:
         if isinstance(prompt, InvalidError):
             raise prompt
         seed = row_seed(task.seed, index)
-        return prepare(self._model, task.constraint, prompt, decoder=self._decoder, seed=seed, **task.options)
+        return prepare(self._model, task.constraint, prompt, seed=seed, **self._options)
 
     def _fields(self, row: PromptRow, outcome: Outcome) -> dict[str, str]:
-        fields = {} if row.id is None else {"id": _as_json(row.id)}
+        fields = {} if row.id is None else {"id": printable(row.id_text)}
         if not isinstance(outcome, Exception) and outcome.finish != "complete" and self.task.is_strict:
             outcome = forced_ending_error(outcome)
         if isinstance(outcome, Exception):
@@ -105,10 +112,12 @@ class _Run:
 def _write(run: _Run, results: ResultsFile) -> None:
     results.read()
     results.check_prompts(run.prompts, [row.where for row in run.rows])
-    results.check_same("constraint", run.constraint, "schema, regex or grammar")
+    results.check_same("constraint", {run.constraint, run.constraint_without_imports}, "schema, regex or grammar")
+    if results.differs("constraint", {run.constraint}):
+        warn("some rows do not record the files that the grammar imports, so a change in those would go unnoticed.")
     run.load()
-    results.check_same("model", run.model, "model or --dtype")
-    if results.differs("options", run.options):
+    results.check_same("model", {run.model}, "model or --dtype")
+    if results.differs("options", {run.options}):
         warn("some rows were answered with another decoder, seed or other options. Those rows are kept.")
     results.begin()
     try:
@@ -145,8 +154,20 @@ def _as_json(value: object) -> str:
     return printable(json.dumps(value, ensure_ascii=False))
 
 
-def _is_same_file(source: str, target: str) -> bool:
+def _refuse_an_input(target: str | None, inputs: list[Path | TextIO]) -> None:
+    """By device and inode, so that neither a link nor a redirection hides that two names are one file."""
+    is_printed = target is None or target == "-"
+    output = _regular_file(sys.stdout if target is None or is_printed else Path(target))
+    if output is not None and output in map(_regular_file, inputs):
+        problem = (
+            "standard output goes to one of the inputs" if is_printed else f"{target} is the input, or one of them"
+        )
+        raise InvalidError("--output", problem, "Name another file")
+
+
+def _regular_file(file: Path | TextIO) -> tuple[int, int] | None:
     try:
-        return os.path.samefile(source, target)  # noqa: PTH121
-    except OSError:
-        return False
+        status = file.stat() if isinstance(file, Path) else os.fstat(file.fileno())
+    except (OSError, ValueError, AttributeError):  # It is not there, or a stream that is closed.
+        return None
+    return (status.st_dev, status.st_ino) if stat.S_ISREG(status.st_mode) else None

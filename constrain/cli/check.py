@@ -21,9 +21,11 @@ from constrain.cli.inputs import (
     read_schema,
     refuse_options,
 )
+from constrain.cli.limits import LimitsOption, read_limits
 from constrain.cli.output import FAILED, error_lines, say
 from constrain.constraints import Gbnf, JsonSchema, Lark, compile
 from constrain.errors import ConstraintError, InvalidError
+from constrain.limits import Limits
 from constrain.validation.assertions import counted
 from constrain.validation.values import listed
 from tokenizer_index import Vocabulary
@@ -32,7 +34,7 @@ _PLACES_SHOWN = 4
 
 
 def check_command(
-    schema: Annotated[str, typer.Argument(metavar="SCHEMA", help="A JSON Schema file, inline JSON, or a grammar.")],
+    schema: Annotated[str, typer.Argument(metavar="SCHEMA", help="A JSON Schema or a grammar: a file, or inline.")],
     tokenizer: Annotated[
         str | None,
         typer.Option("--tokenizer", "--model", metavar="NAME", help="Count with this hub id's or folder's tokenizer."),
@@ -48,6 +50,7 @@ def check_command(
     start: StartOption = None,
     longest_match: LongestMatchOption = False,
     indentation: IndentationOption = False,
+    limit: LimitsOption = None,
 ) -> None:
     """Try a schema or a grammar without a model. Exit status: 0 if it compiles, 1 if not, 2 for a bad call."""
     kind = "grammar" if grammar or names_grammar_file(schema) else "schema"
@@ -56,17 +59,20 @@ def check_command(
         for_schema=kind == "grammar" and bool(exact or draft or not formats or nullable or resources),
         for_grammar=kind == "schema" and bool(start or longest_match or indentation),
     )
+    limits = read_limits(limit)
     make: Callable[[], JsonSchema | Lark | Gbnf]
     if kind == "grammar":
-        make = grammar_maker(schema, start, longest_match, indentation)
+        make = grammar_maker(schema, start, longest_match, indentation, limits)
     else:
         reading = JsonSchema.exact if exact else JsonSchema
         source, given = read_schema(schema), read_resources(resources)
-        make = partial(_checked, reading(source, draft=draft, formats=formats, nullable=nullable, resources=given))
+        make = partial(
+            _checked, reading(source, draft=draft, formats=formats, nullable=nullable, resources=given), limits
+        )
     vocabulary = _bytes_vocabulary() if tokenizer is None else _load_vocabulary(tokenizer)
     try:
         constraint = make()
-        matcher = compile(constraint, vocabulary).matcher()
+        matcher = compile(constraint, vocabulary, limits=limits).matcher()
         instance, tokens = matcher.completion().decode(), counted(len(matcher.completion_tokens()), "token")
     except ConstraintError as error:
         say(f"The {kind} does not compile.", "red")
@@ -76,7 +82,7 @@ def check_command(
 
     say(f"The {kind} compiles.", "green")
     if isinstance(constraint, JsonSchema):
-        _print_annotations(constraint.annotations())
+        _print_annotations(constraint.annotations(limits=limits))
     else:
         for warning in constraint.warnings():
             say(f"warning: {warning}", "yellow")
@@ -87,8 +93,8 @@ def check_command(
         say(f"Length: {tokens} of {tokenizer}")
 
 
-def _checked(schema: JsonSchema) -> JsonSchema:
-    schema.check()  # Compiling is lazy, and would miss a flaw in an optional part.
+def _checked(schema: JsonSchema, limits: Limits) -> JsonSchema:
+    schema.check(limits=limits)  # Compiling is lazy, and would miss a flaw in an optional part.
     return schema
 
 
@@ -113,7 +119,7 @@ def _load_vocabulary(name: str) -> Vocabulary:
         raise InvalidError("--tokenizer", "this needs transformers", remedy) from None
     try:
         return Vocabulary.from_transformers(AutoTokenizer.from_pretrained(name))
-    except (OSError, ValueError, TypeError, ImportError) as error:
+    except Exception as error:  # A damaged file can raise anything.
         reason = str(error).strip().partition("\n")[0].rstrip(".")
         remedy = "Check the name and the connection, or leave the option out to count bytes"
         raise InvalidError("--tokenizer", f"cannot load {name} ({reason})", remedy) from None

@@ -1,16 +1,17 @@
 """Short digests of what an output came from, so that a file of results is never continued with something else.
 
 Invariant: a digest follows the contents, not where they are kept or how their file is laid out. The digests are
-part of the format of a results file, so a change here needs a new format version.
+part of the format of a results file, so a change here must still take the earlier ones, or needs a new version.
 """
 
 import hashlib
 import json
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from referencing.exceptions import Unresolvable
 
-from constrain.constraints import JsonSchema
+from constrain.constraints import Gbnf, JsonSchema, Lark
 from constrain.models.protocol import Model
 
 _WEIGHTS_SAMPLED = 64
@@ -21,7 +22,30 @@ def digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value, default=str).encode()).hexdigest()[:10]
 
 
-def schema_contents(schema: JsonSchema) -> list[Any]:
+class Provenance(NamedTuple):
+    """What a constraint was made from."""
+
+    identity: list[Any]
+    """As JSON."""
+
+    files: list[Path]
+    imports: list[str]
+    """The texts that a grammar imports. A results file may have a digest that leaves them out."""
+
+
+def schema_provenance(schema: JsonSchema, resources: list[Path]) -> Provenance:
+    document = schema.document
+    identity = ["json", [document.dialect.draft.name, schema.formats, schema.nullable], _schema_contents(schema)]
+    return Provenance(identity, [*filter(None, [document.path]), *document.index.files, *resources], [])
+
+
+def grammar_provenance(grammar: Lark | Gbnf, argument: str, longest_match: bool, indentation: bool) -> Provenance:
+    identity = ["grammar", grammar._source.text.strip(), grammar._start, longest_match, indentation]
+    names, texts = grammar._imported[::2], grammar._imported[1::2]
+    return Provenance(identity, [*map(Path, [argument, *names])], [text.strip() for text in texts])
+
+
+def _schema_contents(schema: JsonSchema) -> list[Any]:
     """The schema, and all that it refers to, in other files too."""
     contents, seen = [schema.schema], {id(schema.schema)}
     pending: list[tuple[Any, Any]] = [(schema.schema, schema.document.resolver())]

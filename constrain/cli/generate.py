@@ -4,9 +4,7 @@ Invariant: standard output holds the output and nothing else, so that it can be 
 """
 
 import inspect
-import sys
 from collections.abc import Callable
-from contextlib import redirect_stdout
 from typing import Annotated, Any
 
 import typer
@@ -18,7 +16,7 @@ from constrain.api.job import DEFAULT_MAX_TOKENS, DEFAULT_SLOTS
 from constrain.cli.batch import answer_file
 from constrain.cli.decoders import decoder_options
 from constrain.cli.explain import show_removed_mass
-from constrain.cli.fingerprints import schema_contents
+from constrain.cli.fingerprints import Provenance, grammar_provenance, schema_provenance
 from constrain.cli.inputs import (
     DraftOption,
     FormatsOption,
@@ -30,12 +28,15 @@ from constrain.cli.inputs import (
     grammar_maker,
     read_resources,
     read_schema,
+    resource_files,
 )
-from constrain.cli.output import BAD_CALL, complain, described, say, say_text, warn
+from constrain.cli.limits import LimitsOption, read_limits
+from constrain.cli.output import model_code, say, say_text, warn
 from constrain.cli.prompts import read_prompt
+from constrain.cli.streams import checked_argument
 from constrain.cli.task import Task
 from constrain.constraints import Constraint, JsonSchema, Regex
-from constrain.errors import ConstraintError, InvalidError
+from constrain.errors import InvalidError
 
 _DEFAULT_BUDGET = f"{DEFAULT_MAX_TOKENS}; {DEFAULT_SLOTS} for diffusion"
 
@@ -46,7 +47,7 @@ def _file_option(name: str, text: str, metavar: str = "FILE", **settings: Any) -
 
 def _generate(
     constraint: Constraint,
-    identity: Callable[[], object],
+    provenance: Callable[[], Provenance],
     schema_in_prompt: bool = True,
     *,
     model: Annotated[str, typer.Option(help="A Hugging Face model id, or a folder.")],
@@ -68,14 +69,18 @@ def _generate(
     batch_size: Annotated[
         int | None, _file_option("--batch-size", "Rows at once.", "N", min=1, show_default=str(DEFAULT_BATCH_SIZE))
     ] = None,
+    limits: LimitsOption = None,
     **decoding: Any,
 ) -> None:
     options = {"max_tokens": max_tokens, "schema_in_prompt": schema_in_prompt, "heal": heal}
-    task = Task(constraint, identity, model, device, dtype, decoder_options(**decoding), options, seed, strict)
+    decoding = decoder_options(**decoding)
+    task = Task(constraint, provenance, model, device, dtype, decoding, options, seed, strict, read_limits(limits))
     if source is not None:
         if prompt is not None or explain:
             raise InvalidError("--input", "--prompt and --explain are for a single output", "Leave them out")
-        answer_file(task, source, target, field, batch_size or DEFAULT_BATCH_SIZE)
+        answer_file(
+            task, source, target, field and checked_argument(field, "--field"), batch_size or DEFAULT_BATCH_SIZE
+        )
     elif target is not None or field is not None or batch_size is not None:
         problem = "they are for a file of prompts"
         raise InvalidError("--output, --field and --batch-size", problem, "Pass --input, or leave them out")
@@ -84,16 +89,10 @@ def _generate(
 
 
 def _answer_prompt(task: Task, prompt: str | None, explain: bool) -> None:
-    with redirect_stdout(sys.stderr):  # Some model code prints.
+    with model_code():
         model, decoder = task.load()
-        options = {**task.options, "decoder": decoder, "seed": task.seed, "explain": explain}
-        try:
-            generation = generate(model, task.constraint, prompt, **options)
-        except ConstraintError:
-            raise
-        except Exception as error:  # What would fail a row: the chat template refuses, or memory runs out.
-            complain(described(error))
-            raise typer.Exit(BAD_CALL) from None
+        options = {**task.options, "decoder": decoder, "seed": task.seed, "limits": task.limits, "explain": explain}
+        generation = generate(model, task.constraint, prompt, **options)
     if explain:
         show_removed_mass(generation, model.vocabulary)
     if generation.finish != "complete":
@@ -113,7 +112,7 @@ def _with_shared_options(command: Callable[..., None]) -> Callable[..., None]:
 
 @_with_shared_options
 def json_command(
-    schema: Annotated[str, typer.Argument(metavar="SCHEMA", help="A JSON Schema: a file, or inline JSON.")],
+    schema: Annotated[str, typer.Argument(metavar="SCHEMA", help="A JSON Schema in JSON or YAML: a file, or inline.")],
     schema_in_prompt: Annotated[bool, typer.Option(help="Show the schema to the model.")] = True,
     draft: DraftOption = None,
     formats: FormatsOption = True,
@@ -124,8 +123,8 @@ def json_command(
     """Generate JSON that satisfies a schema, and print it."""
     source, given = read_schema(schema), read_resources(resources)
     constraint = JsonSchema(source, draft=draft, formats=formats, nullable=nullable, resources=given)
-    reading = [constraint.document.dialect.draft.name, formats, nullable]
-    _generate(constraint, lambda: ["json", reading, schema_contents(constraint)], schema_in_prompt, **options)
+    files = [path for _, path in resource_files(resources)]
+    _generate(constraint, lambda: schema_provenance(constraint, files), schema_in_prompt, **options)
 
 
 @_with_shared_options
@@ -133,7 +132,8 @@ def regex_command(
     pattern: Annotated[str, typer.Argument(metavar="PATTERN", help="A Python regex.")], **options: Any
 ) -> None:
     """Generate text that a regex matches in full, and print it."""
-    _generate(Regex(pattern), lambda: ["regex", pattern], **options)
+    pattern = checked_argument(pattern, "PATTERN")
+    _generate(Regex(pattern), lambda: Provenance(["regex", pattern], [], []), **options)
 
 
 @_with_shared_options
@@ -147,6 +147,5 @@ def grammar_command(
     **options: Any,
 ) -> None:
     """Generate text that a grammar accepts, and print it."""
-    constraint = grammar_maker(grammar, start, longest_match, indentation)()
-    identity = ["grammar", constraint._source.text.strip(), constraint._start, longest_match, indentation]
-    _generate(constraint, lambda: identity, **options)
+    constraint = grammar_maker(grammar, start, longest_match, indentation, read_limits(options["limits"]))()
+    _generate(constraint, lambda: grammar_provenance(constraint, grammar, longest_match, indentation), **options)

@@ -9,9 +9,12 @@ from typing import Annotated, Any
 
 import typer
 
+from constrain.cli.streams import checked_argument, from_argument
 from constrain.constraints import Gbnf, Lark, bundled
 from constrain.errors import InvalidError
-from constrain.schema.json_text import decode, read_bytes, read_json_file
+from constrain.limits import Limits
+from constrain.schema.json_text import decode, read_bytes
+from constrain.schema.schema_text import begins_as_yaml, read_schema_file
 
 DraftOption = Annotated[
     str | None,
@@ -40,6 +43,7 @@ LongestMatchOption = Annotated[
 IndentationOption = Annotated[bool, typer.Option("--indentation", help="A Lark grammar has Python's blocks.")]
 
 _GRAMMAR_SUFFIXES = (".lark", ".gbnf")
+_INLINE_STARTS = ("{", "[", "'{", "```")
 
 
 def names_grammar_file(argument: str) -> bool:
@@ -47,22 +51,24 @@ def names_grammar_file(argument: str) -> bool:
 
 
 def grammar_maker(
-    argument: str, start: str | None, longest_match: bool, indentation: bool
+    argument: str, start: str | None, longest_match: bool, indentation: bool, limits: Limits
 ) -> Callable[[], Lark | Gbnf]:
     """A bad call or an unreadable file raises here, and a faulty grammar when the result is called."""
     is_file = _exists(argument) or names_grammar_file(argument) or ":" not in argument
-    if argument.isalpha() and not Path(argument).is_file():
+    if argument.isalpha() and not os.path.isfile(argument):  # noqa: PTH113 - as in `_exists`.
         if start or longest_match or indentation:
             raise InvalidError(argument, "a bundled grammar takes no options", "Leave them out")
         return partial(bundled, argument)
-    source = Path(argument) if is_file else argument
-    text = decode(read_bytes(Path(argument))) if is_file else argument
+    text = decode(read_bytes(Path(argument))) if is_file else from_argument(argument).removeprefix("\ufeff")
+    source = Path(argument) if is_file and Path(argument).is_file() else text  # A pipe can be read only once.
     suffix = Path(argument).suffix.lower() if is_file else ""
-    if suffix == ".gbnf" or (suffix != ".lark" and re.search(r"^\s*[\w-]+\s*::=", text, re.MULTILINE)):
+    if suffix == ".gbnf" or (suffix != ".lark" and re.search(r"(?:^|[\r\n])[ \t]*[\w-]+\s*::=", text)):
         if longest_match or indentation:
             raise InvalidError("grammar", "--longest-match and --indentation do not apply to GBNF", "Leave them out")
-        return partial(Gbnf, source, start=start or "root")
-    return partial(Lark, source, start=start or "start", longest_match=longest_match, indentation=indentation)
+        return partial(Gbnf, source, start=start or "root", limits=limits)
+    return partial(
+        Lark, source, start=start or "start", longest_match=longest_match, indentation=indentation, limits=limits
+    )
 
 
 def refuse_options(kind: str, *, for_schema: bool, for_grammar: bool) -> None:
@@ -75,21 +81,27 @@ def refuse_options(kind: str, *, for_schema: bool, for_grammar: bool) -> None:
 
 
 def read_schema(argument: str) -> object:
-    """The source for `JsonSchema` that an argument means: inline JSON, or else a file."""
-    looks_inline = argument.lstrip().startswith(("{", "[", "'{")) or argument.strip() in ("true", "false", "")
-    return argument if looks_inline and not _exists(argument) else Path(argument)
+    """The source for `JsonSchema` that an argument means: inline JSON or YAML, or else a file."""
+    text = from_argument(argument).removeprefix("\ufeff")
+    looks_inline = text.lstrip().startswith(_INLINE_STARTS) or text.strip() in ("true", "false", "")
+    return text if (looks_inline or "\n" in text or begins_as_yaml(text)) and not _exists(argument) else Path(argument)
 
 
 def read_resources(arguments: list[str] | None) -> dict[str, Any]:
     resources = {}
-    for argument in arguments or ():
-        uri, _, file = ("", "", argument) if _exists(argument) else argument.rpartition("=")
-        contents = read_json_file(Path(file))
+    for uri, path in resource_files(arguments):
+        contents = read_schema_file(path)
         own_uri = contents.get("$id", contents.get("id")) if isinstance(contents, dict) else None
-        for name in [uri] if uri else [own_uri, Path(file).name]:
+        for name in [uri] if uri else [own_uri, from_argument(path.name)]:
             if isinstance(name, str):
                 resources[name] = contents
     return resources
+
+
+def resource_files(arguments: list[str] | None) -> list[tuple[str, Path]]:
+    """The URI of each is empty if none was given."""
+    parts = [("", "", argument) if _exists(argument) else argument.rpartition("=") for argument in arguments or ()]
+    return [(checked_argument(uri, "--resource"), Path(file)) for uri, _, file in parts]
 
 
 def _exists(argument: str) -> bool:

@@ -5,9 +5,13 @@ Invariant: no text from a file, a schema or a model reaches the terminal with it
 
 import re
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
 
 import typer
 
+from constrain.cli.limits import with_option_names
+from constrain.cli.streams import from_argument
 from constrain.errors import ConstraintError
 
 FAILED = 1
@@ -47,14 +51,30 @@ def say_text(text: str) -> None:
 
 def described(error: Exception) -> str:
     """Another library's message may mean little without its type."""
-    return str(error) if isinstance(error, ConstraintError) else f"{type(error).__name__}: {error}"
+    return with_option_names(str(error)) if isinstance(error, ConstraintError) else f"{type(error).__name__}: {error}"
 
 
 def error_lines(error: object) -> list[str]:
     """The message as one line, and below it the excerpt with a caret that a grammar's error has."""
     excerpt: str = getattr(error, "excerpt", "")
-    return [str(error).removesuffix(f"\n{excerpt}"), *excerpt.split("\n")] if excerpt else [str(error)]
+    message = with_option_names(str(error).removesuffix(f"\n{excerpt}"))
+    if isinstance(error, ConstraintError):  # The place may be the name of a file, as the locale has decoded it.
+        message = from_argument(error.where) + message.removeprefix(error.where)
+    return [message, *excerpt.split("\n")] if excerpt else [message]
 
 
 def complain(error: object) -> None:
     typer.secho("error: " + "\n".join(map(printable, error_lines(error))), fg="red", err=True)
+
+
+@contextmanager
+def model_code() -> Iterator[None]:
+    """Keep what it prints out of the output, and report its failures: a chat template refuses, or memory runs out."""
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    except (ConstraintError, typer.BadParameter):
+        raise
+    except Exception as error:
+        complain(described(error))
+        raise typer.Exit(BAD_CALL) from None

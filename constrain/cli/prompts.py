@@ -6,14 +6,14 @@ when a line is corrected.
 
 import json
 import re
-import sys
-from pathlib import Path
 from typing import Any, NamedTuple
 
+from constrain.cli.output import warn
+from constrain.cli.streams import checked_argument, checked_text, input_name, read_input
 from constrain.errors import InvalidError
 from constrain.models.prompts import Prompt
 from constrain.schema import json_syntax
-from constrain.schema.json_text import decode, read_bytes, split_lines
+from constrain.schema.json_text import split_lines
 
 _FIELDS = ("prompt", "messages")
 _FORM = 'Write each line as {"prompt": "..."}, as {"messages": [...]} or as a JSON string'
@@ -23,19 +23,22 @@ class PromptRow(NamedTuple):
     where: str
     prompt: Prompt | InvalidError
     id: Any = None
+    id_text: str = ""
+    """The id as JSON, with its numbers as they were written: a float would round them."""
 
 
 def read_prompt(argument: str) -> str:
-    text = decode(sys.stdin.buffer.read()).replace("\r\n", "\n") if argument == "-" else argument
-    if undecoded := re.search(r"[\ud800-\udfff]", text):
-        raise InvalidError("--prompt", f"character {undecoded.end()} is not UTF-8", "Convert the text to UTF-8")
-    return text
+    """Standard input is read as `"$(cat)"` would pass it, without the line breaks at its end."""
+    if argument != "-":
+        return checked_argument(argument, "--prompt")
+    if not (text := "\n".join(split_lines(read_input("-"))).rstrip("\n")):
+        warn("standard input is empty, and so is the prompt.")
+    return checked_text(text, "--prompt")
 
 
 def read_prompts(file: str, field: str | None) -> list[PromptRow]:
     """A file with no usable line is refused: it is most likely not a file of prompts."""
-    name = "<stdin>" if file == "-" else file
-    text = decode(sys.stdin.buffer.read() if file == "-" else read_bytes(Path(file)))
+    name, text = input_name(file), read_input(file)
     numbered = enumerate(split_lines(text), 1)
     # Files that were joined keep their byte order marks.
     lines = [(number, line) for number, marked in numbered if (line := marked.removeprefix("\ufeff")).strip()]
@@ -51,11 +54,12 @@ def read_prompts(file: str, field: str | None) -> list[PromptRow]:
 
 
 def _read_row(where: str, line: str, field: str | None) -> PromptRow:
-    identifier = None
+    identifier, id_text = None, ""
     try:
-        value = _parse(where, line)
+        value, root = _parse(where, line)
         if isinstance(value, dict):
-            identifier = value.get("id")
+            if (identifier := value.get("id")) is not None:
+                id_text = _as_written(line, root.value["id"])
             value = _field_of(where, value, _FIELDS if field is None else (field,))
         if not _is_prompt(value):
             problem = f"{json.dumps(value, ensure_ascii=False):.60} is not a text, chat messages or token ids"
@@ -63,17 +67,27 @@ def _read_row(where: str, line: str, field: str | None) -> PromptRow:
         if isinstance(value, list) and isinstance(value[0], dict):
             _check_messages(where, value)
     except InvalidError as error:
-        return PromptRow(where, error, identifier)
-    return PromptRow(where, value, identifier)
+        return PromptRow(where, error, identifier, id_text)
+    return PromptRow(where, value, identifier, id_text)
 
 
-def _parse(where: str, line: str) -> Any:
-    if flaws := json_syntax.read(line).flaws:
+def _as_written(line: str, node: json_syntax.Node) -> str:
+    value, end = json.JSONDecoder().raw_decode(line, node.offset)
+    # A tab can only stand between tokens, where the escape that it would be given is no JSON.
+    return (
+        json.dumps(value, ensure_ascii=False) if isinstance(value, str) else line[node.offset : end].replace("\t", " ")
+    )
+
+
+def _parse(where: str, line: str) -> tuple[Any, Any]:
+    """The line's value, and its root node."""
+    root, flaws = json_syntax.read(line)
+    if flaws:
         flaw = flaws[0]
         remedy = "Save the file as UTF-8" if "\udcff" in line else _FORM
         raise InvalidError(f"{where}, column {flaw.offset + 1}", flaw.problem, remedy)
     try:
-        return json.loads(line)
+        return json.loads(line), root
     except (ValueError, RecursionError) as error:
         raise InvalidError(where, f"Python cannot read this JSON ({error})", _FORM) from None
 

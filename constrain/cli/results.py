@@ -13,7 +13,7 @@ import os
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, NamedTuple, cast
@@ -60,7 +60,7 @@ class ResultsFile:
         with self._reporting():
             if self._path.is_file():
                 self._take(self._open("r+b").read())
-            elif Path(self._name).exists():
+            elif Path(self._name).exists() or self._path.is_symlink():  # The latter is a loop of links.
                 raise InvalidError(
                     self._name, "it is not a file", "Name one, or leave --output out to print the results"
                 )
@@ -79,12 +79,12 @@ class ResultsFile:
                 raise InvalidError(self._name, problem, remedy)
         self.records = {row: record for row, record in self.records.items() if row <= len(digests)}
 
-    def check_same(self, part: str, digest: str, what: str) -> None:
-        if self.differs(part, digest):
+    def check_same(self, part: str, digests: Container[str], what: str) -> None:
+        if self.differs(part, digests):
             raise InvalidError(self._name, f"it was begun with another {what}", _ELSEWHERE)
 
-    def differs(self, part: str, digest: str) -> bool:
-        return any(getattr(record.origin, part) != digest for record in self._answers())
+    def differs(self, part: str, digests: Container[str]) -> bool:
+        return any(getattr(record.origin, part) not in digests for record in self._answers())
 
     def begin(self) -> None:
         with self._reporting():

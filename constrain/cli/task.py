@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from constrain.cli.decoders import DecoderName, decoder_options, make_decoder
+from constrain.cli.fingerprints import Provenance
 from constrain.constraints import Constraint
 from constrain.decoders.protocol import Decoder
 from constrain.errors import ConstraintError
+from constrain.limits import Limits
 from constrain.models import load
 from constrain.models.masked import MaskedModel
 from constrain.models.protocol import Model
@@ -16,9 +18,7 @@ from constrain.models.protocol import Model
 @dataclass(frozen=True)
 class Task:
     constraint: Constraint
-    identity: Callable[[], object]
-    """All that the constraint was made from, as JSON."""
-
+    provenance: Callable[[], Provenance]
     model_name: str
     device: str | None
     dtype: str | None
@@ -30,6 +30,7 @@ class Task:
 
     seed: int | None
     is_strict: bool
+    limits: Limits
 
     def load(self) -> tuple[Model, Decoder | None]:
         model = self._load("--model", self.model_name)

@@ -23,11 +23,13 @@ from constrain.cli.inputs import (
     read_schema,
     refuse_options,
 )
+from constrain.cli.limits import LimitsOption, read_limits
 from constrain.cli.output import BAD_CALL, FAILED, complain, say
-from constrain.constraints import JsonSchema, Regex
+from constrain.cli.streams import checked_argument, input_name, read_input
+from constrain.constraints import Constraint, JsonSchema, Regex
 from constrain.errors import InvalidError
 from constrain.schema import json_syntax
-from constrain.schema.json_text import decode, read_bytes, split_lines
+from constrain.schema.json_text import split_lines
 from constrain.validation import judge_for
 from constrain.validation.assertions import counted
 from constrain.validation.report import Report, Violation
@@ -38,7 +40,7 @@ _Judge = Callable[[str], Report]
 def validate_command(
     schema: Annotated[
         str,
-        typer.Argument(metavar="SCHEMA", help="A JSON Schema file, inline JSON, a grammar, or with --regex a pattern."),
+        typer.Argument(metavar="SCHEMA", help="A JSON Schema or a grammar, as a file or inline; or a --regex."),
     ],
     files: Annotated[
         list[str] | None, typer.Argument(metavar="FILE", help="What to judge. '-', or none, is standard input.")
@@ -57,6 +59,7 @@ def validate_command(
     start: StartOption = None,
     longest_match: LongestMatchOption = False,
     indentation: IndentationOption = False,
+    limit: LimitsOption = None,
 ) -> None:
     """Check JSON, JSON Lines or text. Exit status: 0 if all is valid, 1 if not, 2 for a bad call."""
     kind = "regex" if regex else "grammar" if grammar or names_grammar_file(schema) else "schema"
@@ -66,18 +69,23 @@ def validate_command(
         for_schema=is_text and bool(draft or not formats or nullable or resources),
         for_grammar=kind != "grammar" and bool(grammar or start or longest_match or indentation),
     )
-    if is_text:
-        judge = judge_for(Regex(schema) if regex else grammar_maker(schema, start, longest_match, indentation)())
+    limits = read_limits(limit)
+    constraint: Constraint
+    if regex:
+        constraint = Regex(checked_argument(schema, "PATTERN"))
+    elif is_text:
+        constraint = grammar_maker(schema, start, longest_match, indentation, limits)()
     else:
         source, given = read_schema(schema), read_resources(resources)
-        judge = judge_for(JsonSchema.exact(source, draft=draft, formats=formats, nullable=nullable, resources=given))
+        constraint = JsonSchema.exact(source, draft=draft, formats=formats, nullable=nullable, resources=given)
+    judge = judge_for(constraint, limits)
     if not files and (sys.stdin is None or sys.stdin.isatty()):
         raise InvalidError("FILE", "there is nothing to judge", "Name a file, pipe text in, or give '-' to type it")
 
     status = 0
     for file in files or ["-"]:
         try:
-            text = decode(sys.stdin.buffer.read() if file == "-" else read_bytes(Path(file)))
+            text = read_input(file)
         except InvalidError as error:  # The other files are still worth judging.
             complain(error)
             status = BAD_CALL
@@ -86,7 +94,7 @@ def validate_command(
             reports = _judge_lines(judge, text) if is_text else _judge_json_lines(judge, text)
         else:
             reports = iter([_judge_saved_text(judge, text) if is_text else judge(text)])
-        if not _print_reports("<stdin>" if file == "-" else file, reports, quiet):
+        if not _print_reports(input_name(file), reports, quiet):
             status = max(status, FAILED)
     raise typer.Exit(status)
 
@@ -113,18 +121,20 @@ def _judge_json_lines(judge: _Judge, text: str) -> Iterator[Report]:
 
 def _judge_lines(judge: _Judge, text: str) -> Iterator[Report]:
     """Blank lines are skipped, but a file of nothing else is judged as an empty text."""
-    numbered = [(number, line) for number, line in enumerate(split_lines(text), 1) if line.strip(" \t")]
+    lines = (line.removeprefix("\ufeff") for line in split_lines(text))  # Files that were joined keep their marks.
+    numbered = [(number, line) for number, line in enumerate(lines, 1) if line.strip(" \t")]
     for number, line in numbered or [(1, "")]:
         yield Report([replace(error, line=number) for error in judge(line).errors])
 
 
 def _judge_saved_text(judge: _Judge, text: str) -> Report:
-    """An editor's choice of line endings, and its final newline, do not count against a text."""
+    """An editor's choice of line endings, and the line breaks at its end, do not count against a text."""
     unix = "\n".join(split_lines(text))
-    for reading in dict.fromkeys([text, unix, unix.removesuffix("\n")]):
-        if report := judge(reading):
-            break
-    return report
+    bare = unix.rstrip("\n")
+    others = dict.fromkeys([unix, unix.removesuffix("\n"), text, bare + "\n"] if text else [])
+    others.pop(bare, None)
+    report = judge(bare)
+    return report or next(filter(None, map(judge, others)), report)
 
 
 def _print_reports(name: str, reports: Iterator[Report], quiet: bool) -> bool:

@@ -196,6 +196,42 @@ def test_the_input_and_a_file_in_use_are_left_alone(folder):
     other_run.close()
 
 
+def test_no_other_input_is_written_to(folder):
+    (folder.path / "word.json").write_text('{"constrain": 1}')  # It would pass for a torn record.
+    folder.output.symlink_to(folder.path / "word.json")
+    assert "is the input" in folder.refusal()
+    (folder.path / "schema.json").write_text("true")
+    assert "is the input" in folder.refusal("--resource", folder.path / "word.json")
+
+
+def test_a_grammars_imports_are_compared(folder):
+    def run():
+        files = ["--model", folder.model, "--input", folder.input, "--output", folder.output]
+        return CliRunner().invoke(app, list(map(str, ["grammar", folder.path / "main.lark", *files]))).stderr
+
+    (folder.path / "main.lark").write_text("start: A\n%import .letters.A")
+    (folder.path / "letters.lark").write_text('A: "a"')
+    assert "5 answered" in run()
+    (folder.path / "letters.lark").write_text('A: "a"\r\n', encoding="utf-16")
+    assert "warning" not in run()
+    (folder.path / "letters.lark").write_text('A: "b"')
+    assert "another schema, regex or grammar" in run()
+    # These are the digests of the constraint and the options that version 0.1.0 wrote.
+    records = [record | {"origin": record["origin"].split("-")} for record in folder.records()]
+    earlier = [each | {"origin": f"{each['origin'][0]}-b740bc4a1b-{each['origin'][2]}-3283419255"} for each in records]
+    folder.output.write_text("".join(json.dumps(record) + "\n" for record in earlier))
+    warning, summary = [line for line in run().splitlines() if line.startswith(("warning", "5 rows"))]
+    assert "do not record the files that the grammar imports" in warning
+    assert summary == "5 rows: 5 answered before"
+
+
+def test_an_id_is_copied_and_limits_apply(folder):
+    folder.input.write_text('{"id": 1e999, "prompt": "one"}')
+    assert "--limit size=N" in folder.run("--limit", "size=2").stderr
+    assert folder.run().exit_code == 0
+    assert '"id": 1e999,' in folder.output.read_text(encoding="utf-8")
+
+
 def test_a_run_that_began_second_yields(folder, whole):
     with closing(results.ResultsFile(folder.output)) as late:
         late.read()

@@ -40,7 +40,7 @@ def test_standard_output_is_the_json_alone(run):
     jsonschema.validate(json.loads(result.stdout), SCHEMA)
     assert "warning" not in result.stderr
     assert run("--prompt", "-", schema=json.dumps(SCHEMA), stdin="Hello").stdout == result.stdout
-    assert run("--prompt", "-", stdin="Hello".encode("utf-16")).stdout == result.stdout
+    assert run("--prompt", "-", stdin="Hello\r\n".encode("utf-16")).stdout == result.stdout
     assert "character 4 is not UTF-8" in run("--prompt", "-", stdin="café au lait".encode("latin-1")).stderr
     assert run("--prompt", "Hello", "--no-schema-in-prompt").stdout != result.stdout
 
