@@ -29,6 +29,11 @@ class File(NamedTuple):
     def json(self) -> Any:
         try:
             return json.loads(self.read())  # From bytes, so a byte order mark and UTF-16 are understood.
+        except json.JSONDecodeError as error:
+            from constrain import validate  # It is slow to import.
+
+            flaw = validate(error.doc, True).errors[-1]  # It names comments, trailing commas and fences.
+            raise BenchError(f"{self.where}, line {flaw.line}", flaw.message, "Mend or remove the file") from None
         except (OSError, ValueError, RecursionError) as error:
             problem = f"it cannot be read as JSON ({describe(error)})"
             raise BenchError(self.where, problem, "Mend or remove the file") from None

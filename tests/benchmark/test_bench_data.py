@@ -9,6 +9,7 @@ import pytest
 from jsonschemabench import data
 from jsonschemabench.cases import Selection
 from jsonschemabench.errors import BenchError
+from jsonschemabench.files import File
 from jsonschemabench.judge import judge, unfenced
 
 SCHEMAS = {(split, f"s{number}"): {"const": f"{split} é{number}"} for split in ("Easy", "Hard") for number in range(6)}
@@ -119,6 +120,12 @@ def test_a_bad_file_is_named(clone, content):
     (clone / "maskbench/data/bad.json").write_bytes(content)
     with pytest.raises(BenchError, match=r"bad\.json"):
         Selection().choose(data.maskbench(clone))
+
+
+@pytest.mark.parametrize(("text", "cause"), [("{\n// no\n}", "comments"), ('{\n"a": 1,}', "trailing comma")])
+def test_bad_json_gets_its_line_and_cause(text, cause):
+    with pytest.raises(BenchError, match=rf"^a\.json, line 2: .*{cause}"):
+        File("a.json", {}, lambda: text.encode("utf-16")).json()
 
 
 def test_a_bad_source_is_explained(clone, hub_copy, tmp_path):
