@@ -16,6 +16,7 @@ from ruamel.yaml import YAML, events
 from ruamel.yaml.error import MarkedYAMLError
 
 from constrain.errors import InvalidError
+from constrain.guard import tick
 from constrain.schema.json_text import Lines, exact_fraction, exact_integer, split_lines
 
 _DEEPEST = 800
@@ -23,6 +24,9 @@ _DEEPEST = 800
 
 _FREE_CHARACTERS, _GROWTH = 1_000_000, 10
 """Aliases may stand for this many characters, and for this many more for each one in the text."""
+
+_FREE_STEPS, _STEPS_PER_CHARACTER = 1_500_000, 20
+"""ruamel.yaml takes a step for each open bracket at each token, which makes a short text of deep brackets slow."""
 
 # What YAML forbids, and what ruamel.yaml would take for a line break, as YAML 1.1 does.
 _MUST_BE_ESCAPED = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
@@ -50,6 +54,7 @@ def read_yaml(text: str, name: str) -> Any:
         escape = f"\\u{ord(found[0]):04x}"
         raise builder.error(found.start(), "this character needs an escape", f"Write {escape} inside double quotes")
     for event in builder.events():
+        tick()
         builder.add(event)
     if not builder.documents:
         raise builder.error(0, "the text is empty", "Write a schema such as `type: string`")
@@ -85,6 +90,7 @@ class _Builder:
         self._open: list[_Open] = []
         self._anchors: dict[str, _Node | _Open] = {}
         self._room = _FREE_CHARACTERS + _GROWTH * len(text)
+        self._brackets, self._steps = 0, _FREE_STEPS + _STEPS_PER_CHARACTER * len(text)
         self.documents: list[Any] = []
 
     def error(self, offset: int, problem: str, remedy: str) -> InvalidError:
@@ -103,6 +109,9 @@ class _Builder:
             raise self.error(offset, f"what follows cannot be read ({error})", "Correct the YAML") from None
 
     def add(self, event: Any) -> None:
+        self._steps -= self._brackets
+        if self._steps < 0:
+            raise self._at(event, "too much of this text lies deep in brackets", "Indent it instead, or write JSON")
         if isinstance(event, events.ScalarEvent):
             node = self._scalar(event)
             if event.anchor is not None:
@@ -114,6 +123,7 @@ class _Builder:
             self._start(event)
         elif isinstance(event, events.CollectionEndEvent):
             closed = self._open.pop()
+            self._brackets -= bool(closed.start.flow_style)
             node = _Node(closed.value, closed.size, closed.height + 1)
             if self._anchors.get(closed.start.anchor) is closed:
                 self._anchors[closed.start.anchor] = node
@@ -180,6 +190,7 @@ class _Builder:
         is_mapping = isinstance(event, events.MappingStartEvent)
         self._kind(event, "map" if is_mapping else "seq")
         self._check_depth(event, 1)
+        self._brackets += bool(event.flow_style)
         self._open.append(_Open({}, event, own_keys=set()) if is_mapping else _Open([], event))
         if event.anchor is not None:
             self._anchors[event.anchor] = self._open[-1]

@@ -7,6 +7,7 @@ from decimal import Decimal
 import pytest
 
 from constrain import InvalidError, JsonSchema, validate
+from constrain.schema import yaml_text
 
 PERSON = """\
 # A person
@@ -127,6 +128,14 @@ def test_a_fault_names_its_line_and_cause(tmp_path, text, line, cause):
 def test_text_is_not_guessed_to_be_a_yaml_schema(text, cause):
     with pytest.raises(InvalidError, match=cause):
         JsonSchema(text).check()
+
+
+def test_the_work_on_deep_brackets_is_bounded(monkeypatch):
+    monkeypatch.setattr(yaml_text, "_FREE_STEPS", 10_000)
+    deep = "[" * 100 + "]" * 100
+    assert value(deep)
+    with pytest.raises(InvalidError, match="deep in brackets"):
+        value(f"[{deep}, {deep}, {deep}]")
 
 
 def test_a_json_file_is_never_read_as_yaml(tmp_path):
