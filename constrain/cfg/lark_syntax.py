@@ -40,6 +40,7 @@ _POSITION = re.compile(r",? at line (\d+),? column (\d+)")
 _UNDEFINED = re.compile(r"'(\w+)' used but not defined|used but not defined: (\w+)|Terminals \{'(\w+)'")
 _BOUNDS = {"*": (0, None), "+": (1, None), "?": (0, 1)}
 _MOST_INSTANCES = 5_000
+_LONGEST_COUNT = 100  # Digits.
 _NO_FOLDER = "A grammar given as text has no folder: give it as a path, or list the file's folder in import_paths="
 _OTHER_FOLDER = "Import a file beside the grammar with a leading dot, or list its folder in import_paths="
 _BORROWED = {  # What people bring from other notations, most of it from llguidance's dialect of Lark.
@@ -78,8 +79,7 @@ def read_lark(
     builder = _loader.GrammarBuilder(import_paths=[find_import])
     try:
         sources.check_terminals(source)
-        # Lark finds a file's folder from this name. That of a text is empty.
-        builder.load_grammar(source.text, UNNAMED if source.name == UNNAMED else str(Path(source.name).absolute()))
+        _load(builder, source)
         for name in embedded:
             if name not in builder._definitions and sources.find(name):
                 builder._define(name, name.isupper(), None)
@@ -87,10 +87,18 @@ def read_lark(
     except RecursionError:
         problem = "the grammar nests too deeply, or imports itself"
         raise Site(source, 0).unsupported(problem, "Move inner parts to their own rules") from None
+    except (LarkError, AssertionError) as error:
+        raise sources.explain(error, builder._definitions) from None
+
+
+def _load(builder: Any, source: Source) -> None:
+    try:
+        # Lark finds a file's folder from this name. That of a text is empty.
+        builder.load_grammar(source.text, UNNAMED if source.name == UNNAMED else str(Path(source.name).absolute()))
     except ConstraintError:
         raise
-    except (LarkError, AssertionError, ValueError, TypeError, AttributeError) as error:  # Its checks have gaps.
-        raise sources.explain(error, builder._definitions) from None
+    except (ValueError, TypeError, AttributeError) as error:  # Its own checks have gaps.
+        raise LarkError(f"Lark cannot load this ({error})") from None
 
 
 class _Sources:
@@ -155,7 +163,7 @@ def _syntax_error(source: Source) -> ConstraintError | None:
 
 
 def _as_problem(message: str) -> str:
-    return message[:1].lower() + message[1:].rstrip(".!")
+    return (message if message.startswith("Lark") else message[:1].lower() + message[1:]).rstrip(".!")
 
 
 class _Converter:
@@ -240,9 +248,11 @@ class _Converter:
     def _bounds(self, operator: Any, *counts: str) -> tuple[int, int | None]:
         if not counts:
             return _BOUNDS[str(operator)]
+        if max(map(len, counts)) > _LONGEST_COUNT:
+            raise self._sources.site(self._rule).invalid("a count in this rule is too large", "Use * or +")
         low, high = int(counts[0]), int(counts[-1])
         if not 0 <= low <= high:
-            site = self._sources.all[0].at(operator.line, operator.column)
+            site = self._sources.site(self._rule).source.at(operator.line, operator.column)
             raise site.invalid(f"{low}..{high} is not a range of counts", "Count upwards, from 0 or more")
         return low, high
 

@@ -18,6 +18,10 @@ def faulty_terminal(parsed: Any, length: int) -> tuple[str, str] | None:
     for statement in parsed.iter_subtrees_topdown():
         if statement.data == "declare":
             declared.update(symbol.name for symbol in statement.children)
+        elif statement.data == "override" and statement.children[0].data == "term":
+            name = str(statement.children[0].children[0])
+            own[name], named[name] = 0, []
+            declared.discard(name)
         elif statement.data in ("term", "ignore"):
             name = str(statement.children[0]) if statement.data == "term" else "%ignore"
             for tree in statement.children[-1].iter_subtrees_topdown():
