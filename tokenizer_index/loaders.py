@@ -1,7 +1,7 @@
-"""Read the token tables of transformers, tiktoken and SentencePiece tokenizers.
+"""Read the token tables of transformers, tiktoken, SentencePiece and llama.cpp tokenizers.
 
 Invariant: a token's bytes are what the tokenizer's own decoder writes for it in the middle of a text.
-Tokenizers are read through their methods, so none of those libraries is imported here.
+Importing this module imports none of those libraries.
 """
 
 import json
@@ -50,6 +50,32 @@ def read_sentencepiece(processor: Any) -> TokenTable:
             tokens.append(piece.replace(SPACE_MARK, " ").encode())
     eos_ids = [processor.eos_id()] if processor.eos_id() >= 0 else []
     return TokenTable(tokens, eos_ids, control, _strips_leading_space(processor, tokens))
+
+
+def read_llama_cpp(llama: Any) -> TokenTable:
+    """The bytes are those of a completion's text.
+
+    That keeps SentencePiece's dummy space, and leaves out any token too long for the binding's buffer.
+    """
+    import llama_cpp
+
+    if llama.model is None:  # Its C functions would read freed memory.
+        raise ValueError("llama: it is closed. Pass a Llama that is still open.")
+    handle, native = llama_cpp.llama_model_get_vocab(llama.model), llama.tokenizer()
+    if llama_cpp.llama_vocab_type(handle) in (llama_cpp.LLAMA_VOCAB_TYPE_NONE, llama_cpp.LLAMA_VOCAB_TYPE_WPM):
+        raise ValueError("llama: its vocabulary is missing, or is WordPiece. Use a GGUF of a model that writes text.")
+    ids = range(llama_cpp.llama_vocab_n_tokens(handle))
+    eos_ids = [token for token in ids if llama_cpp.llama_vocab_is_eog(handle, token)]
+    tokens: list[bytes | None] = [native.detokenize([token]) or None for token in ids]
+    for token in eos_ids:  # A completion stops at these, even where the GGUF calls them text.
+        tokens[token] = None
+    named = llama_cpp.LLAMA_TOKEN_ATTR_CONTROL | llama_cpp.LLAMA_TOKEN_ATTR_UNKNOWN
+    control = {
+        llama_cpp.llama_vocab_get_text(handle, token).decode(errors="replace"): token
+        for token in ids
+        if tokens[token] is None and llama_cpp.llama_vocab_get_attr(handle, token) & named
+    }
+    return TokenTable(tokens, eos_ids, control, False)
 
 
 def read_transformers(tokenizer: Any) -> TokenTable:

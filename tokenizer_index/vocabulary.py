@@ -9,7 +9,7 @@ from threading import Lock
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from tokenizer_index.loaders import TokenTable, read_sentencepiece, read_tiktoken, read_transformers
+from tokenizer_index.loaders import TokenTable, read_llama_cpp, read_sentencepiece, read_tiktoken, read_transformers
 from tokenizer_index.trie import Trie
 
 
@@ -67,6 +67,12 @@ class Vocabulary:
             processor = SentencePieceProcessor(model_file=os.fspath(processor))
         _require(processor, "serialized_model_proto", "a SentencePieceProcessor, or the path of its model file")
         return _load(read_sentencepiece, processor, eos_ids, edition=hash(processor.serialized_model_proto()))
+
+    @staticmethod
+    def from_llama_cpp(llama: Any, *, eos_ids: Iterable[int] | None = None) -> Vocabulary:
+        """The vocabulary of a `llama_cpp.Llama`. By default its EOS tokens are all at which llama.cpp stops."""
+        _require(llama, "create_completion", "a llama_cpp.Llama")
+        return _load(read_llama_cpp, llama, eos_ids)
 
     def __len__(self) -> int:
         return len(self.tokens)
