@@ -27,17 +27,19 @@ def check_gbnf(data: bytes) -> bool:
         return False
 
 
-def _lark_judge(text: str) -> Callable[[str], bool] | None:
+def _lark_judge(text: str) -> Callable[[str], bool | None] | None:
     try:
         parser = lark.Lark(text, lexer="dynamic_complete", ambiguity="forest")
     except Exception:  # It has its own crashes.
         return None
 
-    def judge(candidate: str) -> bool:
+    def judge(candidate: str) -> bool | None:
         try:
             parser.parse(candidate)
         except lark.UnexpectedInput:
             return False
+        except RuntimeError:  # It asks for a bug report.
+            return None
         return True
 
     return judge
@@ -60,7 +62,7 @@ def check_lark(data: bytes) -> bool:
         if not is_comparable or (judge := _lark_judge(text)) is None:
             return False
     for candidate, verdict in verdicts.items():
-        assert len(candidate) > 12 or judge(candidate) == verdict, candidate
+        assert len(candidate) > 12 or judge(candidate) in (verdict, None), candidate
     return True
 
 
