@@ -1,0 +1,35 @@
+"""Read the constraint in a request to a server.
+
+Invariant: a request is data from an untrusted caller. It names no file and no Python object.
+"""
+
+from collections.abc import Collection
+
+from constrain.constraints import Choice, Constraint, JsonSchema, Regex
+from constrain.constraints.cache import check_size
+from constrain.errors import InvalidError
+from constrain.guard import guarded
+from constrain.integrations.grammar_text import read_grammar
+from constrain.integrations.structural_tags import read_structural_tag
+from constrain.limits import Limits
+
+FORMS = "json", "regex", "choice", "grammar", "structural_tag"
+
+
+def read_constraint(form: str, value: object, control: Collection[str], limits: Limits) -> Constraint:
+    """`form` is one of `FORMS`. `control` names the vocabulary's control tokens."""
+    if isinstance(value, str):
+        check_size(value, limits)
+    match form, value:
+        case "json", str() | dict() | bool():
+            return guarded(limits, JsonSchema, value)
+        case "regex", str(pattern):
+            return Regex(pattern, limits=limits)
+        case "choice", list(options):
+            return Choice(options)
+        case "grammar", str(text):
+            return read_grammar(text, limits=limits)
+        case "structural_tag", str() | dict():
+            return guarded(limits, read_structural_tag, value, control, limits)
+    expected = {"json": "JSON text", "choice": "a list of strings", "structural_tag": "JSON text"}.get(form, "a string")
+    raise InvalidError(form, f"a request holds only data, and {type(value).__name__} does not fit", f"Send {expected}")
