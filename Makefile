@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip --disable-pip-version-check install --quiet
+HOST_PIP = $(@D)/bin/python -m pip --disable-pip-version-check install --quiet
 TORCH := torch==2.13.0
 HOST_TESTS := test-llama-cpp test-ray test-sglang test-vllm
 
@@ -59,7 +60,14 @@ $(BIN)/python:
 # Each host has an environment of its own, since the servers pin different releases of torch.
 .venv-llama-cpp/installed: ALSO := $(TORCH) gguf transformers
 .venv-ray/installed: ALSO := $(TORCH)
+.venv-vllm/installed: ALSO := vllm==0.34.0
 .venv-%/installed: pyproject.toml | $(BIN)/python
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/python -m pip --disable-pip-version-check install --quiet --editable '.[$*]' jsonschema pytest $(ALSO)
+	$(HOST_PIP) --editable '.[$*]' jsonschema pytest $(ALSO)
+	@touch $@
+
+.venv-sglang/installed: pyproject.toml tests/hosts/sglang-requirements.txt | $(BIN)/python
+	$(PYTHON) -m venv $(@D)
+	$(HOST_PIP) --no-warn-conflicts --editable . jsonschema pytest --requirement tests/hosts/sglang-requirements.txt
+	$(HOST_PIP) --no-deps sglang==1.0.1
 	@touch $@
