@@ -1,0 +1,93 @@
+"""One request's output, for a host that gives no way to fail a request once it runs.
+
+Invariant: nothing raises, and a token that stops the request is offered only if it is EOS after a valid text.
+An output that cannot go on is padded, so the host reports that it ran out of tokens and never that it is complete.
+"""
+
+import logging
+from collections.abc import Callable, Iterable, Sequence
+from itertools import chain
+
+from constrain.engine import Progress
+from constrain.errors import LimitError
+from tokenizer_index import Vocabulary
+from tokenizer_index.kernels import Ints
+
+_log = logging.getLogger("constrain")
+
+
+class GuardedOutput:
+    def __init__(self, start: Callable[[], Progress], vocabulary: Vocabulary, stop_ids: Iterable[int]) -> None:
+        """`stop_ids` are the tokens at which the host ends this request, besides EOS."""
+        self.length = 0
+        self._vocabulary, self._has_warned = vocabulary, False
+        self._false_ends = {token for token in stop_ids if 0 <= token < len(vocabulary)} - set(vocabulary.eos_ids)
+        self._padding: int | None = None
+        self._progress: Progress | None = None
+        try:
+            self._progress = start()
+        except Exception as error:
+            self._warn("A request cannot be completed", error)
+
+    def extend(self, tokens: Iterable[int]) -> None:
+        for token in tokens:
+            self.length += 1
+            if self._progress is not None and not self._progress.is_finished:
+                self._progress = self._after(self._progress, token)
+                if self._progress is None:
+                    self._warn("A request cannot be completed", f"No valid ending is known after token {token}.")
+
+    def fill_bitmasks(self, drafts: Sequence[int], rows: Ints) -> None:
+        """The first row is for the next token, and each further one follows one more of the drafts."""
+        progress = self._progress
+        self._fill(progress, rows[0])
+        for draft, row in zip(drafts, rows[1:], strict=True):
+            progress = self._after(progress, draft) if progress is not None and draft >= 0 else None
+            self._fill(progress, row)
+
+    def _after(self, progress: Progress, token: int) -> Progress | None:
+        try:
+            return progress.after(token)
+        except Exception as error:
+            self._warn("A token could not be followed", error)
+            return None
+
+    def _fill(self, progress: Progress | None, row: Ints) -> None:
+        try:
+            if progress is None:
+                row[:] = 0
+            else:
+                self._fill_or_force(progress, row)
+        except Exception as error:
+            self._warn("A request cannot be completed", error)
+            row[:] = 0
+        for token in self._false_ends:
+            row.view("uint32")[token >> 5] &= 0xFFFFFFFF ^ 1 << (token & 31)
+        if not row.any():
+            _allow_only(self._padding_token(), row)
+
+    def _fill_or_force(self, progress: Progress, row: Ints) -> None:
+        try:
+            progress.fill_fitting_bitmask(row)
+        except LimitError as error:
+            _allow_only((progress.ending or self._vocabulary.eos_ids)[0], row)
+            self._warn("A token of a request was forced", error)
+
+    def _padding_token(self) -> int:
+        """A control token if there is one to spare, as it adds no text."""
+        if self._padding is None:
+            vocabulary = self._vocabulary
+            ends = {*self._false_ends, *vocabulary.eos_ids}
+            tokens = chain(sorted(vocabulary.control.values()), range(len(vocabulary)))
+            self._padding = next((token for token in tokens if token not in ends), 0)
+        return self._padding
+
+    def _warn(self, outcome: str, cause: object) -> None:
+        if not self._has_warned:
+            self._has_warned = True
+            _log.warning("%s. %s", outcome, cause)
+
+
+def _allow_only(token: int, row: Ints) -> None:
+    row[:] = 0
+    row.view("uint32")[token >> 5] = 1 << (token & 31)
