@@ -28,7 +28,7 @@ class LimitError(ConstraintError):
     """The work would exceed one of the `Limits`."""
 
     @classmethod
-    def exceeded(cls, limit: str, value: int, doing: str) -> "LimitError":
+    def exceeded(cls, limit: str, value: float, doing: str) -> "LimitError":
         return cls(
             f"Limits.{limit}",
             f"{doing} takes more than {value:,}",

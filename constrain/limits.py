@@ -7,6 +7,15 @@ from dataclasses import dataclass, fields
 class Limits:
     """Budgets for compiling and matching. Work past one of them raises `LimitError`."""
 
+    size: int = 32 << 20
+    """About the bytes of a constraint's text."""
+
+    depth: int = 5_000
+    """Levels to which a schema, its references or a combination of constraints nests."""
+
+    seconds: float = 20.0
+    """Processor time for one step: to read or compile a constraint, or for one mask, token or ending."""
+
     search_steps: int = 200_000
     """Steps of one search for a valid ending. A step takes some microseconds."""
 
@@ -28,5 +37,15 @@ class Limits:
     def __post_init__(self) -> None:
         for field in fields(self):
             value = getattr(self, field.name)
-            if type(value) is not int or value < 1:
-                raise ValueError(f"Limits.{field.name} must be a positive integer, not {value!r}")
+            kinds, wanted = ((int, float), "number") if field.type is float else ((int,), "integer")
+            if type(value) not in kinds or not value > 0:
+                raise ValueError(f"Limits.{field.name} must be a positive {wanted}, not {value!r}")
+
+
+DEFAULT_LIMITS = Limits()
+
+
+def checked_limits(limits: object) -> Limits:
+    if limits is not None and not isinstance(limits, Limits):
+        raise TypeError(f"limits: {limits!r:.60} is the wrong type. Pass constrain.Limits(...).")
+    return limits or DEFAULT_LIMITS

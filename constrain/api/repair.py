@@ -58,7 +58,7 @@ def repair(
         # In the declared order, a model that follows the sketch would lose the optional keys that it passes over.
         constraint = JsonSchema(constraint, key_order="any")
     masked, _ = split_checks(constraint)
-    judge = judge_for(constraint)
+    judge = judge_for(constraint, limits)
     if judge(sketch):
         return to_generation(Decoded(token_ids=[], logprob=0.0, finish="complete"), sketch, read_exactly(masked), 0)
     # A model that sees a fence wants to write one, and goes astray when it may not.

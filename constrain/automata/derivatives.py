@@ -47,6 +47,7 @@ from constrain.automata.terms import (
     factors,
     node,
 )
+from constrain.guard import tick
 
 Edge = tuple[CharSet, Term]
 Edges = tuple[Edge, ...]
@@ -138,6 +139,7 @@ def _watched_moves(term: Term, watchers: Watchers) -> Edges:
 
 
 def _find_moves(term: Term, watchers: Watchers) -> Edges:
+    tick()
     if type(term) is Intersection:
         combined = product([moves_in(part, watchers) for part in term.parts])
         return _by_target([(charset, intersection(*targets)) for charset, targets in combined])
@@ -182,6 +184,7 @@ def product(steps: list[Edges]) -> list[tuple[CharSet, tuple[Term, ...]]]:
     """Each way to pick one edge from every list such that some character takes them all."""
     combined: list[tuple[CharSet, tuple[Term, ...]]] = [(ANY_CHAR, ())]
     for choices in steps:
+        tick()
         combined = [
             (common, (*targets, target))
             for so_far, targets in combined

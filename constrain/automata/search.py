@@ -19,6 +19,7 @@ from constrain.automata.derivatives import CACHED_STATES, moves
 from constrain.automata.pieces import Lengths, lengths, steps, weight
 from constrain.automata.terms import Chars, Concat, Deferred, Intersection, Repeat, Term, Texts, Union, factors
 from constrain.errors import LimitError
+from constrain.guard import tick
 from constrain.limits import Limits
 
 _Value = TypeVar("_Value")
@@ -186,6 +187,7 @@ def _search(start: Term, limits: Limits, exact: bool, shared: bool) -> tuple[str
     queue = [(0, 0, 0, 0, start)]
     budget = limits.automaton_states
     while queue:
+        tick()
         *_, piece = heappop(queue)
         depth = trail[piece][0]
         settled = _without_slack(piece)
@@ -247,6 +249,7 @@ def members(term: Term, max_length: int | None, limits: Limits) -> Iterator[str]
     prefix: _Prefix = None
     depth = 0
     while True:
+        tick()
         if term.accepts_empty and (max_length is None or depth <= max_length):
             yield _spell(prefix)
         for charset, target in moves(term):

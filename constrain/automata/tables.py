@@ -15,6 +15,7 @@ from constrain.automata.charset import ANY_CHAR, CharSet
 from constrain.automata.derivatives import moves, product, total_moves
 from constrain.automata.terms import UNBOUNDED, Term
 from constrain.errors import LimitError
+from constrain.guard import tick
 from constrain.limits import Limits
 
 _State = TypeVar("_State", bound=Hashable)
@@ -36,6 +37,7 @@ def tabulate(
     for number, state in enumerate(states):
         if number > limits.automaton_states:
             raise LimitError.exceeded("automaton_states", limits.automaton_states, "working out where a terminal ends")
+        tick()
         row = []
         for charset, target in moves_of(state):
             if target not in numbers:
@@ -89,6 +91,7 @@ def _distances(sources: list[list[int]], accepting: list[int]) -> dict[int, int]
 def _minimal(rows: list[_Row], distances: dict[int, int]) -> Term:
     blocks, count = distances, len(set(distances.values()))
     while True:
+        tick()
         numbers: dict[tuple[int, _Row], int] = {}
         finer = {
             state: numbers.setdefault((block, _merged(rows[state], blocks)), len(numbers))

@@ -16,6 +16,7 @@ from weakref import ref
 
 from constrain.automata.charset import CharSet, Range
 from constrain.errors import UnsupportedError
+from constrain.guard import tick
 
 UNBOUNDED = 1 << 62
 """The upper bound that stands for none. No text is this long."""
@@ -324,6 +325,7 @@ def node(kind: type[_Node], *fields: object) -> _Node:
     term: _Node | None = reference() if reference is not None else None
     if term is not None:
         return term
+    tick()
     with _interning:
         reference = _interned.get(key)
         term = reference() if reference is not None else None

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from constrain.cfg.productions import DONE, Productions, bits
 from constrain.engine.state import Workspace
+from constrain.guard import tick
 
 
 class Context:
@@ -62,6 +63,7 @@ class Recogniser:
             current, read = key = pending.pop()
             if key in known:
                 continue
+            tick()
             predicted = current.outlook.predicted
             begun, moving = self._local.get((predicted, read)) or self._read_locally(predicted, read)
             items: dict[Context | None, int] = {current: begun} if begun else {}

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Container, Hashable, Iterator
+from functools import partial
 from typing import Any
 
 from constrain.automata import Term
-from constrain.constraints.cache import CompileCache
+from constrain.constraints.cache import CompileCache, check_size
 from constrain.engine.alphabet import Alphabet
 from constrain.engine.compiled import Blueprint, CompiledConstraint, machine_of
 from constrain.engine.exact_bytes import ExactBytes
@@ -16,10 +17,10 @@ from constrain.engine.machine import Machine
 from constrain.engine.precompute import precompute_masks
 from constrain.engine.spelling import may_be_unspellable, missing_bytes
 from constrain.engine.state import LOCK, Opening, State, Workspace
-from constrain.limits import Limits
+from constrain.guard import guarded, tick
+from constrain.limits import Limits, checked_limits
+from constrain.stack import too_deep
 from tokenizer_index import Vocabulary
-
-DEFAULT_LIMITS = Limits()
 
 
 class Constraint(ABC):
@@ -30,6 +31,7 @@ class Constraint(ABC):
     """
 
     _parts: tuple[Constraint, ...] = ()
+    _nesting = 1
 
     @abstractmethod
     def _open(self, workspace: Workspace) -> Opening: ...
@@ -39,7 +41,10 @@ class Constraint(ABC):
         return self
 
     def _key(self) -> Hashable:
-        return type(self), self._fields(), *[part._key() for part in self._parts]
+        return tuple([(type(each), len(each._parts), each._fields()) for each in walk(self)])
+
+    def _set_parts(self, parts: tuple[Constraint, ...]) -> None:
+        self._parts, self._nesting = parts, 1 + max([part._nesting for part in parts], default=0)
 
     def _as_term(self, control: Container[str]) -> Term | None:
         """The language, if it is regular and names none of these control tokens."""
@@ -55,8 +60,9 @@ class Constraint(ABC):
         return type(self).parse is not Constraint.parse
 
     def start(self, limits: Limits) -> State:
+        _checked_key(self, limits)
         with LOCK:
-            return self._open(Workspace(limits)).enter(None)
+            return guarded(limits, lambda: self._open(Workspace(limits)).enter(None))
 
     def parse(self, text: str) -> Any:
         """The value that a valid text stands for."""
@@ -97,9 +103,19 @@ def _combine(operator: str, *operands: object) -> Constraint:
 
 def walk(constraint: Constraint) -> Iterator[Constraint]:
     """The constraint and all that it is made of, in the order of the text."""
-    yield constraint
-    for part in constraint._parts:
-        yield from walk(part)
+    pending = [constraint]
+    while pending:
+        yield (constraint := pending.pop())
+        if constraint._parts:
+            tick()
+            pending += constraint._parts[::-1]
+
+
+def _checked_key(constraint: Constraint, limits: Limits) -> Hashable:
+    if constraint._nesting > limits.depth:
+        raise too_deep(limits.depth)
+    check_size(key := guarded(limits, constraint._key), limits)
+    return key
 
 
 def compile(
@@ -111,7 +127,7 @@ def compile(
     """
     compiled = _compile(constraint, vocabulary, limits, b"", keeps_masks=precompute)
     if precompute:
-        precompute_masks(machine_of(compiled), (limits or DEFAULT_LIMITS).precomputed_bytes)
+        precompute_masks(machine_of(compiled))
     return compiled
 
 
@@ -134,13 +150,21 @@ def _compile(
         )
     if not isinstance(vocabulary, Vocabulary):
         raise TypeError(f"{type(vocabulary).__name__} is not a Vocabulary: use Vocabulary.from_transformers(tokenizer)")
-    if limits is not None and not isinstance(limits, Limits):
-        raise TypeError(f"limits: {limits!r:.60} is the wrong type. Pass constrain.Limits(...).")
-    limits = limits or DEFAULT_LIMITS
-    key = lead, limits, constraint._key()
+    limits = checked_limits(limits)
+    key, make = _checked_key(constraint, limits), partial(_blueprint, constraint, vocabulary, limits, lead)
     with LOCK:
-        cache = CompileCache.of(vocabulary)
-        return cache.get(key, lambda: _blueprint(constraint, vocabulary, limits, lead), keeps_masks=keeps_masks)
+        compiled = guarded(limits, CompileCache.of(vocabulary).get, (lead, limits, key), make, keeps_masks)
+    compiled._reduced = partial(_reduced, constraint, key, vocabulary, limits, lead)
+    return compiled
+
+
+def _reduced(
+    constraint: Constraint, key: Hashable, vocabulary: Vocabulary, limits: Limits, lead: bytes
+) -> tuple[Any, ...]:
+    """A compiled constraint is pickled as the call that makes it."""
+    if constraint._key() != key:
+        raise TypeError("a compiled constraint cannot be pickled once its schema may have changed: pickle a new one")
+    return compile_and_keep, (constraint, vocabulary, limits, lead)
 
 
 def _blueprint(constraint: Constraint, vocabulary: Vocabulary, limits: Limits, lead: bytes) -> Blueprint:

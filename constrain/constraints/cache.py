@@ -13,6 +13,8 @@ from decimal import Decimal
 from typing import Any
 
 from constrain.engine.compiled import Blueprint, CompiledConstraint, machine_of
+from constrain.errors import LimitError
+from constrain.limits import Limits
 from constrain.schema.translation.hints import Hinted
 from tokenizer_index import Vocabulary
 
@@ -37,7 +39,7 @@ class CompileCache:
         cache: CompileCache = root.memo.get(CompileCache) or root.remember(CompileCache, CompileCache())
         return cache
 
-    def get(self, key: Hashable, make: Callable[[], Blueprint], *, keeps_masks: bool) -> CompiledConstraint:
+    def get(self, key: Hashable, make: Callable[[], Blueprint], keeps_masks: bool) -> CompiledConstraint:
         if (compiled := self._kept.pop(key, None)) is None:
             known = self._new.pop(key, None)
             blueprint = known or make()
@@ -74,8 +76,36 @@ def snapshot(data: object) -> Hashable:
     try:
         pickler.dump(data)
     except Exception:  # Whatever the flaw, it is for the compiler to report, if it matters.
-        return object()
+        return _Unlike(data)
     return b"".join(chunks)
+
+
+class _Unlike:
+    """Stands for data that has no snapshot, and equals nothing else."""
+
+    def __init__(self, data: object) -> None:
+        self.size, pending, seen = 0, [data], set()
+        while pending:
+            part = pending.pop()
+            self.size += 2 + (len(part) if isinstance(part, str) else 0)
+            if isinstance(part, dict | list | tuple) and id(part) not in seen:
+                seen.add(id(part))
+                pending += [*part, *part.values()] if isinstance(part, dict) else part
+
+
+def check_size(key: Hashable, limits: Limits) -> None:
+    """A key holds all the text of its constraint."""
+    size, pending = 0, [key]
+    for part in pending:
+        if type(part) is tuple:
+            pending += part
+        elif isinstance(part, str | bytes):
+            size += len(part)
+        elif type(part) is _Unlike:
+            size += part.size
+    if size > limits.size:
+        problem = f"the constraint takes about {size:,} bytes, and {limits.size:,} are allowed"
+        raise LimitError("Limits.size", problem, "Leave out what is not needed, or pass a larger Limits(size=...)")
 
 
 class _Pickler(pickle.Pickler):

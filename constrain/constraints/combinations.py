@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Container, Hashable, Iterable
-from itertools import groupby
+from itertools import chain, groupby
 from typing import Any, ClassVar
 
 from constrain import automata
@@ -20,6 +20,7 @@ from constrain.constraints.text import Text
 from constrain.engine import openings
 from constrain.engine.state import Opening, Workspace
 from constrain.errors import InvalidError, UnsatisfiableError, UnsupportedError
+from constrain.stack import descend
 
 
 class Combination(Constraint):
@@ -27,10 +28,18 @@ class Combination(Constraint):
 
     def __init__(self, *operands: object) -> None:
         parts = [self._operand(operand) for operand in operands]
-        self._parts = tuple(each for part in parts for each in (part._parts if self._absorbs(part) else [part]))
+        self._set_parts(tuple(chain(*[part._parts if self._absorbs(part) else [part] for part in parts])))
+
+    def _set_parts(self, parts: tuple[Constraint, ...]) -> None:
+        super()._set_parts(parts)
+        self._parts_have_value = any(part._has_value for part in parts)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._set_parts(self._parts)  # A stored pickle may lack what follows from the parts.
 
     def __repr__(self) -> str:
-        return f"({f' {self.operator} '.join(map(repr, self._parts))})"
+        return f"({descend(f' {self.operator} '.join, map(repr, self._parts))})"
 
     def _fields(self) -> Hashable:
         return ()
@@ -61,19 +70,19 @@ class Combination(Constraint):
     def _as_term(self, control: Container[str]) -> Term | None:
         terms = []
         for part in self._parts:
-            if (term := part._as_term(control)) is None:
+            if (term := descend(part._as_term, control)) is None:
                 return None
             terms.append(term)
         return self._fold(terms)
 
     def _with_parts(self, change: Callable[[Constraint], Constraint]) -> Constraint:
         changed = copy.copy(self)
-        changed._parts = tuple(map(change, self._parts))
+        changed._parts = descend(tuple, map(change, self._parts))
         return changed
 
     @property
     def _has_value(self) -> bool:
-        return any(part._has_value for part in self._parts)
+        return self._parts_have_value
 
     def _terms(self, workspace: Workspace) -> list[tuple[Constraint, Term | None]]:
         return [(part, part._as_term(control_names(workspace))) for part in self._parts]
@@ -91,7 +100,7 @@ class Concatenation(Combination):
             if is_regular:
                 parts.append(open_term(self._fold(_known(run)), self, workspace))
             else:
-                parts += [part._open(workspace) for part, _ in run]
+                parts += [descend(part._open, workspace) for part, _ in run]
         return openings.in_sequence(parts)
 
     def parse(self, text: str) -> Any:
@@ -99,7 +108,7 @@ class Concatenation(Combination):
         if not self._has_value:
             return text
         pieces = zip(self._parts, spans.of_sequence(self._parts, text), strict=True)
-        values = tuple(part.parse(piece) for part, piece in pieces if part._has_value)
+        values = tuple(descend(part.parse, piece) for part, piece in pieces if part._has_value)
         return values[0] if len(values) == 1 else values
 
 
@@ -113,7 +122,10 @@ class Alternation(Combination):
         terms, ways, errors = self._terms(workspace), [], []
         for part in [*(part for part, term in terms if term is None), None]:
             try:
-                ways.append(part._open(workspace) if part else open_term(self._fold(_known(terms)), self, workspace))
+                if part is None:
+                    ways.append(open_term(self._fold(_known(terms)), self, workspace))
+                else:
+                    ways.append(descend(part._open, workspace))
             except UnsatisfiableError as error:
                 errors.append(error)
         if not ways:
@@ -185,7 +197,7 @@ class Repeated(Combination):
         if (term := self._as_term(control_names(workspace))) is not None:
             return open_term(term, self, workspace)
         try:
-            body = self._parts[0]._open(workspace)
+            body = descend(self._parts[0]._open, workspace)
         except UnsatisfiableError:
             if self._low:
                 raise

@@ -17,13 +17,16 @@ from constrain.cfg.plans import Planner
 from constrain.cfg.source import Site, Source
 from constrain.cfg.sql_names import name_rules
 from constrain.cfg.states import entrance
-from constrain.constraints.base import DEFAULT_LIMITS, Constraint
+from constrain.constraints.base import Constraint
+from constrain.constraints.cache import check_size
 from constrain.engine.either import whole_ending
 from constrain.engine.spelling import ending_characters
 from constrain.engine.state import LOCK, Opening, Workspace
 from constrain.errors import InvalidError
-from constrain.limits import Limits
+from constrain.guard import guarded
+from constrain.limits import DEFAULT_LIMITS, Limits, checked_limits
 from constrain.schema.json_text import decode, read_bytes, split_lines
+from constrain.stack import descend
 
 if TYPE_CHECKING:
     import sqlite3
@@ -36,11 +39,14 @@ _NEEDS_LONGEST_MATCH = {"arithmetic": False, "c": True, "json": False, "sql": Tr
 
 
 class _Grammar(Constraint):
+    _limits = DEFAULT_LIMITS
+
     def __init__(
         self,
         source: Source,
         start: str,
         embed: Mapping[str, Constraint] | None,
+        limits: Limits | None,
         longest_match: bool = False,
         markers: Markers | None = None,
     ) -> None:
@@ -48,7 +54,9 @@ class _Grammar(Constraint):
             raise InvalidError("start", f"{start!r:.60} is not a name", "Pass the name of one rule")
         embed = _checked(embed)
         self._source, self._start, self._longest_match, self._markers = source, start, longest_match, markers
-        self._embedded_names, self._parts = tuple(embed), tuple(embed.values())
+        self._embedded_names, self._limits = tuple(embed), checked_limits(limits)
+        self._set_parts(tuple(embed.values()))
+        check_size(source.text, self._limits)
         self._load()
 
     @abstractmethod
@@ -59,12 +67,12 @@ class _Grammar(Constraint):
         self._planners: dict[Hashable, Planner] = {}
         self._imported: list[str] = []
         with LOCK:
-            self._grammar = self._read()
+            self._grammar = guarded(self._limits, self._read)
             used = [terminal.name for terminal in terminals_of(self._grammar) if terminal.pattern is None]
             if unused := [name for name in self._embedded_names if name not in used]:
                 remedy = suggestion(unused[0], self._grammar.rules, "Use it in a rule")
                 raise InvalidError("embed", f"the grammar does not use {unused[0]!r}", remedy)
-            self._analysis(DEFAULT_LIMITS)
+            guarded(self._limits, self._analysis, self._limits)
 
     def __getstate__(self) -> dict[str, object]:
         """Terms are interned, so another process reads the text again."""
@@ -86,7 +94,7 @@ class _Grammar(Constraint):
         from constrain.cfg.collisions import collisions  # interegular is slow to import.
 
         with LOCK:
-            return [*self._grammar.warnings, *collisions(terminals_of(self._grammar), DEFAULT_LIMITS)]
+            return [*self._grammar.warnings, *collisions(terminals_of(self._grammar), self._limits)]
 
     def _analysis(self, limits: Limits) -> Analysis:
         if limits not in self._analyses:
@@ -96,12 +104,12 @@ class _Grammar(Constraint):
 
     def _with_parts(self, change: Callable[[Constraint], Constraint]) -> Constraint:
         changed = object.__new__(type(self))
-        vars(changed).update(vars(self), _parts=tuple(map(change, self._parts)))
+        vars(changed).update(vars(self), _parts=descend(tuple, map(change, self._parts)))
         return changed
 
     def _open(self, workspace: Workspace) -> Opening:
         analysis, parts = self._analysis(workspace.limits), dict(zip(self._embedded_names, self._parts, strict=True))
-        openings = {number: parts[name]._open(workspace) for number, name in analysis.embedded.items()}
+        openings = {number: descend(parts[name]._open, workspace) for number, name in analysis.embedded.items()}
         starts = {number: opening.enter(None) for number, opening in openings.items()}
         analysis.check_empty_embeddings({number for number, start in starts.items() if start.accepting})
         texts = {number: whole_ending(start)[0] for number, start in starts.items()}
@@ -121,7 +129,8 @@ class Lark(_Grammar):
 
     A text may be split into terminals in any way, except that a lazy terminal ends where its regex would.
     `longest_match` splits it as a lexer does. `indentation` is True for Python's blocks, or a `lark.indenter.Indenter`,
-    and implies `longest_match`. `embed` gives rules or terminals the texts of other constraints.
+    and implies `longest_match`. `embed` gives rules or terminals the texts of other constraints. The grammar is read at
+    once, within `limits`.
     """
 
     def __init__(
@@ -133,11 +142,12 @@ class Lark(_Grammar):
         indentation: bool | Indenter = False,
         embed: Mapping[str, Constraint] | None = None,
         import_paths: Iterable[str | os.PathLike[str]] = (),
+        limits: Limits | None = None,
     ) -> None:
         if isinstance(import_paths, str | os.PathLike):
             raise InvalidError("import_paths", "this is one path", "Pass a list of folders")
         self._folders = [Path(folder) for folder in import_paths]
-        super().__init__(_source(grammar), start, embed, longest_match, _markers(indentation))
+        super().__init__(_source(grammar), start, embed, limits, longest_match, _markers(indentation))
 
     def _read(self) -> Grammar:
         from constrain.cfg.lark_syntax import read_lark  # Lark is slow to import.
@@ -153,13 +163,18 @@ class Lark(_Grammar):
 class Gbnf(_Grammar):
     """The texts of a grammar in llama.cpp's GBNF, given as text or as a `Path`.
 
-    `embed` gives rules the texts of other constraints.
+    `embed` gives rules the texts of other constraints. The grammar is read at once, within `limits`.
     """
 
     def __init__(
-        self, grammar: str | os.PathLike[str], *, start: str = "root", embed: Mapping[str, Constraint] | None = None
+        self,
+        grammar: str | os.PathLike[str],
+        *,
+        start: str = "root",
+        embed: Mapping[str, Constraint] | None = None,
+        limits: Limits | None = None,
     ) -> None:
-        super().__init__(_source(grammar), start, embed)
+        super().__init__(_source(grammar), start, embed, limits)
 
     def _read(self) -> Grammar:
         return read_gbnf(self._source, self._start, self._embedded_names)

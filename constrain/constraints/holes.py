@@ -25,6 +25,7 @@ from constrain.engine.machine import Machine
 from constrain.engine.state import LOCK, State
 from constrain.engine.token_graph import TokenGraph, build_graph
 from constrain.errors import LimitError, UnsatisfiableError
+from constrain.guard import guarded
 from constrain.schema.reader.futures import SchemaFutures
 
 # Shares of `Limits.search_steps`. One output can take hundreds of proposals, but has only one template.
@@ -40,7 +41,7 @@ class _AllFutures(SchemaFutures, GrammarFutures):
 
 class Witnesses:
     def __init__(self, machine: Machine) -> None:
-        self.machine, self._limits = machine, machine.workspace.limits
+        self.machine, self._limits = machine, machine.limits
 
     @property
     def graph(self) -> TokenGraph | None:
@@ -70,9 +71,9 @@ class Witnesses:
             text = self.machine.text(opening).decode(errors="replace")
             raise UnsatisfiableError(where, f"no valid output starts with {text!r:.200}", "Correct that text")
         with LOCK:
-            for found in self._attempts(canvas, start, gaps, where):
-                if found is not None:
-                    return found
+            attempts = (each for each in self._attempts(canvas, start, gaps, where) if each is not None)
+            if (found := guarded(self._limits, next, attempts, None)) is not None:
+                return found
         raise LimitError(
             where,
             f"a valid way to fill the holes was not found within the limit of {self._limits.search_steps:,} steps",
@@ -94,14 +95,15 @@ class Witnesses:
         split = self._bytes(witness[low:high])
         owns = [self._bytes([witness[slot] for slot in gap.slots]) for gap in rest]
         hints = [Hint(own, split if gap.slots[0] < high else own) for gap, own in zip(rest, owns, strict=True)]
+        steps = self._limits.search_steps
         with LOCK, suppress(LimitError):
             before = [*opening, *(token for gap, own in zip(gaps, kept, strict=False) for token in (*own, *gap.then))]
             if (start := self.state_after(before)) is not None:
                 search = GuidedSearch(self.machine, _AllFutures(), rest, hints)
-                if (found := search.run(start, self._limits.search_steps // _SHARE_FOR_PROPOSAL)) is not None:
+                if (found := guarded(self._limits, search.run, start, steps // _SHARE_FOR_PROPOSAL)) is not None:
                     return canvas.filled([*kept, *found])
             if gaps and self.state_after(opening) is not None:
-                return self._by_chart(canvas, self._limits.search_steps // _SHARE_FOR_PROPOSED_CHART) or None
+                return guarded(self._limits, self._by_chart, canvas, steps // _SHARE_FOR_PROPOSED_CHART) or None
         return None
 
     def _attempts(self, canvas: Canvas, start: State, gaps: list[Gap], where: str) -> Iterator[Slots | None]:

@@ -6,10 +6,12 @@ import copy
 from collections.abc import Hashable, Mapping
 from typing import Any, Literal, get_args
 
-from constrain.constraints.base import DEFAULT_LIMITS, Constraint
-from constrain.constraints.cache import snapshot
+from constrain.constraints.base import Constraint
+from constrain.constraints.cache import check_size, snapshot
 from constrain.engine.state import LOCK, Opening, Workspace
 from constrain.errors import InvalidError
+from constrain.guard import guarded
+from constrain.limits import Limits, checked_limits
 from constrain.schema.document import Document
 from constrain.schema.reading import Reading, Translation
 
@@ -75,7 +77,11 @@ class JsonSchema(Constraint):
         return exact
 
     def __repr__(self) -> str:
-        return f"JsonSchema{'.exact' * self._reading.is_exact}({self.schema!r:.200})"
+        try:
+            shown = f"{self.schema!r:.200}"
+        except RecursionError:
+            shown = "{...}"
+        return f"JsonSchema{'.exact' * self._reading.is_exact}({shown})"
 
     @property
     def schema(self) -> dict[str, Any] | bool:
@@ -92,15 +98,16 @@ class JsonSchema(Constraint):
     def parse(self, text: str) -> Any:
         return self.document.parse(text)
 
-    def check(self) -> None:
+    def check(self, *, limits: Limits | None = None) -> None:
         """Raise for a malformed schema. One that no value satisfies is not malformed."""
-        self.annotations()
+        self.annotations(limits=limits)
 
-    def annotations(self) -> list[tuple[str, str]]:
+    def annotations(self, *, limits: Limits | None = None) -> list[tuple[str, str]]:
         """The JSON pointer and name of each keyword, or format, that has no say in what is valid."""
+        limits, reading = checked_limits(limits), self._reading.exactly("any")
+        check_size(self._fields(), limits)
         with LOCK:
-            reading = self._reading.exactly("any")
-            return Translation(self.document, reading, Workspace(DEFAULT_LIMITS)).annotations()
+            return guarded(limits, Translation, self.document, reading, Workspace(limits)).annotations()
 
     def _fields(self) -> Hashable:
         document = self.document

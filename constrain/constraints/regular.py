@@ -11,6 +11,7 @@ from typing import Any
 from constrain import automata
 from constrain.automata import ANYTHING, Term
 from constrain.constraints.base import Constraint
+from constrain.constraints.cache import check_size
 from constrain.constraints.tables import fsm_term, substrings_term
 from constrain.engine.exact_bytes import ControlToken
 from constrain.engine.language import Node, start_node
@@ -18,6 +19,8 @@ from constrain.engine.spelling import ending_characters
 from constrain.engine.state import Opening, Workspace
 from constrain.engine.text import TextState
 from constrain.errors import InvalidError, UnsatisfiableError
+from constrain.guard import guarded
+from constrain.limits import Limits, checked_limits
 from constrain.schema.logic.values import is_writable
 
 
@@ -69,11 +72,12 @@ class _Regular(Constraint):
 
 
 class Regex(_Regular):
-    """The texts that `re.fullmatch(pattern, text, flags)` matches."""
+    """The texts that `re.fullmatch(pattern, text, flags)` matches. The pattern is read at once, within `limits`."""
 
-    def __init__(self, pattern: str | re.Pattern[str], flags: int = 0) -> None:
-        self.pattern, self.flags = pattern, flags
-        self._term()
+    def __init__(self, pattern: str | re.Pattern[str], flags: int = 0, *, limits: Limits | None = None) -> None:
+        self.pattern, self.flags, limits = pattern, flags, checked_limits(limits)
+        check_size(getattr(pattern, "pattern", pattern), limits)
+        guarded(limits, self._term)
 
     def __repr__(self) -> str:
         return f"Regex({self.pattern!r:.200})"

@@ -2,11 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import math
+import sys
+from collections.abc import Callable, Iterator, Sequence
 
-from constrain.constraints.base import DEFAULT_LIMITS, Constraint
+from constrain.constraints.base import Constraint
 from constrain.engine.state import LOCK, State
 from constrain.errors import InvalidError, UnsatisfiableError
+from constrain.guard import guarded
+from constrain.limits import Limits
+
+# The text has been generated, under limits that its caller may have raised.
+_LIMITS = Limits(size=sys.maxsize, seconds=math.inf)
 
 
 def of_sequence(parts: Sequence[Constraint], text: str) -> list[str]:
@@ -30,21 +37,23 @@ def first_match(options: Sequence[Constraint], text: str) -> Constraint:
 
 def _start(constraint: Constraint) -> State | None:
     try:
-        return constraint.start(DEFAULT_LIMITS)
+        return constraint.start(_LIMITS)
     except UnsatisfiableError:
         return None
 
 
 def _ends(state: State | None, data: bytes, offset: int) -> list[int]:
     """Where a member that begins at `offset` can end, ascending."""
-    ends = []
     with LOCK:
-        while state is not None:
-            if state.accepting:
-                ends.append(offset)
-            state = state.step(data[offset]) if offset < len(data) else None
-            offset += 1
-    return ends
+        return guarded(_LIMITS, list, _each_end(state, data, offset))
+
+
+def _each_end(state: State | None, data: bytes, offset: int) -> Iterator[int]:
+    while state is not None:
+        if state.accepting:
+            yield offset
+        state = state.step(data[offset]) if offset < len(data) else None
+        offset += 1
 
 
 def _cut(

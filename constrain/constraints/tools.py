@@ -43,15 +43,26 @@ class Tools(Constraint):
         if isinstance(tools, str | Mapping) or not isinstance(tools, Iterable):
             raise InvalidError("Tools", f"a {type(tools).__name__} is not a list of tools", "Pass a list")
         self._tools: dict[str, Tool] = {}
+        self._functions: dict[str, Callable[..., Any]] = {}
         for index, source in enumerate(tools):
             tool = read_tool(source, f"tools[{index}]")
             if self._tools.setdefault(tool.name, tool) is not tool:
                 raise InvalidError(f"tools[{index}]", f"another tool is named {tool.name!r} too", "Rename one")
+            if callable(source):
+                self._functions[tool.name] = source
         if not self._tools:
             raise InvalidError("Tools", "there are no tools", "Pass at least one, or use Text()")
         self._format = format
         self._mode, self._callable = self._read_choice(tool_choice)
         self._is_parallel = parallel and self._mode != "named"
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The type that is made for a function's arguments has no importable name, so it is made again."""
+        return vars(self) | {"_tools": self._tools | dict.fromkeys(self._functions)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update({"_functions": {}} | state)
+        self._tools = self._tools | {name: read_tool(each, "tools") for name, each in self._functions.items()}
 
     def __repr__(self) -> str:
         return f"Tools({list(self._tools)!r:.200})"
@@ -76,7 +87,8 @@ class Tools(Constraint):
         return "named", [name]
 
     def _with_parts(self, change: Callable[[Constraint], Constraint]) -> Constraint:
-        changed = copy.copy(self)
+        changed = object.__new__(type(self))
+        vars(changed).update(vars(self))
         changed._tools = {name: tool._replace(arguments=change(tool.arguments)) for name, tool in self._tools.items()}
         return changed
 

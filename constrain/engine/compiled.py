@@ -1,6 +1,7 @@
 """A constraint that is ready for one vocabulary."""
 
 from collections.abc import Callable
+from typing import Any
 from weakref import ref
 
 from constrain.engine.machine import Machine
@@ -10,9 +11,15 @@ from constrain.engine.matcher import Matcher
 class CompiledConstraint:
     """Made by `compile`. Threads may share one; each sequence takes its own `matcher()`."""
 
+    _reduced: Callable[[], tuple[Any, ...]]
+    """Set by `compile`, which alone knows the constraint."""
+
     def __init__(self, machine: Machine) -> None:
         self._machine = machine
         self.vocabulary = machine.vocabulary
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._reduced()
 
     def matcher(self) -> Matcher:
         return Matcher(self._machine)

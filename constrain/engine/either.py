@@ -6,12 +6,14 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 
 from constrain.engine.grouping import Grouping
 from constrain.engine.state import Reach, State, united
+from constrain.guard import tick
 from tokenizer_index.kernels import Ints
 from tokenizer_index.trie import View
 
 
 def either(states: Iterable[State | None]) -> State | None:
     """Any of these. Alternatives with the same future merge, so their number stays small."""
+    tick()
     distinct: dict[Hashable, State] = {}
     for state in states:
         for part in state.parts if type(state) is Either else [state] if state else []:
@@ -72,6 +74,7 @@ class Branches(Either):
 def whole_ending(state: State) -> tuple[bytes, State]:
     stretches = []
     while not state.accepting:
+        tick()
         stretch, state = state.finish()
         stretches.append(stretch)
     return b"".join(stretches), state

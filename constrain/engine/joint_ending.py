@@ -18,6 +18,7 @@ from typing import Final, Literal, NamedTuple
 from constrain.engine.alphabet import CLOSE_CONTROL, OPEN_CONTROL, as_text
 from constrain.engine.state import State, Workspace, ending_text
 from constrain.errors import LimitError
+from constrain.guard import tick
 
 NO_ENDING: Final = False
 Outcome = bytes | Literal[False] | None
@@ -187,6 +188,7 @@ class _Search:
                 self._steps -= _STEPS_PER_DETOUR
 
     def _step(self, inner: State, regular: State, byte: int) -> tuple[State, State] | None:
+        tick()
         self._steps -= 1
         if (next_inner := inner.step(byte)) is None or (next_regular := step_regular(regular, byte)) is None:
             return None

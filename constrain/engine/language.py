@@ -19,6 +19,7 @@ from constrain.automata.algebra import distance_bounds, is_length_window
 from constrain.automata.terms import Intersection
 from constrain.engine.state import Scan
 from constrain.errors import LimitError
+from constrain.guard import tick
 from constrain.limits import Limits
 from tokenizer_index import kernels
 from tokenizer_index.codec import CLOSE, Codec, Partial, character_kinds
@@ -217,6 +218,7 @@ class Language:
             node = queue.popleft()
             if table.has_row(node.index):
                 continue
+            tick()
             columns = [table.targets_by_class(term) for term in node.terms]
             targets = {terms: self.node(terms) for terms in zip(*columns, strict=True)}
             live = [target for target in targets.values() if target is not None]

@@ -16,12 +16,14 @@ from constrain.engine.grouping import flags
 from constrain.engine.leading_space import LeadingSpace
 from constrain.engine.state import LOCK, Accept, State, Workspace, ending_text
 from constrain.errors import LimitError, UnsatisfiableError
+from constrain.guard import guarded, tick
 from tokenizer_index.kernels import Ints
 from tokenizer_index.trie import Packed, pack, unpack
 
 _MISSES_BETWEEN_TRIMS = 512
 _SPELLING_SEARCH_STATES = 50
 _BYTES_AN_ENTRY = 200
+_UNKNOWN = (-1,)
 
 
 class Edges(NamedTuple):
@@ -35,7 +37,7 @@ class Edges(NamedTuple):
 
 class Machine:
     def __init__(self, start: State, workspace: Workspace, alphabet: Alphabet, *, may_be_unspellable: bool) -> None:
-        self.workspace = workspace
+        self.workspace, self.limits = workspace, workspace.limits
         self.alphabet, self.vocabulary, self.trie = alphabet, alphabet.vocabulary, alphabet.vocabulary.trie
         self.start, self.finished = start, Accept()
         self.moves: dict[tuple[State, int], State] = workspace.table()
@@ -88,7 +90,7 @@ class Machine:
             return self.finished if state.accepting else None
         with LOCK:
             if piece is not None and self._is_plain:
-                after = state.read(piece)
+                after = guarded(self.limits, state.read, piece)
             else:
                 after = self.read(state, token) if not self.checks_endings or self._is_offered(state, token) else None
             if after is not None:
@@ -98,6 +100,10 @@ class Machine:
 
     def read(self, state: State, token: int) -> State | None:
         """The state after a token other than EOS, whether or not its ending can be spelt. Needs the lock."""
+        return guarded(self.limits, self._read, state, token)
+
+    def _read(self, state: State, token: int) -> State | None:
+        tick()
         piece = self.alphabet.piece(token)
         after = None if piece is None else state.read(piece)
         return after.after_token() if after is not None and self.ends_tokens else after
@@ -105,24 +111,23 @@ class Machine:
     def recipe(self, state: State) -> tuple[Ints, Packed]:
         """The state's whole mask, as a bitmask and a list of more tokens."""
         with LOCK:
-            if self.checks_endings:
-                live = [group.tobytes() for group, after in self.successors(state) if self.ending(after) is not None]
-                base, listed = self.trie.bitmask(b"".join(live) + pack((self.ending(state) or ())[:1])), b""
-            else:
-                base, listed = self._reach(state)
-            state.recipe = recipe = base, listed + self._eos if state.accepting else listed
+            state.recipe = recipe = guarded(self.limits, self._recipe, state)
             self._count_miss()
         return recipe
 
-    def _reach(self, state: State) -> tuple[Ints, Packed]:
+    def _recipe(self, state: State) -> tuple[Ints, Packed]:
+        eos = self._eos if state.accepting else b""
+        if self.checks_endings:
+            live = [group.tobytes() for group, after in self.successors(state) if self._ending(after) is not None]
+            return self.trie.bitmask(b"".join(live) + pack((self._ending(state) or ())[:1])), eos
         listed, dense, doubtful = state.reach(self.trie.root)
         base = self.trie.no_tokens if not dense else dense[0] if len(dense) == 1 else np.bitwise_or.reduce(dense)
         if doubtful:
-            refused = pack(token for token in set(unpack(doubtful).tolist()) if self.read(state, token) is None)
+            refused = pack(token for token in set(unpack(doubtful).tolist()) if self._read(state, token) is None)
             listed += doubtful
             if refused:
                 base, listed = (base | self.trie.bitmask(listed)) & ~self.trie.bitmask(refused), b""
-        return base, listed
+        return base, listed + eos
 
     def _count_miss(self) -> None:
         self._misses += 1
@@ -137,17 +142,20 @@ class Machine:
     def successors(self, state: State) -> list[tuple[Ints, State]]:
         """The tokens that the state can read, in groups, each with the state that it leads to. Needs the lock."""
         if (successors := self._successors.get(state)) is None:
-            by_future: dict[object, tuple[list[Ints], State]] = {}
-            for group in self._groups(state):
-                if (after := self.read(state, int(group[0]))) is not None:
-                    # A merged group would be given the margin that only a group of different texts needs.
-                    key = object() if after.remembers_text else after.future
-                    by_future.setdefault(key, ([], after))[0].append(group)
-            successors = [(np.concatenate(groups), after) for groups, after in by_future.values()]
+            successors = guarded(self.limits, self._find_successors, state)
             if len(self._successors) >= 64:  # Each entry can be as large as the vocabulary.
                 self._successors.clear()
             self._successors[state] = successors
         return successors
+
+    def _find_successors(self, state: State) -> list[tuple[Ints, State]]:
+        by_future: dict[object, tuple[list[Ints], State]] = {}
+        for group in self._groups(state):
+            if (after := self._read(state, int(group[0]))) is not None:
+                # A merged group would be given the margin that only a group of different texts needs.
+                key = object() if after.remembers_text else after.future
+                by_future.setdefault(key, ([], after))[0].append(group)
+        return [(np.concatenate(groups), after) for groups, after in by_future.values()]
 
     def _groups(self, state: State) -> Iterator[Ints]:
         reach = state.reach(self.trie.root)
@@ -166,19 +174,23 @@ class Machine:
 
     def ending_text(self, state: State) -> bytes:
         """The bytes of the state's own ending. Needs the lock."""
-        return ending_text(state, self._ending_bytes)
+        return self._ending_bytes.get(state) or guarded(self.limits, ending_text, state, self._ending_bytes)
 
     def ending(self, state: State) -> tuple[int, ...] | None:
         """The tokens of a short ending; None if none that the vocabulary can spell is found."""
         with LOCK:
-            if state not in self._endings:
-                ending = self._spell(state)
-                if ending is None and self.checks_endings:
-                    ending = self._search_spelling(state)
-                if ending is not None and self._replays_endings and not self._ends(state, ending):
-                    ending = None
-                self._endings[state] = ending
-            return self._endings[state]
+            return guarded(self.limits, self._ending, state)
+
+    def _ending(self, state: State) -> tuple[int, ...] | None:
+        if (ending := self._endings.get(state, _UNKNOWN)) is _UNKNOWN:
+            tick()
+            ending = self._spell(state)
+            if ending is None and self.checks_endings:
+                ending = self._search_spelling(state)
+            if ending is not None and self._replays_endings and not self._ends(state, ending):
+                ending = None
+            self._endings[state] = ending
+        return ending
 
     def known_ending(self, state: State) -> tuple[int, ...]:
         if (ending := self.ending(state)) is None:
@@ -188,7 +200,7 @@ class Machine:
     def _ends(self, start: State, tokens: tuple[int, ...]) -> bool:
         state: State | None = start
         for token in tokens:
-            state = state and self.read(state, token)
+            state = state and self._read(state, token)
         return state is not None and state.accepting
 
     def _spell(self, state: State) -> tuple[int, ...] | None:

@@ -11,7 +11,8 @@ import numpy as np
 from constrain.engine.alphabet import OPEN_CONTROL
 from constrain.engine.leading_space import LeadingSpace
 from constrain.engine.machine import Machine
-from constrain.engine.state import LOCK
+from constrain.engine.state import LOCK, State
+from constrain.guard import guarded
 from tokenizer_index.kernels import Ints, fill_row
 
 _INT32 = np.dtype(np.int32)
@@ -84,14 +85,16 @@ class Matcher:
     def forced_bytes(self) -> bytes:
         """The text that every valid continuation starts with, up to the first control token."""
         with LOCK:
-            state = self._state
-            state = state.start if type(state) is LeadingSpace else state  # That space is optional, and is not text.
-            ending = self._machine.ending_text(state).partition(bytes([OPEN_CONTROL]))[0]
-            for at, forced in enumerate(ending):
-                if state.accepting or any(state.step(byte) for byte in range(256) if byte != forced):
-                    return ending[:at]
-                state = state.passing(bytes([forced]))[1]
-            return ending
+            return guarded(self._machine.limits, self._forced_bytes, self._state)
+
+    def _forced_bytes(self, state: State) -> bytes:
+        state = state.start if type(state) is LeadingSpace else state  # That space is optional, and is not text.
+        ending = self._machine.ending_text(state).partition(bytes([OPEN_CONTROL]))[0]
+        for at, forced in enumerate(ending):
+            if state.accepting or any(state.step(byte) for byte in range(256) if byte != forced):
+                return ending[:at]
+            state = state.passing(bytes([forced]))[1]
+        return ending
 
     def completion_tokens(self) -> list[int]:
         """The tokens of a short valid ending, without EOS."""

@@ -14,6 +14,7 @@ from constrain.engine.repetition import Repetition
 from constrain.engine.spelling import ending_characters
 from constrain.engine.state import Accept, Opening, State, Workspace, ending_text
 from constrain.errors import LimitError
+from constrain.stack import descend
 
 EMPTY_TEXT = Opening(lambda then: then or Accept(), bytes)
 
@@ -21,7 +22,7 @@ EMPTY_TEXT = Opening(lambda then: then or Accept(), bytes)
 def in_sequence(parts: Sequence[Opening]) -> Opening:
     def enter(then: State | None) -> State:
         for part in reversed(parts):
-            then = part.enter(then)
+            then = descend(part.enter, then)
         return then or Accept()
 
     return Opening(enter, _ending_bytes_of(parts))

@@ -15,6 +15,7 @@ from constrain.engine.alphabet import OPEN_CONTROL
 from constrain.engine.machine import Machine
 from constrain.engine.progress import Progress
 from constrain.engine.state import LOCK, State
+from constrain.guard import guarded
 from tokenizer_index.trie import View, unpack
 
 _END = 256
@@ -56,39 +57,45 @@ class Outlook:
     def forced_text(self, progress: Progress) -> bytes:
         """The start of the text that every valid continuation begins with."""
         with LOCK:
-            state, ending = progress._state, self._ending(progress._state)
-            for at, forced in enumerate(ending):
-                if at == 0 or self._sees_inside_tokens:
-                    is_forced = self._next_bytes(state) == (forced,)
-                else:
-                    is_forced = not state.accepting and not any(state.step(b) for b in range(256) if b != forced)
-                if not is_forced:
-                    return ending[:at]
-                state = state.passing(bytes([forced]))[1]
-            return ending
+            return guarded(self._machine.limits, self._forced_text, progress._state)
+
+    def _forced_text(self, state: State) -> bytes:
+        ending = self._ending(state)
+        for at, forced in enumerate(ending):
+            if at == 0 or self._sees_inside_tokens:
+                is_forced = self._next_bytes(state) == (forced,)
+            else:
+                is_forced = not state.accepting and not any(state.step(b) for b in range(256) if b != forced)
+            if not is_forced:
+                return ending[:at]
+            state = state.passing(bytes([forced]))[1]
+        return ending
 
     def continuations(self, progress: Progress) -> list[Continuation]:
         """Texts that differ within the reach of one token. At an open place, they are the ways to close it."""
         with LOCK:
-            found: list[Continuation] = []
-            waiting: list[tuple[bytes, State, View, float]] = [(b"", progress._state, self._root, 1.0)]
-            while waiting:
-                text, state, view, share = waiting.pop()
-                choices = self._choices(state, may_close=not text)
-                if text and (not choices or _END in choices):
-                    found.append(Continuation(text, share / max(1, len(choices))))
-                for byte in choices:
-                    if byte == _END or (after := state.step(byte)) is None:
-                        continue
-                    longer, below, part = text + bytes([byte]), view.child(byte), share / len(choices)
-                    if not self._sees_inside_tokens:
-                        is_own = self._ending(state)[:1] == longer
-                        found.append(Continuation(self._until_open(state) if is_own else longer, part))
-                    elif below is None or part < _SMALLEST_SHARE:
-                        found.append(Continuation(longer + self._ending(after), part))
-                    else:
-                        waiting.append((longer, after, below, part))
-            return found
+            return guarded(self._machine.limits, self._continuations, progress._state)
+
+    def _continuations(self, start: State) -> list[Continuation]:
+        found: list[Continuation] = []
+        waiting: list[tuple[bytes, State, View, float]] = [(b"", start, self._root, 1.0)]
+        while waiting:
+            text, state, view, share = waiting.pop()
+            choices = self._choices(state, may_close=not text)
+            if text and (not choices or _END in choices):
+                found.append(Continuation(text, share / max(1, len(choices))))
+            for byte in choices:
+                if byte == _END or (after := state.step(byte)) is None:
+                    continue
+                longer, below, part = text + bytes([byte]), view.child(byte), share / len(choices)
+                if not self._sees_inside_tokens:
+                    is_own = self._ending(state)[:1] == longer
+                    found.append(Continuation(self._until_open(state) if is_own else longer, part))
+                elif below is None or part < _SMALLEST_SHARE:
+                    found.append(Continuation(longer + self._ending(after), part))
+                else:
+                    waiting.append((longer, after, below, part))
+        return found
 
     def _choices(self, state: State, *, may_close: bool) -> list[int]:
         """The next bytes that are worth a guess."""

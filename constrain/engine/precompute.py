@@ -11,7 +11,6 @@ from __future__ import annotations
 import heapq
 from collections import Counter
 from collections.abc import Hashable
-from contextlib import suppress
 from hashlib import blake2b
 
 import numpy as np
@@ -28,11 +27,11 @@ _MOST_LABELS = 255
 _BYTES_OF_STATE, _BYTES_OF_ENTRY = 1500, 100
 
 
-def precompute_masks(machine: Machine, budget: int) -> None:
-    """`budget` is in bytes. A machine is precomputed once."""
+def precompute_masks(machine: Machine) -> None:
+    """A machine is precomputed once."""
     with LOCK:
         if not machine.edges:
-            _Walk(machine).run(budget)
+            _Walk(machine).run(machine.limits.precomputed_bytes)
 
 
 class _Walk:
@@ -48,11 +47,14 @@ class _Walk:
         machine = self._machine
         while self._queue and self._bytes_held < budget:
             detour, _, state = heapq.heappop(self._queue)
-            with suppress(LimitError):  # An output that gets here will meet it again.
+            try:
                 base, listed = state.recipe or machine.recipe(state)
                 self._bytes_held += len(listed) + (0 if id(base) in self._rows else base.nbytes)
                 self._rows.add(id(base))
                 machine.edges[state] = self._edges(state, detour)
+            except LimitError as error:  # An output that gets here will meet it again.
+                if error.where == "Limits.seconds":
+                    break
         machine.recipe(machine.finished)
 
     def _edges(self, state: State, detour: int) -> Edges:

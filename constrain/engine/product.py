@@ -20,6 +20,7 @@ from constrain.engine.joint_ending import NO_ENDING, JointEndings, Outcome, Unkn
 from constrain.engine.language import Node
 from constrain.engine.state import Accept, Reach, Scan, State, Workspace, united
 from constrain.engine.text import TextState
+from constrain.guard import tick
 from tokenizer_index.kernels import Ints
 from tokenizer_index.trie import View, pack, unpack
 
@@ -101,6 +102,7 @@ class _Both(State):
         return self._read_inside(data) if self._then is None else State.read(self, data)
 
     def _read_inside(self, data: bytes) -> _Both | None:
+        tick()
         if (inner := self._inner.read(data)) is None or (regular := self._regular.read(as_text(data))) is None:
             return None
         assert type(regular) is TextState

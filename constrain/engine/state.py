@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 from constrain.engine.alphabet import Alphabet
 from constrain.engine.grouping import Grouping, is_small
+from constrain.guard import tick
 from constrain.limits import Limits
 from tokenizer_index.kernels import Ints
 from tokenizer_index.trie import Packed, View
@@ -24,6 +25,7 @@ LOCK = threading.RLock()
 Reach = tuple[Packed, tuple[Ints, ...], Packed]
 """The tokens that a state allows below a view: listed ones, dense bitmasks, and ones still in doubt."""
 
+_BYTES_A_TICK = 256
 _DENSE_FROM = 1500  # Tokens. Setting more bits than this, one by one, is slower than copying a row.
 
 
@@ -163,7 +165,10 @@ class State(ABC):
 
     def passing(self, data: bytes) -> tuple[bytes, State]:
         """For `finish`: a stretch of ending, with the state found by reading it."""
-        state = self.read(data)
+        state: State | None = self
+        for start in range(0, len(data), _BYTES_A_TICK):
+            tick()
+            state = state and state.read(data[start : start + _BYTES_A_TICK])
         assert state is not None, f"an ending was refused: {data!r}"
         return data, state
 
@@ -226,6 +231,7 @@ def ending_text(state: State, known: dict[State, bytes]) -> bytes:
     """The bytes of a state's own ending. `known` remembers those of the states on the way."""
     stretches = []
     while not state.accepting and state not in known:
+        tick()
         stretch, after = state.finish()
         stretches.append((state, stretch))
         state = after

@@ -20,6 +20,7 @@ from constrain.engine.futures import Futures
 from constrain.engine.machine import Machine
 from constrain.engine.state import LOCK, State
 from constrain.errors import LimitError
+from constrain.guard import guarded
 from constrain.limits import Limits
 from tokenizer_index.kernels import DEAD, Ints, Nodes, kernel
 
@@ -79,7 +80,7 @@ def build_graph(machine: Machine, futures: Futures, limits: Limits) -> TokenGrap
     """None if it is larger than the limits allow. The states must not need `after_token`."""
     try:
         with LOCK:
-            walked = _walk(machine.start, futures, limits)
+            walked = guarded(limits, _walk, machine.start, futures, limits)
     except LimitError:
         return None
     return None if walked is None else _lift(*walked, machine, limits.search_steps // _SHARE_FOR_EDGES)

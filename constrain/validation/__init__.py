@@ -6,7 +6,8 @@ from functools import partial
 from constrain.constraints import Constraint, JsonSchema
 from constrain.constraints.combinations import split_checks
 from constrain.constraints.json_schema import read_exactly
-from constrain.limits import Limits
+from constrain.guard import guarded
+from constrain.limits import Limits, checked_limits
 from constrain.validation.json_documents import judge_json
 from constrain.validation.plain_text import judge_text
 from constrain.validation.predicates import judge_checks
@@ -16,7 +17,7 @@ from constrain.validation.subschema import Schemas
 __all__ = ["validate"]
 
 
-def validate(text: str | bytes, constraint: object) -> Report:
+def validate(text: str | bytes, constraint: object, *, limits: Limits | None = None) -> Report:
     """Judge `text` by a constraint, or by anything that `JsonSchema` takes. The result is truthy if it is valid.
 
     A schema is read as the standard reads it, so any key order and spelling passes, inside other constraints
@@ -25,16 +26,17 @@ def validate(text: str | bytes, constraint: object) -> Report:
     """
     if not isinstance(text, str | bytes):
         raise TypeError(f"validate takes text, not {type(text).__name__}. Pass json.dumps(value) to judge a value.")
-    return judge_for(constraint)(text)
+    return judge_for(constraint, limits)(text)
 
 
-def judge_for(constraint: object) -> Callable[[str | bytes], Report]:
+def judge_for(constraint: object, limits: Limits | None = None) -> Callable[[str | bytes], Report]:
     """Check and prepare a constraint once, for any number of texts."""
+    limits = checked_limits(limits)
     if isinstance(constraint, Constraint) and not isinstance(constraint, JsonSchema):
         masked, checks = split_checks(constraint)
         if checks:
-            return partial(judge_checks, judge_for(masked), checks)
-        return partial(judge_text, read_exactly(constraint).start(Limits()))
+            return partial(judge_checks, judge_for(masked, limits), checks)
+        return partial(judge_text, guarded(limits, read_exactly, constraint).start(limits), limits)
     schema = constraint if isinstance(constraint, JsonSchema) else JsonSchema.exact(constraint)
-    schema.check()
+    schema.check(limits=limits)
     return partial(judge_json, Schemas(schema.document, formats=schema.formats, nullable=schema.nullable))

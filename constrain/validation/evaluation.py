@@ -1,12 +1,13 @@
 """Judge a value by a schema, keyword by keyword, sharing no logic with the formulas that masks come from.
 
-Invariant: the stack is explicit, so any depth of nesting is fine, and the target of a reference
+Invariant: the stack is explicit, so any depth of nesting is fine, and a schema with several ways to it
 judges a value once, so nested alternatives cost no more than schema size times text size.
 """
 
 from collections.abc import Generator
 
 from constrain.schema.json_syntax import Node
+from constrain.schema.translation.translator import endless_reference
 from constrain.validation.applicators import APPLICATORS, LAST_APPLICATORS, Outcome
 from constrain.validation.assertions import ASSERTIONS
 from constrain.validation.subschema import Fault, Subschema
@@ -15,8 +16,8 @@ _Question = tuple[Subschema, Node]
 
 
 def faults_of(schema: Subschema, root: Node) -> list[Fault]:
-    """The schema must have passed `JsonSchema.check`, which refuses references that circle without reading."""
-    known: dict[_Question, Outcome] = {}
+    """The schema must have passed `JsonSchema.check`."""
+    known: dict[_Question, Outcome | None] = {}  # None while it is being judged.
     stack = [((schema, root), _judge(schema, root))]
     answer: Outcome | None = None
     while True:
@@ -29,10 +30,14 @@ def faults_of(schema: Subschema, root: Node) -> list[Fault]:
             if not stack:
                 return outcome.faults
             answer = outcome
-            if question[0].is_referred:
+            if question[0].is_shared:
                 known[question] = outcome
         else:
             if (answer := known.get(question)) is None:
+                if question in known:
+                    raise endless_reference(question[0].path)
+                if question[0].is_shared:
+                    known[question] = None
                 stack.append((question, _judge(*question)))
 
 

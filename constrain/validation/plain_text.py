@@ -8,35 +8,45 @@ from collections.abc import Iterator
 from itertools import groupby, islice
 
 from constrain.engine.state import LOCK, State
+from constrain.guard import guarded
+from constrain.limits import Limits
 from constrain.schema.json_text import Lines
 from constrain.validation.report import Report, Violation
 from constrain.validation.values import listed, shown
 
 _LONGEST_HINT = 40  # Characters.
 _MOST_HINTS = 8
+_BYTES_BETWEEN_PAUSES = 4096
 
 
-def judge_text(start: State, source: str | bytes) -> Report:
+def judge_text(start: State, limits: Limits, source: str | bytes) -> Report:
     data = source.encode(errors="surrogatepass") if isinstance(source, str) else source
-    with LOCK:  # A step can fill caches that constraints share.
-        return _judge_bytes(start, data)
+    steps, report = _judge_bytes(start, data), None
+    while report is None:
+        with LOCK:  # A step can fill caches that constraints share.
+            report = guarded(limits, next, steps)
+    return report
 
 
-def _judge_bytes(start: State, data: bytes) -> Report:
+def _judge_bytes(start: State, data: bytes) -> Iterator[Report | None]:
+    """It pauses now and then, so that a long text neither runs out of time nor keeps other threads waiting."""
     state = whole = start
     read = 0  # `whole` is the state after this many bytes, which end with a whole character.
     for offset, byte in enumerate(data):
         if _starts_character(data, offset, read):
             whole, read = state, offset
-        following = state.step(byte)
-        if following is None:
-            return _report(data, read, f"expected {_expectation(whole)}, found {_character_at(data, read)}")
+        if (following := state.step(byte)) is None:
+            yield _report(data, read, f"expected {_expectation(whole)}, found {_character_at(data, read)}")
+            return
         state = following
+        if offset % _BYTES_BETWEEN_PAUSES == 0:
+            yield None
     if state.accepting:
-        return Report([])
+        yield Report([])
+        return
     if _starts_character(data, len(data), read):
         whole, read = state, len(data)
-    return _report(data, read, f"the text is cut off where {_expectation(whole)} should follow", truncated=True)
+    yield _report(data, read, f"the text is cut off where {_expectation(whole)} should follow", truncated=True)
 
 
 def _starts_character(data: bytes, offset: int, previous_start: int) -> bool:

@@ -1,6 +1,6 @@
 """A subschema in its scope, with the keywords that are in force there.
 
-Invariant: references to one schema in one scope give one object, so outcomes can be remembered by identity.
+Invariant: one schema in one scope is one object, so outcomes can be remembered by identity.
 """
 
 from __future__ import annotations
@@ -31,20 +31,23 @@ class Schemas:
 
     def __init__(self, document: Document, *, formats: bool, nullable: bool) -> None:
         self.scopes, self.formats, self.nullable = Scopes(document), formats, nullable
-        self._referred: dict[tuple[int, Scope], Subschema] = {}
-        self.root = self.referred(self.scopes.root)
+        self._known: dict[tuple[int, Scope], Subschema] = {}
+        self.root = self.at(self.scopes.root)
 
-    def referred(self, target: Target) -> Subschema:
-        key = id(target.schema), target.scope
-        if key not in self._referred:
-            self._referred[key] = Subschema(self, target, is_referred=True)
-        return self._referred[key]
+    def at(self, target: Target) -> Subschema:
+        if (subschema := self._known.get(key := (id(target.schema), target.scope))) is None:
+            subschema = self._known[key] = Subschema(self, target)
+        else:
+            subschema.is_shared = isinstance(target.schema, dict)
+        return subschema
 
 
 class Subschema:
-    def __init__(self, schemas: Schemas, target: Target, *, is_referred: bool = False) -> None:
-        self.schemas, self.is_referred = schemas, is_referred
-        self.contents, self._scope, self._path = target
+    def __init__(self, schemas: Schemas, target: Target) -> None:
+        self.schemas = schemas
+        self.is_shared = False
+        """Whether there are several ways to it, so that it may be asked about one value twice."""
+        self.contents, self._scope, self.path = target
         self.draft = self._scope.dialect.draft
         self._reached: dict[tuple[str | int, ...], Subschema] = {}
         self.keywords: dict[str, Any] = {}
@@ -67,13 +70,13 @@ class Subschema:
             for step in steps:
                 contents = contents[step]
             scope = self.schemas.scopes.inside(contents, self._scope)
-            self._reached[steps] = Subschema(self.schemas, Target(contents, scope, (self._path, *steps)))
+            self._reached[steps] = self.schemas.at(Target(contents, scope, (self.path, *steps)))
         return self._reached[steps]
 
     def follow(self, keyword: str) -> Subschema:
         """Where `$ref`, `$dynamicRef` or `$recursiveRef` leads from here."""
         steps = (keyword,)
         if steps not in self._reached:
-            target = self.schemas.scopes.follow(keyword, self.keywords[keyword], self._scope, (self._path, keyword))
-            self._reached[steps] = self.schemas.referred(target)
+            target = self.schemas.scopes.follow(keyword, self.keywords[keyword], self._scope, (self.path, keyword))
+            self._reached[steps] = self.schemas.at(target)
         return self._reached[steps]

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
 from constrain.engine.state import Workspace
+from constrain.guard import tick
 from constrain.schema.logic.disjoint import overlaps
 from constrain.schema.logic.formula import (
     FALSE,
@@ -46,13 +47,16 @@ from constrain.schema.logic.pieces import Piece, point
 from constrain.schema.logic.values import ANY_KIND, ARRAY, NUMBER, OBJECT, STRING, Constant, OrderedSet, is_writable
 from constrain.stack import Depth
 
+_FORMULA_LEVELS_A_KEYWORD = 8
 _Node = TypeVar("_Node", bound=Formula)
 
 
 class Algebra:
     def __init__(self, workspace: Workspace) -> None:
         self.workspace, self.limits = workspace, workspace.limits
-        self.depth = Depth()
+        self.depth = Depth(self.limits.depth)
+        self.walk = Depth(self.limits.depth, _FORMULA_LEVELS_A_KEYWORD).call
+        """For going into the parts of one formula."""
         self._shared: dict[tuple[Any, ...], Any] = workspace.table()
         self._restricted: dict[tuple[Formula, int], Formula] = workspace.table()
         self._negated: dict[Formula, Formula] = workspace.table()
@@ -98,6 +102,7 @@ class Algebra:
         return self._shared.get(key := (AnyOf, *parts)) or self._join(key, kinds, is_mixed)
 
     def _join(self, key: tuple[Any, ...], kinds: int, is_mixed: bool) -> Formula:
+        tick()
         node, parts = key[0], key[1:]
         joined: Formula = node(parts, kinds, is_mixed)
         # To see this here spares the solver a proof that has to go through all of a recursive schema.
@@ -180,7 +185,7 @@ class Algebra:
         result = done.get(formula) or substitute(formula)
         if result is None and (type(formula) is AllOf or type(formula) is AnyOf):
             join = self.all_of if type(formula) is AllOf else self.any_of
-            result = done[formula] = join(self._replace(part, substitute, done) for part in formula.parts)
+            result = done[formula] = self.walk(join, (self._replace(part, substitute, done) for part in formula.parts))
         return result or formula
 
     def settle(self, formula: Formula, holds: Callable[[Any], bool]) -> Formula:
@@ -201,7 +206,7 @@ class Algebra:
         if type(formula) is Kinds:
             return TRUE
         if (restricted := self._restricted.get((formula, kind))) is None:
-            restricted = self._restricted[formula, kind] = self._restrict(formula, kind)
+            restricted = self._restricted[formula, kind] = self.walk(self._restrict, formula, kind)
         return restricted
 
     def _restrict(self, formula: Formula, kind: int) -> Formula:
@@ -252,9 +257,9 @@ class Algebra:
         """Negation within one kind."""
         if (negated := self._negated.get(formula)) is None:
             if type(formula) is AllOf:
-                negated = self.any_of(map(self.negate, formula.parts))
+                negated = self.walk(self.any_of, map(self.negate, formula.parts))
             elif type(formula) is AnyOf:
-                negated = self._none_of(formula.parts)
+                negated = self.walk(self._none_of, formula.parts)
             else:
                 negated = self.any_of(self._ways_to_fail(formula))
             self._negated[formula] = negated

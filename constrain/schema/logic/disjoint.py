@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Hashable
 from itertools import combinations
 
+from constrain.guard import tick
 from constrain.schema.logic.formula import (
     FALSE,
     Among,
@@ -55,6 +56,7 @@ def overlaps(branches: list[Formula]) -> list[list[int]]:
         outlines = [_Outline(branch) for branch in branches]
         if not _are_tagged(outlines):
             for (i, first), (j, second) in combinations(enumerate(outlines), 2):
+                tick()
                 if not first.refutes(second) and not second.refutes(first):
                     others[i].append(j)
                     others[j].append(i)

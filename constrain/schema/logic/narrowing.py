@@ -84,7 +84,7 @@ class Narrower:
         if type(formula) is not AllOf and type(formula) is not AnyOf and type(formula) is not OneOf:
             return False, 0
         if formula not in self._typings:
-            typings = [self._typing(part) for part in formula.parts]
+            typings = self._algebra.walk(list, map(self._typing, formula.parts))
             stated = [kinds for is_stated, kinds in typings if is_stated]
             kinds = ANY_KIND if type(formula) is AllOf and stated else 0
             if kinds:

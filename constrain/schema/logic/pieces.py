@@ -9,6 +9,7 @@ from functools import lru_cache
 from math import gcd, lcm, log
 from typing import NamedTuple
 
+from constrain.guard import tick
 from constrain.schema.logic.values import Rational, reduced
 
 BARE, POINTED = 1, 2
@@ -48,6 +49,7 @@ class Piece(NamedTuple):
 
     def meet(self, other: Piece) -> Piece | None:
         """The intersection; None if it is plainly empty."""
+        tick()
         for only, around in (self, other), (other, self):
             if only.low is not None and only.is_point:
                 spellings = self.spellings & other.spellings
@@ -103,6 +105,7 @@ class Piece(NamedTuple):
 
         Where neither the piece nor the caller has a grid, it is one with few decimals.
         """
+        tick()
         if self.low is not None and self.low > start:
             start = self.low
         if (stop is not None and start >= stop) or not self.is_below_high(start):
@@ -121,6 +124,7 @@ class Piece(NamedTuple):
         while (stop is None or number < stop) and self.is_below_high(number):
             if self.holds(number):
                 return reduced(number)
+            tick()
             number += step
         return None
 

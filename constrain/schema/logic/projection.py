@@ -28,7 +28,7 @@ class Projection:
         if not formula.is_mixed:
             return formula
         if (key := (formula, promised, known)) not in self._goals:
-            self._goals[key] = self._project(*key)
+            self._goals[key] = self._algebra.walk(self._project, *key)
         return self._goals[key]
 
     def _project(self, formula: Formula, promised: Formula, known: Formula) -> Formula:

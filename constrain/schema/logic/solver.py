@@ -16,6 +16,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from constrain.errors import LimitError
+from constrain.guard import tick
 from constrain.schema.logic import scalars
 from constrain.schema.logic.algebra import Algebra
 from constrain.schema.logic.arrays import ArrayCase
@@ -92,6 +93,7 @@ class Solver:
         self._most_steps = algebra.limits.search_steps
 
     def spend(self, steps: int = 1) -> None:
+        tick()
         self._steps += steps
         if self._steps > self._most_steps:
             raise LimitError.exceeded("search_steps", self._most_steps, "finding a valid value")
@@ -129,6 +131,7 @@ class Solver:
         if formula is TRUE:
             return "0" if kind == NUMBER else '""'
         if (formula, kind) not in self._scalars:
+            tick()
             if kind == NUMBER:
                 text = shortest_number(scalars.pieces(formula, self.algebra.limits), self.style.digits)
             elif (text := scalars.strings(self.algebra, formula).shortest(self.algebra.limits)) is not None:
@@ -273,7 +276,7 @@ def _verdict(formula: Formula, case: Case, known: dict[Formula, bool | None]) ->
             decisive = type(formula) is AnyOf
             verdict: bool | None = not decisive
             for part in formula.parts:
-                if (found := _verdict(part, case, known)) is not (not decisive):
+                if (found := case.algebra.walk(_verdict, part, case, known)) is not (not decisive):
                     verdict = found
                     if found is decisive:
                         break
@@ -284,5 +287,11 @@ def _verdict(formula: Formula, case: Case, known: dict[Formula, bool | None]) ->
 
 
 def _first_way(formula: Formula) -> Iterator[Formula]:
-    for part in conjuncts(formula):
-        yield from _first_way(part.parts[0]) if type(part) is AnyOf else [part]
+    pending = [formula]
+    while pending:
+        if type(part := pending.pop()) is AnyOf:
+            pending += part.parts[:1]
+        elif type(part) is AllOf:
+            pending += part.parts[::-1]
+        else:
+            yield part

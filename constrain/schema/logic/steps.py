@@ -103,7 +103,7 @@ def _distribute(algebra: Algebra, formula: Formula, step: Callable[[Formula], St
     if type(formula) is not AllOf and type(formula) is not AnyOf:
         return step(formula)
     if formula not in done:
-        steps = [_distribute(algebra, part, step, done) for part in formula.parts]
+        steps = algebra.walk(list, (_distribute(algebra, part, step, done) for part in formula.parts))
         if type(formula) is AllOf:
             done[formula] = algebra.all_of([now for now, _ in steps]), algebra.all_of([rest for _, rest in steps])
         else:

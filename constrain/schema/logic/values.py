@@ -10,6 +10,7 @@ from fractions import Fraction
 from typing import Any, Generic, TypeVar
 
 from constrain.errors import LimitError
+from constrain.guard import tick
 
 NULL, NUMBER, STRING, TRUE_KIND, FALSE_KIND, ARRAY, OBJECT = KINDS = tuple(1 << bit for bit in range(7))
 ANY_KIND = sum(KINDS)
@@ -86,6 +87,7 @@ def constant(value: object, depth: int = 0) -> Constant:
         return NUMBER, rational(value)
     if depth > DEEPEST_COMPARED:
         raise too_deep_to_compare()
+    tick()
     if isinstance(value, list | tuple):
         return ARRAY, tuple([constant(item, depth + 1) for item in value])
     if isinstance(value, Mapping) and all(isinstance(key, str) for key in value):

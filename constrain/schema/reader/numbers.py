@@ -15,6 +15,7 @@ from math import lcm
 from constrain.engine.either import either
 from constrain.engine.language import Verdicts
 from constrain.engine.state import Lexeme, Scan, State
+from constrain.guard import tick
 from constrain.schema.logic.numerals import DigitLimits, Numeral, number_set, significand, whole_number
 from constrain.schema.logic.pieces import Piece
 from tokenizer_index.trie import Packed, View
@@ -87,6 +88,7 @@ class _Numbers:
     def node(self, numeral: Numeral) -> NumberNode | None:
         future = self._future(numeral)
         if future not in self._nodes:
+            tick()
             if len(self._nodes) > _KEPT_NODES:
                 for node in filter(None, self._nodes.values()):
                     node._links.clear()

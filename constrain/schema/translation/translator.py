@@ -7,6 +7,7 @@ from typing import Any
 
 from constrain import automata
 from constrain.errors import ConstraintError, InvalidError
+from constrain.guard import tick
 from constrain.schema.document import Document
 from constrain.schema.logic.algebra import Algebra
 from constrain.schema.logic.formula import FALSE, TRUE, AllOf, AnyOf, Formula, Not, OneOf, Pattern, Reference
@@ -44,6 +45,7 @@ class Translator:
         formula = self._translate(*target)
         if self._untranslated:
             while self._untranslated:
+                tick()
                 reference = self._untranslated.pop()
                 reference.target = self._translate(*self._referred[reference])
             self._refuse_endless_references()
@@ -136,12 +138,16 @@ class Translator:
                 is_finished[trail.pop()] = True
             elif is_finished.get(formula) is False:
                 reference = next(each for each in reversed(trail) if type(each) is Reference)
-                problem = "it refers to itself without going into a property or an item"
-                raise InvalidError(pointer(self._referred[reference].path), problem, "Remove the circular `$ref`")
+                raise endless_reference(self._referred[reference].path)
             elif formula not in is_finished and (parts := _in_place_parts(formula)):
                 is_finished[formula] = False
                 trail.append(formula)
                 stack += [(formula, True), *[(part, False) for part in parts]]
+
+
+def endless_reference(path: Path) -> InvalidError:
+    problem = "it refers to itself without going into a property or an item"
+    return InvalidError(pointer(path), problem, "Remove the circular `$ref`")
 
 
 def _in_place_parts(formula: Formula) -> tuple[Formula, ...]:
