@@ -5,7 +5,7 @@ HOST_PIP = $(@D)/bin/python -m pip --disable-pip-version-check install --quiet
 TORCH := torch==2.13.0
 HOST_TESTS := test-llama-cpp test-ray test-sglang test-vllm
 
-.PHONY: demo bench test test-hosts $(HOST_TESTS) fuzz lint
+.PHONY: demo bench test test-hosts $(HOST_TESTS) test-install fuzz lint
 
 demo: .venv/installed-for-demo
 	$(BIN)/python examples/extract_record.py
@@ -21,6 +21,9 @@ test-hosts: $(HOST_TESTS)
 
 $(HOST_TESTS): test-%: .venv-%/installed
 	.venv-$*/bin/python -m pytest tests/hosts/test_$(subst -,_,$*).py
+
+test-install: .venv/installed-for-tests
+	$(BIN)/python -m pytest tests/install/install_checks.py
 
 fuzz: .venv/installed-for-fuzz
 	$(BIN)/python -m fuzz
@@ -58,7 +61,7 @@ $(BIN)/python:
 	@touch $@
 
 # Each host has an environment of its own, since the servers pin different releases of torch.
-.venv-llama-cpp/installed: ALSO := $(TORCH) gguf transformers
+.venv-llama-cpp/installed: ALSO := $(TORCH) gguf mistral-common sentencepiece transformers
 .venv-ray/installed: ALSO := $(TORCH)
 .venv-vllm/installed: ALSO := vllm==0.34.0
 .venv-%/installed: pyproject.toml | $(BIN)/python

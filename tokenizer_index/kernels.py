@@ -22,12 +22,12 @@ NO_DETAIL, BY_STATE, BY_LENGTH = range(3)
 """What a scan's arrivals tell apart: nothing, the states that tokens end in, or their lengths too."""
 
 
-def kernel(function: _Function) -> _Function:
+def kernel(function: _Function, *, nogil: bool = False) -> _Function:
     """Compile on first use, and keep the result on disk if there is anywhere to write it."""
     try:
-        return cast(_Function, numba.njit(cache=True)(function))
+        return cast(_Function, numba.njit(cache=True, nogil=nogil)(function))
     except RuntimeError:
-        return cast(_Function, numba.njit(function))
+        return cast(_Function, numba.njit(nogil=nogil)(function))
 
 
 class Nodes(NamedTuple):

@@ -7,11 +7,13 @@ mask travels. torch is used only if the caller has already imported it.
 from __future__ import annotations
 
 import sys
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
+
+from tokenizer_index.kernels import kernel
 
 if TYPE_CHECKING:
     import torch
@@ -49,7 +51,7 @@ def apply_bitmask(logits: NDArray[Any] | torch.Tensor, rows: NDArray[np.int32] |
         _fill_forbidden_on_device(scores, words)
 
 
-@njit(cache=True, nogil=True)
+@partial(kernel, nogil=True)
 def _fill_forbidden(logits: NDArray[Any], rows: NDArray[np.int32], value: np.signedinteger[Any]) -> None:
     for index in range(len(logits)):
         scores, row = logits[index], rows[index]
