@@ -10,10 +10,17 @@ from constrain.engine.alphabet import Alphabet
 from constrain.errors import UnsatisfiableError, UnsupportedError
 from constrain.models.prompts import Prompt, as_messages, as_token_ids, with_instruction
 from constrain.models.protocol import Model, Output
+from constrain.models.widths import check_embedded
 
 
 def encode_prompt(model: Model, prompt: Prompt | None, shown: Constraint | None) -> list[int]:
     """The schemas and tools in `shown` are added to text and messages, and never to token ids."""
+    prompt_ids = _prompt_ids(model, prompt, shown)
+    check_embedded(prompt_ids, model.embeddings)
+    return prompt_ids
+
+
+def _prompt_ids(model: Model, prompt: Prompt | None, shown: Constraint | None) -> list[int]:
     if (token_ids := as_token_ids(prompt, len(model.vocabulary))) is not None:
         return token_ids
     messages = as_messages(prompt)

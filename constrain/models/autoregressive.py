@@ -4,6 +4,7 @@ Invariant: every text token and EOS of the vocabulary has a logit.
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from constrain.models.architectures import tree_reading
@@ -11,6 +12,7 @@ from constrain.models.prompts import Message, plain_text
 from constrain.models.protocol import Batch, Model, Session
 from constrain.models.sessions import CausalSession, EncoderDecoderSession
 from constrain.models.trees import TreeBatch
+from constrain.models.widths import check_width
 from tokenizer_index import Vocabulary
 
 _CONTEXT_LENGTH_FIELDS = ("max_position_embeddings", "max_seq_len")
@@ -21,9 +23,14 @@ class TransformersModel(Model):
         self.network, self.tokenizer = network, tokenizer
         self.vocabulary = Vocabulary.from_transformers(tokenizer, eos_ids=_eos_ids(network, tokenizer) or None)
         self._chat_template = chat_template and has_chat_template(tokenizer)
-        config = network.config.get_text_config(decoder=True)
+        self._read_sizes(network.config.get_text_config(decoder=True))
+
+    def _read_sizes(self, config: Any) -> None:
         check_width(self.vocabulary, config.vocab_size)
-        self._context_length = context_length_of(config)
+        self.width, self._context_length = config.vocab_size, context_length_of(config)
+        # Some networks read tokens that they never write, such as the mark of an image.
+        with suppress(AttributeError, NotImplementedError):
+            self.embeddings = self.network.get_input_embeddings().num_embeddings
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.network.name_or_path or type(self.network).__name__}>"
@@ -102,19 +109,14 @@ class EncoderDecoderModel(TransformersModel):
         return EncoderDecoderSession(self.network, self._opening, self._never_empty(prompt_ids))
 
 
-def check_width(vocabulary: Vocabulary, logits: int) -> None:
-    """Logits may be wider than the vocabulary. They may be narrower only by control tokens."""
-    if any(vocabulary.tokens[logits:]) or max(vocabulary.eos_ids) >= logits:
-        raise ValueError(
-            f"tokenizer: it has {len(vocabulary)} tokens, but the model scores only {logits}. "
-            "Use the model's own tokenizer, or call model.resize_token_embeddings(len(tokenizer))."
-        )
+def named_ends(network: Any) -> list[int | None]:
+    """Chat models often name the token that ends a turn only in their generation config."""
+    named = getattr(getattr(network, "generation_config", None), "eos_token_id", None)
+    return list(named) if isinstance(named, list | tuple) else [named]
 
 
 def _eos_ids(network: Any, tokenizer: Any) -> list[int]:
-    """Chat models often name the token that ends a turn only in their generation config."""
-    named = network.generation_config.eos_token_id
-    ids = [getattr(tokenizer, "eos_token_id", None), *(named if isinstance(named, list | tuple) else [named])]
+    ids = [getattr(tokenizer, "eos_token_id", None), *named_ends(network)]
     return [token for token in ids if token is not None and 0 <= token < len(tokenizer)]
 
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from constrain.models.prompts import Message, plain_text
-from constrain.models.protocol import Logits, Model, Output, Session
+from constrain.models.prompts import Message, checked_ids, plain_text
+from constrain.models.protocol import Logits, Model, Output, Session, as_array
 from tokenizer_index import Vocabulary
 
 
@@ -39,7 +39,7 @@ class FunctionModel(Model):
     def encode(self, messages: Sequence[Message]) -> list[int]:
         text = plain_text(messages)
         if self._encode is not None:
-            return [int(token) for token in self._encode(text)]
+            return checked_ids(self._encode(text), len(self.vocabulary), f"encode({text!r:.40})")
         if text:
             raise TypeError("prompt: this FunctionModel cannot read text. Pass token ids, or give it encode=...")
         return []
@@ -66,10 +66,7 @@ class _FunctionSession(Session):
 
     def logits(self, output: Sequence[int]) -> Logits:
         self.model_calls += 1
-        scores = self._function([*self._prompt_ids, *output])
-        if hasattr(scores, "detach"):  # A torch tensor: numpy cannot read other devices, or bfloat16.
-            scores = scores.detach().cpu().double().numpy()
-        logits = np.array(scores, dtype=np.float64)
+        logits = as_array(self._function([*self._prompt_ids, *output])).astype(np.float64)
         if logits.ndim != 1 or len(logits) < self._tokens:
             raise ValueError(
                 f"FunctionModel: the function returned shape {logits.shape}. "

@@ -10,11 +10,9 @@ from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
 from constrain.models.masked_tokens import check_mask_id
 from constrain.models.prompts import Message, plain_text
-from constrain.models.protocol import Logits, Model, Output, Session
+from constrain.models.protocol import Logits, Model, Output, Session, as_array
 from tokenizer_index import Vocabulary
 
 _SLOTS_AHEAD = 16  # With one masked slot alone, a model would take the text to end there.
@@ -93,13 +91,3 @@ class MaskedFunctionModel(MaskedModel):
                 f"{len(opening) + len(canvas)} positions, with a score for each of the {len(self.vocabulary)} tokens."
             )
         return scores[[len(opening) + slot - self.logit_shift for slot in slots]]
-
-
-def as_array(scores: Any) -> Logits:
-    """Scores of any kind and on any device, in at least single precision."""
-    if hasattr(scores, "detach"):  # A torch tensor: numpy cannot read other devices, or bfloat16.
-        scores = scores.detach().cpu()
-        scores = (scores if scores.element_size() >= 4 else scores.float()).numpy()
-    scores = np.asarray(scores)
-    array: Logits = scores.astype(np.promote_types(scores.dtype, np.float32), copy=False)
-    return array

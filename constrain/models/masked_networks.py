@@ -10,12 +10,12 @@ from typing import Any
 
 import torch
 
-from constrain.models.autoregressive import TransformersModel, check_width, context_length_of, has_chat_template
+from constrain.models.autoregressive import TransformersModel, has_chat_template, named_ends
 from constrain.models.masked import MaskedModel
 from constrain.models.masked_tokens import masked_vocabulary
 from constrain.models.prompts import Message, plain_text
-from constrain.models.protocol import Logits
-from constrain.models.sessions import evaluating, to_logits
+from constrain.models.protocol import Logits, as_array
+from constrain.models.sessions import evaluating
 
 CONVENTIONS = {"llada": (126336, 0), "dream": (151666, 1)}
 """By model type: the mask id, and the shift of the logits."""
@@ -43,11 +43,11 @@ class DiffusionModel(MaskedModel, TransformersModel):
         self.network, self.tokenizer, self.mask_id, self.logit_shift = network, tokenizer, mask_id, logit_shift
         self._chat_template = chat_template and has_chat_template(tokenizer)
         config = network.config.get_text_config()
-        self.vocabulary = masked_vocabulary(tokenizer, mask_id, _named_ends(network))
-        check_width(self.vocabulary, config.vocab_size)
+        self.vocabulary = masked_vocabulary(tokenizer, mask_id, named_ends(network))
+        self._read_sizes(config)
         if mask_id >= config.vocab_size:
             raise ValueError(f"mask_id: {mask_id} is beyond the model's {config.vocab_size} tokens. Pass its own.")
-        self._context_length = context_length_of(config) or getattr(config, "max_sequence_length", None)
+        self._context_length = self._context_length or getattr(config, "max_sequence_length", None)
 
     def room(self, prompt_ids: Sequence[int]) -> int | None:
         """One slot is kept for a decoder that asks for EOS after the last token."""
@@ -56,7 +56,7 @@ class DiffusionModel(MaskedModel, TransformersModel):
 
     def score_canvas(self, prompt_ids: Sequence[int], canvas: Sequence[int], slots: Sequence[int]) -> Logits:
         with evaluating(self.network):
-            return to_logits(self._scores(prompt_ids, canvas, slots))
+            return as_array(self._scores(prompt_ids, canvas, slots))
 
     def _scores(self, prompt_ids: Sequence[int], canvas: Sequence[int], slots: Sequence[int]) -> torch.Tensor:
         opening = self._opened(prompt_ids)
@@ -94,14 +94,8 @@ class EncoderModel(DiffusionModel):
             length -= 1
         scores = super()._scores(prompt_ids, canvas[:length], slots)
         scores = scores.to(torch.promote_types(scores.dtype, torch.float32))
-        scores[:, eos] = (scores.softmax(-1) * scores).nansum(-1)
+        scores[:, eos] = (scores.softmax(-1) * scores.masked_fill(scores.isneginf(), 0)).sum(-1)
         return scores
 
     def _opened(self, prompt_ids: Sequence[int]) -> Sequence[int]:
         return prompt_ids or self._opening or self._never_empty(prompt_ids)
-
-
-def _named_ends(network: Any) -> list[int | None]:
-    """Chat models often name the token that ends a turn only in their generation config."""
-    named = getattr(getattr(network, "generation_config", None), "eos_token_id", None)
-    return list(named) if isinstance(named, list | tuple) else [named]

@@ -3,7 +3,7 @@
 Invariant: the caller's messages are never changed, and token ids are used exactly as given.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from numbers import Integral
 from typing import Any, TypeAlias
 
@@ -16,13 +16,18 @@ def as_token_ids(prompt: Any, vocabulary_size: int) -> list[int] | None:
     items = prompt.tolist() if hasattr(prompt, "tolist") else prompt
     if not isinstance(items, list | tuple) or not all(isinstance(item, Integral) for item in items):
         return None
-    for position, token in enumerate(items):
+    return checked_ids(items, vocabulary_size, "prompt")
+
+
+def checked_ids(tokens: Iterable[Any], vocabulary_size: int, where: str) -> list[int]:
+    ids = [int(token) for token in tokens]
+    for position, token in enumerate(ids):
         if not 0 <= token < vocabulary_size:
             raise ValueError(
-                f"prompt[{position}]: {token} is outside the vocabulary of {vocabulary_size} tokens. "
-                "Encode the prompt with the model's own tokenizer."
+                f"{where}[{position}]: {token} is outside the vocabulary of {vocabulary_size} tokens. "
+                "Encode the text with the model's own tokenizer."
             )
-    return [int(token) for token in items]
+    return ids
 
 
 def as_messages(prompt: object) -> list[Message]:

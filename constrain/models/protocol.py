@@ -18,6 +18,16 @@ Logits: TypeAlias = NDArray[np.floating[Any]]
 Output: TypeAlias = tuple[int, ...]
 
 
+def as_array(scores: Any) -> Logits:
+    """Scores of any kind and on any device, in at least single precision."""
+    if hasattr(scores, "detach"):  # A torch tensor: numpy cannot read other devices, or bfloat16.
+        scores = scores.detach().cpu()
+        scores = (scores if scores.element_size() >= 4 else scores.float()).numpy()
+    scores = np.asarray(scores)
+    array: Logits = scores.astype(np.promote_types(scores.dtype, np.float32), copy=False)
+    return array
+
+
 class Session(ABC):
     """A model reading one prompt. It belongs to one thread."""
 
@@ -56,6 +66,10 @@ class Model(ABC):
     continues_prompt = True
     reads_trees = False
     """Whether a session can score outputs that branch in one call, and go back without reading its prompt again."""
+
+    width: int | None = None
+    """How many token ids have a logit, and below, how many an embedding. None is at least the whole vocabulary."""
+    embeddings: int | None = None
 
     @abstractmethod
     def encode(self, messages: Sequence[Message]) -> list[int]:

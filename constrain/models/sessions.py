@@ -5,17 +5,21 @@ an output branches off is dropped, which costs time and changes no answer.
 """
 
 import inspect
+import threading
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
 from transformers.cache_utils import DynamicLayer
 
 from constrain.models.architectures import CACHE_NAMES, is_causal, rescaling_length
-from constrain.models.protocol import Logits, Output, Session
+from constrain.models.protocol import Logits, Output, Session, as_array
+
+_locks: "WeakKeyDictionary[Any, threading.RLock]" = WeakKeyDictionary()
 
 
 class _CachingSession(Session):
@@ -61,7 +65,7 @@ class _CachingSession(Session):
             result = self._forward(self._as_batch(tokens[kept:]), wanted, use_cache=True, return_dict=True, **cache)
         self._cache = {name: value for name, value in result.items() if name in CACHE_NAMES}
         self._cached = tokens if self._cache else []
-        return to_logits(result.logits[0, [length - len(output) - 1 for length in lengths]])
+        return as_array(result.logits[0, [length - len(output) - 1 for length in lengths]])
 
     @abstractmethod
     def _forward(self, tokens: torch.Tensor, wanted: int, **options: Any) -> Any:
@@ -125,21 +129,18 @@ def shared_length(tokens: list[int], others: list[int]) -> int:
     return next(position for position in range(length) if tokens[position] != others[position])
 
 
-def to_logits(scores: torch.Tensor) -> Logits:
-    """Fetch scores from their device, in at least single precision."""
-    logits: Logits = scores.cpu().to(torch.promote_types(scores.dtype, torch.float32)).numpy()
-    return logits
-
-
 @contextmanager
 def evaluating(network: Any) -> Iterator[None]:
-    """Run without gradients or dropout. A network that is being trained is given back as it was."""
-    training = [module for module in network.modules() if module.training] if network.training else []
-    for module in training:
-        module.training = False
-    try:
-        with torch.inference_mode():
+    """Run without gradients or dropout. A network that is being trained is given back as it was.
+
+    Threads take turns: they share that switch, and some networks change themselves in a pass, as LongRoPE does.
+    """
+    with _locks.setdefault(network, threading.RLock()), torch.inference_mode():
+        training = [module for module in network.modules() if module.training] if network.training else []
+        try:
+            for module in training:
+                module.training = False
             yield
-    finally:
-        for module in training:
-            module.training = True
+        finally:
+            for module in training:
+                module.training = True

@@ -15,8 +15,8 @@ import torch
 from numpy.typing import NDArray
 
 from constrain.models.architectures import TreeReading
-from constrain.models.protocol import Batch, Logits, Output, Session
-from constrain.models.sessions import evaluating, shared_length, to_logits
+from constrain.models.protocol import Batch, Logits, Output, Session, as_array
+from constrain.models.sessions import evaluating, shared_length
 from constrain.models.slots import Placement, Slots
 from constrain.models.token_tree import TokenTree
 
@@ -176,7 +176,7 @@ class TreeBatch(Batch):
         ).flatten(0, 1)
         place = {column: index for index, column in enumerate(kept)}
         rows = [row * len(kept) + place[column] for row, columns in enumerate(asked) for column in columns]
-        scores = to_logits(logits if rows == list(range(len(logits))) else logits[rows])
+        scores = as_array(logits if rows == list(range(len(logits))) else logits[rows])
         for lane, _, _ in group:
             lane.read, lane.model_calls = lane.root, lane.model_calls + 1
             self._held[lane.number] = lane.prompt_ids
