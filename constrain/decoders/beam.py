@@ -83,6 +83,7 @@ class _Search:
         self._can_go_back = n > 1 or isinstance(request.start, CheckedProgress)
         self._has_banks = False
         self._steps = 0
+        self._settled: Output = ()
         self._latest: Branches
 
     def run(self) -> Decoding[list[Decoded]]:
@@ -98,8 +99,11 @@ class _Search:
 
     def _until_empty(self) -> Decoding[None]:
         while live := [hypothesis for group in self._groups for hypothesis in group.live]:
-            outputs = list(dict.fromkeys(hypothesis.tokens for hypothesis in live))
-            rows = dict(zip(outputs, (yield Question(outputs, self._settled(outputs))), strict=True))
+            # A hypothesis is hashed by its identity, and its tokens at the cost of their length.
+            places: dict[Output, int] = {}
+            place_of = {hypothesis: places.setdefault(hypothesis.tokens, len(places)) for hypothesis in live}
+            answer = yield Question(outputs := list(places), self._settle(outputs))
+            rows = {hypothesis: answer[place] for hypothesis, place in place_of.items()}
             taken: Counter[int] = Counter()
             for group in self._groups:
                 if group.live:
@@ -107,15 +111,16 @@ class _Search:
                     taken.update(hypothesis.tokens[-1] for hypothesis in group.live)
             self._steps += 1
 
-    def _settled(self, outputs: list[Output]) -> Output:
-        if self._can_go_back:
-            return ()
-        columns = zip(*outputs, *(output.tokens[:-1] for output in self._finished.best(1)), strict=False)
-        return tuple(column[0] for column in takewhile(lambda column: len(set(column)) == 1, columns))
+    def _settle(self, outputs: list[Output]) -> Output:
+        if not self._can_go_back:
+            rivals = [*outputs, *(output.tokens[:-1] for output in self._finished.best(1))]
+            columns = zip(*(tokens[len(self._settled) :] for tokens in rivals), strict=False)
+            self._settled += tuple(column[0] for column in takewhile(lambda column: len(set(column)) == 1, columns))
+        return self._settled
 
-    def _step(self, group: _Group, rows: Mapping[Output, Logits], taken: Counter[int]) -> None:
+    def _step(self, group: _Group, rows: Mapping[Hypothesis, Logits], taken: Counter[int]) -> None:
         options = self._options
-        parents = [Branches(each, rows[each.tokens], renormalize=options.renormalize) for each in group.live]
+        parents = [Branches(each, rows[each], renormalize=options.renormalize) for each in group.live]
         penalties = {token: options.diversity * count for token, count in taken.items()}
         pool = _Pool(group, penalties)
         pool.fill(parents)
@@ -123,7 +128,7 @@ class _Search:
         if self._has_banks:
             for branches in parents:
                 pool.add_best_of(branches)
-                for extension in banks.paying_extensions(branches, rows[branches.parent.tokens]):
+                for extension in banks.paying_extensions(branches, rows[branches.parent]):
                     pool.add(extension)
 
         for output in pool.outputs:

@@ -1,11 +1,15 @@
 """The decoder that a call gets when it names none."""
 
+from constrain.decoders.diffusion import Diffusion
 from constrain.decoders.greedy import Greedy
 from constrain.decoders.protocol import Decoder
 from constrain.decoders.speculative import Speculative
+from constrain.models.masked import MaskedModel
 from constrain.models.protocol import Model
 
 
 def default_decoder(model: Model) -> Decoder:
-    """Greedy decoding, with drafts from the constraint and the prompt wherever they can save model calls."""
+    """The most probable tokens, with drafts from the constraint and the prompt wherever they can save model calls."""
+    if isinstance(model, MaskedModel):
+        return Diffusion()
     return Speculative() if model.reads_trees else Greedy()

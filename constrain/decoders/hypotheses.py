@@ -8,13 +8,13 @@ from __future__ import annotations
 
 import heapq
 import itertools
+from bisect import insort
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
-from constrain.decoders.protocol import Decoded, Finish, StrandedError
+from constrain.decoders.protocol import Decoded, Finish, StrandedError, forced_token
 from constrain.decoders.scores import log_total
 from constrain.engine import Progress
 from constrain.engine.checked import CheckedProgress
@@ -39,9 +39,7 @@ class Hypothesis:
     finish: Finish = "complete"
     """What, if anything, kept a more probable token from the place of one of these."""
 
-    @cached_property
-    def text(self) -> bytes:
-        return self.progress.machine.text(self.tokens)
+    text: bytes = b""
 
     def decoded(self, finish: Finish) -> Decoded:
         return Decoded(token_ids=list(self.tokens[:-1]), logprob=self.logprob, finish=finish)
@@ -68,7 +66,7 @@ class Branches:
         """That of the best EOS which has been tried and has passed."""
 
         vocabulary = parent.progress.machine.vocabulary
-        self._way_out = (parent.progress.ending or vocabulary.eos_ids)[0]
+        self._way_out = forced_token(parent.progress)
         self._untried = np.zeros(vocabulary.bitmask_words, dtype=np.int32)
         self._misfits = 0
         self._total = self._divisor = log_total(logits, len(parent.tokens))
@@ -79,7 +77,7 @@ class Branches:
                 self._untried[:] = 0
                 self.error, self.lost["limit"] = error, parent.score
         self._untried.view(np.uint32)[self._way_out >> 5] |= 1 << (self._way_out & 31)
-        self.read(logits)
+        self._read(logits)
         if renormalize and parent.finish != "limit" and self.error is None:
             allowed = self._masked(logits)
             self._divisor = log_total(allowed, len(parent.tokens)) if allowed.max() > -np.inf else self._total
@@ -96,6 +94,11 @@ class Branches:
         return self._logits is None and self._unlisted is not None and not len(self._values)
 
     def read(self, logits: Logits) -> None:
+        """Take the row again, after `release`."""
+        log_total(logits, len(self.parent.tokens))  # It raises for NaN.
+        self._read(logits)
+
+    def _read(self, logits: Logits) -> None:
         self._logits = logits
         self._way_out_logit = float(logits[self._way_out])
         self._list(logits, _SHORTLIST)
@@ -138,7 +141,11 @@ class Branches:
             finish = "limit"
         elif finish == "complete" and "budget" in self.lost and self.lost["budget"] >= score:
             finish = "budget"
-        return Hypothesis(following, (*parent.tokens, token), parent.logprob + logit - self._total, score, finish)
+        machine = following.machine
+        text = parent.text + machine.alphabet.text([token]) if parent.tokens else machine.text([token])
+        logprob = parent.logprob + logit - self._total
+        tokens = parent.tokens + (token,)  # noqa: RUF005 - unpacking copies twice.
+        return Hypothesis(following, tokens, logprob, score, finish, text)
 
     def _after(self, token: int, score: float) -> Progress | None:
         progress = self.parent.progress
@@ -226,6 +233,7 @@ class Finished:
     def __init__(self, length_penalty: float = 0.0) -> None:
         self._length_penalty = length_penalty
         self._by_text: dict[bytes, Hypothesis] = {}
+        self._ranked: list[Hypothesis] = []
 
     def __len__(self) -> int:
         return len(self._by_text)
@@ -236,11 +244,14 @@ class Finished:
     def add(self, output: Hypothesis) -> None:
         known = self._by_text.get(output.text)
         if known is None or self.rank(output) > self.rank(known):
+            if known is not None:
+                self._ranked.remove(known)
             self._by_text[output.text] = output
+            insort(self._ranked, output, key=lambda each: -self.rank(each))
 
     def best(self, n: int) -> list[Hypothesis]:
         """At most `n`, best first. One that the model cannot write comes only where there is no other."""
-        ranked = heapq.nlargest(n, self._by_text.values(), key=self.rank)
+        ranked = self._ranked[:n]
         return [output for output in ranked if output.score > -np.inf] or ranked[:1]
 
     def lacks(self, n: int) -> bool:
@@ -249,7 +260,7 @@ class Finished:
 
     def to_beat(self, n: int) -> float | None:
         """The rank of the `n`th best. None while there are fewer."""
-        return heapq.nlargest(n, map(self.rank, self._by_text.values()))[-1] if len(self) >= n else None
+        return self.rank(self._ranked[n - 1]) if len(self) >= n else None
 
 
 class Spellings:

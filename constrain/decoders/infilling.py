@@ -47,6 +47,7 @@ class MiddleMarks(NamedTuple):
         vocabulary, tokenizer = model.vocabulary, getattr(model, "tokenizer", None)
         # Some tokenizers do not mark them as special, which makes them text.
         named = {**getattr(tokenizer, "get_added_vocab", dict)(), **vocabulary.control}
+        named = {name: token for name, token in named.items() if model.width is None or token < model.width}
         for names in _MARK_NAMES:
             if model.continues_prompt and all(name in named for name in names):
                 ends = {named[name] for name in (*names, *_END_NAMES) if name in named}.difference(vocabulary.eos_ids)

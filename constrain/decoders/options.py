@@ -15,5 +15,9 @@ def is_count(value: object) -> bool:
     return isinstance(value, Integral) and not isinstance(value, bool) and int(value) > 0
 
 
+def is_seed(value: object) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= 0
+
+
 def is_within(value: object, lowest: float, highest: float = math.inf) -> bool:
     return isinstance(value, Real) and math.isfinite(value) and lowest <= float(value) <= highest

@@ -14,6 +14,7 @@ from constrain.decoders.target import log_softmax
 from constrain.errors import BudgetError, UnsupportedError
 from constrain.models.prompts import Prompt, as_messages, as_token_ids
 from constrain.models.protocol import Logits, Model, Output
+from constrain.models.widths import check_embedded, check_named
 
 Reward: TypeAlias = Callable[[str], float]
 
@@ -39,6 +40,8 @@ class Expert:
         prompt_ids = request.prompt_ids if prompt is None else as_token_ids(prompt, len(vocabulary))
         if prompt_ids is None:
             prompt_ids = model.encode(as_messages(prompt))
+        check_embedded(prompt_ids, model.embeddings, "Smc.expert_prompt")
+        check_named(request.start.machine.alphabet, model.width)
         room, budget = model.room(prompt_ids), request.start.remaining
         if room is not None and (budget is None or room < budget):
             problem = f"its context leaves room for {max(0, room)} tokens after its prompt, and max_tokens is {budget}"

@@ -9,11 +9,11 @@ Invariant: the tokens that a decoder returns are a complete, valid output within
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
-from numbers import Integral
-from typing import Literal, NamedTuple, TypeAlias, TypeVar
+from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
+from constrain.decoders.options import is_seed
 from constrain.engine import Progress
 from constrain.models.protocol import Logits, Model, Output, Session
 
@@ -44,8 +44,8 @@ class Request:
     """How many requests share each model call, which makes a wider call dearer."""
 
 
-def random_generator(seed: object) -> np.random.Generator:
-    if seed is not None and (isinstance(seed, bool) or not isinstance(seed, Integral) or int(seed) < 0):
+def random_generator(seed: Any) -> np.random.Generator:
+    if seed is not None and not is_seed(seed):
         raise ValueError(f"seed: {seed!r:.60} is not a seed. Pass a whole number from 0, or None.")
     return np.random.default_rng(None if seed is None else int(seed))
 
@@ -91,12 +91,23 @@ def one_by_one(search: Decoding[list[Decoded]]) -> Iterator[Decoding[Decoded]]:
     yield from map(take, range(1, len(found)))
 
 
-def run(decoding: Decoding[T], session: Session) -> T:
-    """Answer questions until there is a result."""
+def resume(decoding: Decoding[T], answer: Logits | None = None) -> Question | T:
+    """The next question, or the result. The first call has no answer."""
     try:
-        question = next(decoding)
-        while True:
-            question = decoding.send(session.score(question.outputs))
-    except StopIteration as stop:
+        return next(decoding) if answer is None else decoding.send(answer)
+    except StopIteration as stop:  # The model is not called in here: its own would pass for a result.
         result: T = stop.value
         return result
+
+
+def run(decoding: Decoding[T], session: Session) -> T:
+    """Answer questions until there is a result."""
+    step = resume(decoding)
+    while isinstance(step, Question):
+        step = resume(decoding, session.score(step.outputs))
+    return step
+
+
+def forced_token(progress: Progress) -> int:
+    """The token to take where no other is left: the next of the kept ending."""
+    return (progress.ending or progress.machine.vocabulary.eos_ids)[0]

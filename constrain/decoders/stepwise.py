@@ -11,7 +11,16 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from constrain.decoders.protocol import Decoded, Decoder, Decoding, Finish, Question, Request, StrandedError
+from constrain.decoders.protocol import (
+    Decoded,
+    Decoder,
+    Decoding,
+    Finish,
+    Question,
+    Request,
+    StrandedError,
+    forced_token,
+)
 from constrain.decoders.scores import log_total
 from constrain.engine import Progress
 from constrain.engine.checked import CheckedProgress
@@ -45,7 +54,7 @@ class Stepwise(Decoder):
             (logits,) = yield Question([tokens], settled=tokens)
             total = log_total(logits, len(tokens))
             if finish == "limit":  # Searching again would most likely cost a whole limit at every token.
-                step = _follow_ending(progress, vocabulary, finish)
+                step = _follow_ending(progress, finish)
             else:
                 step = self.step(progress, logits, vocabulary, request.rng)
             progress = step.progress
@@ -74,9 +83,9 @@ class Stepwise(Decoder):
                     progress.fill_fitting_bitmask(row)
                     apply_bitmask(candidates, row)
         except LimitError:
-            return _follow_ending(progress, vocabulary, "limit")
+            return _follow_ending(progress, "limit")
         # The model gives no probability to any token that is left.
-        return _follow_ending(progress, vocabulary, "budget" if refusals else "complete")
+        return _follow_ending(progress, "budget" if refusals else "complete")
 
     def _checked_step(
         self, progress: CheckedProgress, candidates: Logits, row: NDArray[np.int32], rng: np.random.Generator
@@ -107,8 +116,8 @@ class Stepwise(Decoder):
         raise StrandedError(progress.text, is_short_of_room)
 
 
-def _follow_ending(progress: Progress, vocabulary: Vocabulary, finish: Finish) -> Step:
-    token = (progress.ending or vocabulary.eos_ids)[0]
+def _follow_ending(progress: Progress, finish: Finish) -> Step:
+    token = forced_token(progress)
     following = progress.after(token)
     assert following is not None, "the kept ending always fits"
     return Step(token, following, finish)

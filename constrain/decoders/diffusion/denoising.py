@@ -10,12 +10,12 @@ import math
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from itertools import count, takewhile
-from numbers import Integral, Real
 from typing import get_args
 
 from constrain.constraints.holes import Witnesses
 from constrain.decoders.diffusion.painting import Painting
 from constrain.decoders.diffusion.steps import Remasking, Rule, log_probabilities, step
+from constrain.decoders.options import is_count, is_within
 from constrain.decoders.protocol import Decoded, Decoder, Decoding, Question, Request
 from constrain.engine.canvas import MASK, PAD, Canvas, tokens_in
 from constrain.engine.checked import CheckedProgress
@@ -50,9 +50,9 @@ class Diffusion(Decoder):
 
     def __post_init__(self) -> None:
         for name, value in ("steps", self.steps), ("block", self.block):
-            if value is not None and (isinstance(value, bool) or not isinstance(value, Integral) or value < 1):
+            if value is not None and not is_count(value):
                 raise ValueError(f"{name}: {value!r} is not a count. Pass 1 or more.")
-        if self.threshold is not None and not (isinstance(self.threshold, Real) and 0 <= self.threshold <= 1):
+        if self.threshold is not None and not is_within(self.threshold, 0, 1):
             raise ValueError(f"threshold: {self.threshold!r} is not a probability. Pass one such as 0.9.")
         if self.threshold is not None and self.steps is not None:
             raise ValueError("threshold: it decides how many steps there are. Pass either it or steps.")
@@ -101,9 +101,7 @@ class Diffusion(Decoder):
 
 
 def check_temperature(temperature: object) -> None:
-    if not isinstance(temperature, Real) or not (
-        temperature == 0 or _LEAST_TEMPERATURE <= float(temperature) < math.inf
-    ):
+    if not (is_within(temperature, 0, 0) or is_within(temperature, _LEAST_TEMPERATURE)):
         raise ValueError(
             f"temperature: {temperature!r} is out of range. Pass 0, or a number from {_LEAST_TEMPERATURE}."
         )

@@ -23,6 +23,7 @@ class Translation:
         self._target, self._draft, self._speller = target.vocabulary, draft.vocabulary, Speller(draft)
         # Models of one family often differ only in the control tokens at the end.
         self._shared = min(len(self._target), len(self._draft))
+        self._readable = draft.embeddings or len(self._draft)
         self.is_alike = self._target.tokens[: self._shared] == self._draft.tokens[: self._shared]
         self._target_speller = Speller(target)
         self._names = {token: name for name, token in self._target.control.items()}
@@ -34,7 +35,7 @@ class Translation:
 
     def to_draft(self, tokens: Sequence[int]) -> list[int]:
         """A control token that the draft model lacks is left out."""
-        if self.is_alike and max(tokens, default=0) < self._shared:
+        if self.is_alike and max(tokens, default=0) < min(self._shared, self._readable):
             return list(tokens)
         pieces, control = self._target.tokens, self._draft.control
         result: list[int] = []
@@ -43,7 +44,7 @@ class Translation:
                 result += [control[name] for token in run if (name := self._names.get(token, "")) in control]
             else:
                 result += self._speller.tokens(b"".join(pieces[token] or b"" for token in run))
-        return result
+        return [token for token in result if token < self._readable]
 
     def first_of_target(self, tokens: Iterable[int]) -> int | None:
         """The first target token of the text of some draft tokens, of which no more are read than it could span."""
