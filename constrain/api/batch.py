@@ -9,7 +9,6 @@ import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from numbers import Integral
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -17,7 +16,8 @@ import numpy as np
 from constrain.api.generation import Generation, stranded_error
 from constrain.api.job import Job, prepare
 from constrain.constraints import Constraint, Regex
-from constrain.decoders.protocol import Decoder, Question, StrandedError
+from constrain.decoders.options import is_count, is_seed
+from constrain.decoders.protocol import Decoder, Question, StrandedError, resume
 from constrain.errors import ConstraintError
 from constrain.limits import Limits
 from constrain.models import load
@@ -49,7 +49,7 @@ def generate_batch(
     with its seed. At most `batch_size` rows are under way at once. `progress` shows a bar on standard error; by
     default, if that is a terminal. The rest is as in `generate`. A mistake that would fail every row is raised.
     """
-    if isinstance(batch_size, bool) or not isinstance(batch_size, Integral) or batch_size < 1:
+    if not is_count(batch_size):
         raise ValueError(f"batch_size: {batch_size!r} is not a number of rows. Pass 1 or more.")
     if not _is_list(prompts):
         raise TypeError(f"prompts: this {type(prompts).__name__} is not a list. Pass [prompt], or call generate(...).")
@@ -83,7 +83,7 @@ def row_seed(seed: Any, index: int) -> int | None:
     """Not `seed + index`, with which runs under neighbouring seeds would share their draws."""
     if seed is None:
         return None
-    if not isinstance(seed, Integral) or int(seed) < 0:
+    if not is_seed(seed):
         raise ValueError(f"seed: {seed!r} is not a seed. Pass a whole number from 0, or a list with one for each row.")
     return int(np.random.SeedSequence(int(seed), spawn_key=(index,)).generate_state(1, np.uint64)[0])
 
@@ -137,14 +137,11 @@ class _Row:
     def advance(self, answer: Logits | None) -> Outcome | None:
         """Decode up to the next question, or to the end. Without an answer, the row asks the model itself."""
         try:
-            try:
-                if self.question is None:
-                    self.question = next(self._decoding)
-                else:
-                    answer = self.session.score(self.question.outputs) if answer is None else answer
-                    self.question = self._decoding.send(answer)
-            except StopIteration as stop:
-                return self._job.generation(stop.value, self.session.model_calls)
+            if self.question is not None and answer is None:
+                answer = self.session.score(self.question.outputs)
+            if not isinstance(step := resume(self._decoding, answer), Question):
+                return self._job.generation(step, self.session.model_calls)
+            self.question = step
         except StrandedError as error:
             return stranded_error(error)
         except Exception as error:

@@ -1,13 +1,13 @@
 """Generate outputs for one prompt."""
 
 from dataclasses import replace
-from numbers import Integral
 from typing import Any, TypeVar, overload
 
 from constrain.api.explain import check_explainable, removed_mass
 from constrain.api.generation import Generation, OnBudget, check_on_budget, value_of
 from constrain.api.job import Job, as_json_schema, prepare
 from constrain.constraints import Constraint
+from constrain.decoders.options import is_count
 from constrain.decoders.protocol import Decoder
 from constrain.errors import ConstraintError
 from constrain.limits import Limits
@@ -76,7 +76,7 @@ def generate_many(
     The prompt is read once. The options are those of `generate`.
     If one output fails, its `ConstraintError` holds the earlier ones in `.generations`.
     """
-    if isinstance(n, bool) or not isinstance(n, Integral) or n < 1:
+    if not is_count(n):
         raise ValueError(f"n: {n!r} is not a number of outputs. Pass 1 or more.")
     options: dict[str, Any] = {"decoder": decoder, "max_tokens": max_tokens, "seed": seed, "limits": limits}
     job = prepare(model, constraint, prompt, schema_in_prompt=schema_in_prompt, heal=heal, **options)
@@ -89,7 +89,7 @@ def generate_many(
             generation = job.run(decoding, session)
             generations.append(_explained(generation, job, session) if explain else generation)
     except ConstraintError as error:
-        error.generations = generations
+        vars(error)["generations"] = generations
         raise
     return generations
 

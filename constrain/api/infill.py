@@ -10,7 +10,6 @@ import re
 from collections.abc import Iterable, Mapping
 from collections.abc import Set as AbstractSet
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any
 
 from constrain.api.generation import Generation
@@ -23,6 +22,7 @@ from constrain.decoders.diffusion.denoising import Diffusion, check_request
 from constrain.decoders.diffusion.painting import Painting
 from constrain.decoders.greedy import Greedy
 from constrain.decoders.infilling import MiddleMarks, fill_from_left
+from constrain.decoders.options import is_count
 from constrain.decoders.protocol import Decoder, Request, random_generator
 from constrain.decoders.stepwise import Stepwise
 from constrain.engine import Progress
@@ -34,6 +34,7 @@ from constrain.models import load
 from constrain.models.masked import MaskedModel
 from constrain.models.prompts import Prompt
 from constrain.models.protocol import Model
+from constrain.models.widths import check_named
 from constrain.prompting import encode_prompt, usual_tokens
 
 
@@ -44,7 +45,7 @@ class Hole:
     max_tokens: int
 
     def __post_init__(self) -> None:
-        if isinstance(self.max_tokens, bool) or not isinstance(self.max_tokens, Integral) or self.max_tokens < 1:
+        if not is_count(self.max_tokens):
             raise ValueError(f"Hole: {self.max_tokens!r} is not a number of tokens. Pass 1 or more.")
 
 
@@ -76,6 +77,7 @@ def infill(
         problem = f"{type(decoder).__name__} cannot fill holes"
         raise UnsupportedError("decoder", problem, "Pass Greedy(), Sample() or, for a masked model, Diffusion()")
     start = Progress.start(compile_and_keep(constraint, loaded.vocabulary, limits), None)
+    check_named(start.machine.alphabet, loaded.width)
     if isinstance(decoder, Diffusion):
         check_request(loaded, start)
     marks = MiddleMarks.of(loaded) if fill_in_middle and not isinstance(loaded, MaskedModel) else None

@@ -22,9 +22,9 @@ from constrain.engine.checked import CheckedProgress
 from constrain.errors import BudgetError
 from constrain.limits import Limits
 from constrain.models import load
-from constrain.models.masked import MaskedModel
 from constrain.models.prompts import Prompt
 from constrain.models.protocol import Model, Session
+from constrain.models.widths import check_named
 from constrain.prompting import encode_prompt, without_last_token
 
 DEFAULT_MAX_TOKENS = 1024
@@ -79,11 +79,12 @@ def prepare(
     masked, checks = split_checks(constraint)
     prompt_ids = encode_prompt(loaded, prompt, masked if schema_in_prompt else None)
     prompt_ids, lead = without_last_token(loaded, prompt_ids) if heal else (prompt_ids, b"")
-    decoder = decoder or (Diffusion() if isinstance(loaded, MaskedModel) else default_decoder(loaded))
+    decoder = decoder or default_decoder(loaded)
     compiled = compile_and_keep(masked, loaded.vocabulary, limits, lead)
     if max_tokens is None and isinstance(decoder, Diffusion):
         max_tokens = max(DEFAULT_SLOTS, 2 * len(Progress.start(compiled, None).ending))
     start = _start(compiled, loaded, prompt_ids, max_tokens)
+    check_named(start.machine.alphabet, loaded.width)
     if checks:
         prefix = [check.prefix for check in checks if check.prefix is not None]
         complete = [check.complete for check in checks if check.complete is not None]
@@ -122,10 +123,14 @@ def _start(compiled: CompiledConstraint, model: Model, prompt_ids: list[int], ma
     except BudgetError as error:
         needed = error.needed
     if room is None or needed <= room:
-        problem = f"the shortest known output takes {needed} tokens, and the budget is {budget}"
-        raise BudgetError("max_tokens", problem, f"Pass max_tokens={needed} or more", needed)
+        raise small_budget_error("max_tokens", budget, needed)
     remedy = "Shorten it, leave the schema out with schema_in_prompt=False, or use a model with a longer context"
     raise long_prompt_error(prompt_ids, room, "the output", needed, remedy)
+
+
+def small_budget_error(argument: str, budget: int | None, needed: int) -> BudgetError:
+    problem = f"the shortest known output takes {needed} tokens, and the budget is {budget}"
+    return BudgetError(argument, problem, f"Pass {argument}={needed} or more", needed)
 
 
 def long_prompt_error(prompt_ids: list[int], room: int, output: str, needed: int, remedy: str) -> BudgetError:

@@ -23,7 +23,7 @@ class PartialJson:
         self._certain = 0, ""  # How much of the text can be shown, and what would close it.
 
     def extend(self, piece: str) -> bool:
-        """Read more text, and say whether `value` may have grown."""
+        """Read more text, and say whether `value` has grown."""
         before = self._certain
         self._text += piece
         while self._read < len(self._text) and self._step():
@@ -51,7 +51,7 @@ class PartialJson:
         if character in "{[,:]}":
             self._is_at_key = character in "{," and self._closers[0] == "}"
         self._is_in_string = character == '"'
-        if character not in ",: \t\r\n":
+        if character not in ",:]} \t\r\n":
             self._settle()
         return True
 

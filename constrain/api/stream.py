@@ -12,7 +12,7 @@ from constrain.api.generation import Generation, OnBudget, check_on_budget, stra
 from constrain.api.job import Job, as_json_schema, prepare
 from constrain.api.partial_json import PartialJson
 from constrain.constraints import Constraint
-from constrain.decoders.protocol import Decoder, StrandedError
+from constrain.decoders.protocol import Decoder, Question, StrandedError, resume
 from constrain.limits import Limits
 from constrain.models.prompts import Prompt
 
@@ -77,7 +77,7 @@ def _texts(job: Job, on_budget: OnBudget) -> Iterator[str]:
 
 
 def _values(job: Job, on_budget: OnBudget) -> Iterator[Any]:
-    partial, last = PartialJson(), None
+    partial = PartialJson()
     for step in _steps(job):
         if not isinstance(step, str):
             yield value_of(step, on_budget)
@@ -86,25 +86,23 @@ def _values(job: Job, on_budget: OnBudget) -> Iterator[Any]:
                 value = partial.value()
             except (RecursionError, ValueError):  # Too deep or too long for Python: the end will report it.
                 continue
-            if value != last:
-                last = partial.value()  # The caller may change the one that it is given.
+            if value is not None:  # A bare null waits for the end.
                 yield value
 
 
 def _steps(job: Job) -> Iterator[str | Generation]:
     """Each newly settled text, before the model call that follows it; and then the whole generation."""
     session, decoding = job.open_session(), job.decoder.decode(job.request)
-    characters, spelt = codecs.getincrementaldecoder("utf-8")(), 0
+    characters, alphabet = codecs.getincrementaldecoder("utf-8")(), job.request.start.machine.alphabet
+    spelt = 0  # Tokens. The first may lose a space, or bytes that belong to the prompt.
     try:
-        question = next(decoding)
-        while True:
-            text = job.spell(question.settled)
-            if piece := characters.decode(text[spelt:]):
-                yield piece
-            spelt = max(spelt, len(text))
-            question = decoding.send(session.score(question.outputs))
+        step = resume(decoding)
+        while isinstance(step, Question):
+            if text := alphabet.text(step.settled[spelt:]) if spelt else job.spell(step.settled):
+                spelt = len(step.settled)
+                if piece := characters.decode(text):
+                    yield piece
+            step = resume(decoding, session.score(step.outputs))
     except StrandedError as error:
         raise stranded_error(error) from None
-    except StopIteration as stop:
-        decoded = stop.value
-    yield job.generation(decoded, session.model_calls)
+    yield job.generation(step, session.model_calls)
