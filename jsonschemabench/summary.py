@@ -11,12 +11,13 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from jsonschemabench.results import Result, Results
+from jsonschemabench.worker import FAILURES
 
 Figures: TypeAlias = dict[str, Any]
 Runs: TypeAlias = dict[str, list[Result]]
 
 ALL = "all"
-MASK_STATUSES = ("pass", "refused", "rejects_valid", "accepts_invalid", "timeout", "memory", "crash")
+MASK_STATUSES = ("pass", "refused", "rejects_valid", "accepts_invalid", *FAILURES)
 
 
 def summarise(results: Results) -> Figures:
@@ -98,7 +99,7 @@ def _faults(rows: Sequence[Result]) -> Figures:
 
 
 def _failed(rows: Sequence[Result]) -> int:
-    return sum(row.status in ("timeout", "memory", "crash") for row in rows)
+    return sum(row.status in FAILURES for row in rows)
 
 
 def _medians(rows: Sequence[Result]) -> Figures:
