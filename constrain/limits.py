@@ -31,6 +31,9 @@ class Limits:
     cache_entries: int = 200_000
     """Transitions that a compiled constraint keeps. Past that it forgets them, which changes no answer."""
 
+    cache_bytes: int = 256 << 20
+    """About how much memory a vocabulary's scans may fill. Past that it forgets them, which changes no answer."""
+
     precomputed_bytes: int = 64 << 20
     """About how much memory `compile(..., precompute=True)` may fill. The remaining masks wait for their first use."""
 

@@ -1,6 +1,6 @@
 """Recursion as deep as the input, without touching the process's recursion limit.
 
-Python limits depth for each thread, so a recursion that has used half of it goes on in a new one. The caller waits
+Python limits depth for each thread, so a recursion that has used a third of it goes on in a new one. The caller waits
 meanwhile, so nothing runs side by side. The function must not take a lock that the caller holds.
 """
 
@@ -22,7 +22,7 @@ def descend(function: Callable[[*_Arguments], _Result], *arguments: *_Arguments)
     """Call a function where the stack has room. This is for input whose depth has been checked."""
     tick()
     try:
-        sys._getframe(sys.getrecursionlimit() // 2)
+        sys._getframe(sys.getrecursionlimit() // 3)
     except ValueError:
         pass
     else:

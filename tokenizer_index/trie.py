@@ -35,9 +35,6 @@ def unpack(packed: Packed) -> Ints:
 
 
 class Trie:
-    memory_budget = 256 << 20
-    """Bytes that the views may remember before `trim` empties them."""
-
     def __init__(self, pieces: Sequence[bytes | None]) -> None:
         order = sorted((token for token, piece in enumerate(pieces) if piece), key=lambda token: pieces[token] or b"")
         self.sorted_pieces = [pieces[token] or b"" for token in order]
@@ -100,8 +97,8 @@ class Trie:
             return ()
         return tuple(kernels.fewest_tokens(self.nodes, self.links, text).tolist()) or None
 
-    def trim(self) -> None:
-        if self.bytes_held > self.memory_budget:
+    def trim(self, most_bytes: int) -> None:
+        if self.bytes_held > most_bytes:
             for view in self._views.values():
                 view.memo.clear()
             self._views = {self.root.nodes: self.root}

@@ -45,6 +45,7 @@ from constrain.automata.terms import (
     Union,
     Watchers,
     factors,
+    into,
     node,
 )
 from constrain.guard import tick
@@ -64,7 +65,7 @@ def moves(term: Term) -> Edges:
 @lru_cache(maxsize=CACHED_STATES)
 def edges(term: Term) -> Edges:
     """Like `moves`, but the sets may overlap: a derivative is the union of the targets that hold its character."""
-    return tuple(_find_edges(term, ()))
+    return tuple(into(_find_edges, term, ()))
 
 
 def derive(term: Term, code_point: int) -> Term:
@@ -184,13 +185,10 @@ def product(steps: list[Edges]) -> list[tuple[CharSet, tuple[Term, ...]]]:
     """Each way to pick one edge from every list such that some character takes them all."""
     combined: list[tuple[CharSet, tuple[Term, ...]]] = [(ANY_CHAR, ())]
     for choices in steps:
-        tick()
-        combined = [
-            (common, (*targets, target))
-            for so_far, targets in combined
-            for charset, target in choices
-            if (common := charset & so_far).ranges
-        ]
+        before, combined = combined, []
+        for so_far, targets in before:
+            tick()
+            combined += [(both, (*targets, to)) for charset, to in choices if (both := charset & so_far).ranges]
     return combined
 
 

@@ -6,12 +6,12 @@ Invariant: a clamped term has the same members and the same live prefixes as the
 from functools import lru_cache
 
 from constrain.automata.algebra import concat, counted, union
-from constrain.automata.terms import UNBOUNDED, Concat, Repeat, Term, Union
+from constrain.automata.terms import UNBOUNDED, Concat, Repeat, Term, Union, into
 
 
 def clamp(term: Term, horizon: int) -> Term:
     """A term that behaves like this one for `horizon` characters. Only plain terms change."""
-    return term if term.traits or term.counted_length <= horizon else _clamp_counters(term, horizon)
+    return term if term.traits or term.counted_length <= horizon else into(_clamp_counters, term, horizon)
 
 
 @lru_cache(maxsize=16384)

@@ -16,6 +16,7 @@ from constrain.automata.scanning import Alternatives, Leaf, Loop, Ordered, Patte
 from constrain.automata.terms import Chars, Term, too_deep
 from constrain.automata.unicode_tables import cased_characters, python_class
 from constrain.errors import InvalidError, UnsupportedError
+from constrain.stack import descend
 
 _parser: Any = import_module("re._parser")
 _compiler: Any = import_module("re._compiler")
@@ -88,16 +89,16 @@ def _item(operator: Any, operand: Any, flags: int) -> Term:
             return chars(_charset(operator, tuple(operand) if type(operand) is list else operand, flags))
         case "MAX_REPEAT" | "MIN_REPEAT" | "POSSESSIVE_REPEAT":
             low, high, tree = operand
-            body, high = concat(*_sequence(tree, flags)), None if high is _parser.MAXREPEAT else high
+            body, high = concat(*descend(_sequence, tree, flags)), None if high is _parser.MAXREPEAT else high
             if operator.name != "POSSESSIVE_REPEAT":
                 return repeat(body, low, high)
             if type(body) is Chars and tree.getwidth() == (1, 1):
                 blocked = concat(repeat(body, low, high), assertions.not_before(body.charset))
                 return blocked if high is None else union(blocked, repeat(body, high, high))
         case "SUBPATTERN":
-            return concat(*_sequence(*_group(operand, flags)))
+            return concat(*descend(_sequence, *_group(operand, flags)))
         case "BRANCH":
-            return union(*[concat(*_sequence(tree, flags)) for tree in operand[1]])
+            return union(*[concat(*descend(_sequence, tree, flags)) for tree in operand[1]])
         case "ANY":
             return chars(ANY_CHAR if flags & _DOTALL else ~_NEWLINE)
         case "AT":

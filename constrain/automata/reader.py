@@ -13,6 +13,7 @@ from constrain.automata.algebra import ANYTHING, chars, concat, counted, union
 from constrain.automata.charset import CharSet, single
 from constrain.automata.terms import MAX_NESTING, UNBOUNDED, Term, too_deep
 from constrain.errors import InvalidError
+from constrain.stack import descend
 
 _ORDINARY_RUN = re.compile(r"[^\\^$.*+?()\[\]{}|]+")
 _SHORT_REPEATS = {"*": (0, UNBOUNDED), "+": (1, UNBOUNDED), "?": (0, 1)}
@@ -90,7 +91,7 @@ class Reader(ABC):
         if self._depth > MAX_NESTING:
             raise too_deep()
         outer_flags, self.flags = self.flags, flags
-        branches = self._branches()
+        branches = descend(self._branches)
         if not self.take(")"):
             self.fail("this group is never closed", start)
         self.flags = outer_flags

@@ -17,10 +17,11 @@ from constrain.automata.algebra import ANYTHING, NOTHING, intersection, is_lengt
 from constrain.automata.charset import ranked_character, single
 from constrain.automata.derivatives import CACHED_STATES, moves
 from constrain.automata.pieces import Lengths, lengths, steps, weight
-from constrain.automata.terms import Chars, Concat, Deferred, Intersection, Repeat, Term, Texts, Union, factors
+from constrain.automata.terms import Chars, Concat, Deferred, Intersection, Repeat, Term, Texts, Union, factors, into
 from constrain.errors import LimitError
 from constrain.guard import tick
 from constrain.limits import Limits
+from constrain.stack import descend
 
 _Value = TypeVar("_Value")
 _Trail = dict[Term, tuple[int, Term, str]]
@@ -116,10 +117,10 @@ def _member(term: Term, limits: Limits, exact: bool) -> str | None:
     if type(term) is Concat:
         return "".join([_member(factor, limits, exact) or "" for factor in factors(term)])
     if type(term) is Repeat:
-        return (_member(term.body, limits, exact) or "") * term.low
+        return (into(_member, term.body, limits, exact) or "") * term.low
     if type(term) is Deferred:
-        return _member(term.build(*term.arguments), limits, exact)
-    return _chosen_member(term, limits, exact)
+        return descend(_member, term.build(*term.arguments), limits, exact)
+    return into(_chosen_member, term, limits, exact)
 
 
 @lru_cache(maxsize=1024)

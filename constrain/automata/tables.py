@@ -5,8 +5,10 @@ Invariant: the terms are plain, and equal languages that come from here are the 
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
 from functools import lru_cache
+from itertools import count
 from typing import TypeVar
 from weakref import WeakValueDictionary
 
@@ -49,7 +51,7 @@ def tabulate(
         rows.append(tuple(row))
         if (label := label_of(state)) is not None:
             labelled.setdefault(label, []).append(number)
-    return {label: _minimal(rows, _distances(sources, accepting)) for label, accepting in labelled.items()}
+    return {label: _minimal(rows, sources, _distances(sources, accepting)) for label, accepting in labelled.items()}
 
 
 @lru_cache(maxsize=16384)
@@ -88,20 +90,30 @@ def _distances(sources: list[list[int]], accepting: list[int]) -> dict[int, int]
     return distances
 
 
-def _minimal(rows: list[_Row], distances: dict[int, int]) -> Term:
-    blocks, count = distances, len(set(distances.values()))
-    while True:
+def _blocks(rows: list[_Row], sources: list[list[int]], distances: dict[int, int]) -> dict[int, int]:
+    """A number for each live state, shared by those with the same language. Only a moved state's sources can split."""
+    blocks, sizes, unsettled = dict(distances), Counter(distances.values()), set(distances)
+    numbers = count(len(rows))
+    while unsettled:
         tick()
-        numbers: dict[tuple[int, _Row], int] = {}
-        finer = {
-            state: numbers.setdefault((block, _merged(rows[state], blocks)), len(numbers))
-            for state, block in blocks.items()
-        }
-        if len(numbers) == count:
-            break
-        blocks, count = finer, len(numbers)
+        pieces: dict[tuple[int, _Row], list[int]] = {}
+        for state in unsettled:
+            pieces.setdefault((blocks[state], _merged(rows[state], blocks)), []).append(state)
+        unsettled = set()
+        for (block, _), piece in sorted(pieces.items(), key=lambda pair: len(pair[1])):
+            if len(piece) < sizes[block]:  # If all of a block is unsettled, its largest piece stays.
+                sizes[block] -= len(piece)
+                sizes[number := next(numbers)] = len(piece)
+                blocks.update(dict.fromkeys(piece, number))
+                unsettled.update(source for state in piece for source in sources[state])
+    return blocks
+
+
+def _minimal(rows: list[_Row], sources: list[list[int]], distances: dict[int, int]) -> Term:
+    blocks = _blocks(rows, sources, distances)
+    merged = {block: _merged(rows[state], blocks) for block, state in {b: s for s, b in blocks.items()}.items()}
     # Number the blocks in the order of a walk, which depends on the language alone.
-    merged, order, places = dict(numbers.keys()), [blocks[0]], {blocks[0]: 0}
+    order, places = [blocks[0]], {blocks[0]: 0}
     for block in order:
         for _, target in merged[block]:
             if target not in places:
@@ -148,7 +160,7 @@ class _Table:
             for _, target in row:
                 sources[target].append(state)
         longest: dict[int, int] = {}
-        ready = [state for state, count in enumerate(unsettled) if not count]
+        ready = [state for state, left in enumerate(unsettled) if not left]
         for state in ready:
             longest[state] = max((longest[target] + 1 for _, target in self.states[state][1]), default=0)
             for source in sources[state]:

@@ -17,12 +17,15 @@ from weakref import ref
 from constrain.automata.charset import CharSet, Range
 from constrain.errors import UnsupportedError
 from constrain.guard import tick
+from constrain.stack import descend
+
+_Result = TypeVar("_Result")
 
 UNBOUNDED = 1 << 62
 """The upper bound that stands for none. No text is this long."""
 
-MAX_NESTING = 120
-"""Walks recurse into nested terms, but not along sequences. This keeps them inside Python's stack."""
+MAX_NESTING, SHALLOW = 500, 120
+"""Walks recurse into nested terms, but not along sequences. Only those of plain terms go on past Python's stack."""
 
 # Bits of `Term.traits`. A term that has none is plain.
 NEEDS_SEARCH, LOOKS_AHEAD, LOOKS_BEHIND = 1, 2, 4
@@ -78,14 +81,20 @@ class Term:
                 nesting = child.nesting + 1
             if child.counted_length > counted_length:
                 counted_length = child.counted_length
-        if nesting > MAX_NESTING:
+        if nesting > (SHALLOW if traits else MAX_NESTING):
             raise too_deep()
         self.traits, self.nesting, self.counted_length = traits, nesting, counted_length
         self.fingerprint = self.outline = hash(tuple(fingerprints))
 
 
 def too_deep() -> UnsupportedError:
-    return UnsupportedError("regular expression", f"it nests more than {MAX_NESTING} levels deep", "Use fewer groups")
+    problem = f"it nests more than {MAX_NESTING} levels deep, or {SHALLOW} with lookarounds or beside other conditions"
+    return UnsupportedError("regular expression", problem, "Use fewer groups")
+
+
+def into(walk: Callable[..., _Result], term: Term, *arguments: Any) -> _Result:
+    """Go on with a walk, on a new stack if the term is deep and this one is filling up."""
+    return walk(term, *arguments) if term.nesting < SHALLOW // 2 else descend(walk, term, *arguments)
 
 
 def _digest(value: object) -> int:
@@ -178,7 +187,7 @@ class Repeat(Term):
         self.max_length = min(high * body.max_length, UNBOUNDED)
         self.counted_length = max(body.counted_length, (low if high == UNBOUNDED else high) * (body.min_length or 1))
         self.nesting = body.nesting + 1
-        if self.nesting > MAX_NESTING:
+        if self.nesting > (SHALLOW if body.traits else MAX_NESTING):
             raise too_deep()
         self.traits = body.traits
         self.fingerprint = hash((4, body.fingerprint, low, high, high == UNBOUNDED))

@@ -45,5 +45,5 @@ def _machine(terminal: Terminal) -> Any:
         return None
     try:
         return interegular.parse_pattern(terminal.regex).to_fsm()
-    except (interegular.Unsupported, interegular.InvalidSyntax):
+    except Exception:  # Besides its own errors, it trips over some valid syntax, such as comments.
         return None

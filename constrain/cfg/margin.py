@@ -12,7 +12,7 @@ from constrain.cfg.indentation import Indentation, Layout
 from constrain.cfg.lexicon import Seam
 from constrain.cfg.places import Place, Places
 from constrain.engine.either import either
-from constrain.engine.state import LOCK, Reach, State, united
+from constrain.engine.state import Reach, State, united
 from tokenizer_index.trie import View
 
 
@@ -65,8 +65,7 @@ class Margin(State):
 
     @property
     def accepting(self) -> bool:
-        with LOCK:
-            state = self._line.state(self._column)
+        state = self._line.state(self._column)
         return state is not None and state.accepting
 
     @property

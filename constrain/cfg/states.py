@@ -19,7 +19,7 @@ from constrain.cfg.reach import Reaches, distinct
 from constrain.cfg.scanner import Scanner
 from constrain.engine.either import Either, whole_ending
 from constrain.engine.grouping import is_small
-from constrain.engine.state import LOCK, Accept, Reach, State, Workspace, united
+from constrain.engine.state import Accept, Reach, State, Workspace, united
 from tokenizer_index.codec import BETWEEN, UTF8
 from tokenizer_index.kernels import UNLIMITED, Ints
 from tokenizer_index.trie import View
@@ -119,10 +119,7 @@ class Reader:
     def can_stop(self, place: Place) -> bool:
         if place.can_end and self._then is None:
             return True
-        if self.is_closed:
-            return False
-        with LOCK:
-            return any(state.accepting for state in self.outside(place))
+        return not self.is_closed and any(state.accepting for state in self.outside(place))
 
     def reach(self, scanner: Scanner, place: Place, view: View) -> Reach:
         reach = self._reaches.of(scanner, place, view, None if self.is_closed else self.outside)

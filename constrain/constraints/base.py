@@ -55,6 +55,10 @@ class Constraint(ABC):
         return self
 
     @property
+    def _may_be_regular(self) -> bool:
+        return type(self)._as_term is not Constraint._as_term
+
+    @property
     def _has_value(self) -> bool:
         """Whether `parse` gives more than the text."""
         return type(self).parse is not Constraint.parse

@@ -33,13 +33,14 @@ class Combination(Constraint):
     def _set_parts(self, parts: tuple[Constraint, ...]) -> None:
         super()._set_parts(parts)
         self._parts_have_value = any(part._has_value for part in parts)
+        self._parts_may_be_regular = all(part._may_be_regular for part in parts)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         self._set_parts(self._parts)  # A stored pickle may lack what follows from the parts.
 
     def __repr__(self) -> str:
-        return f"({descend(f' {self.operator} '.join, map(repr, self._parts))})"
+        return f"({f' {self.operator} '.join([descend(part.__repr__) for part in self._parts])})"
 
     def _fields(self) -> Hashable:
         return ()
@@ -68,6 +69,8 @@ class Combination(Constraint):
         raise NotImplementedError
 
     def _as_term(self, control: Container[str]) -> Term | None:
+        if not self._may_be_regular:
+            return None
         terms = []
         for part in self._parts:
             if (term := descend(part._as_term, control)) is None:
@@ -79,6 +82,10 @@ class Combination(Constraint):
         changed = copy.copy(self)
         changed._parts = descend(tuple, map(change, self._parts))
         return changed
+
+    @property
+    def _may_be_regular(self) -> bool:
+        return self._parts_may_be_regular
 
     @property
     def _has_value(self) -> bool:

@@ -62,7 +62,7 @@ class Witnesses:
             return read_tokens(self.machine, self.machine.start, tokens)
 
     def is_valid(self, slots: Slots) -> bool:
-        return (state := self.state_after(tokens_in(slots))) is not None and state.accepting
+        return (state := self.state_after(tokens_in(slots))) is not None and self.machine.accepts(state)
 
     def first(self, canvas: Canvas, where: str) -> Slots:
         """Raises an error about `where` if none is found."""

@@ -23,7 +23,7 @@ def of_sequence(parts: Sequence[Constraint], text: str) -> list[str]:
 
 def of_rounds(body: Constraint, low: int, high: int | None, text: str) -> list[str]:
     start = _start(body)
-    least = 0 if start is not None and start.accepting else low
+    least = 0 if _ends(start, b"", 0) else low
     return _cut(text, lambda count: None if count == high else start, lambda count: count >= least, shortest=1)
 
 

@@ -17,8 +17,6 @@ from constrain.automata.tables import tabulate
 from constrain.errors import InvalidError, UnsupportedError
 from constrain.limits import Limits
 
-_FARTHEST = 100  # Characters from acceptance. The search for an ending recurses once for each.
-
 
 class _Substrings:
     def __init__(self, passage: str) -> None:
@@ -85,11 +83,7 @@ def fsm_term(fsm: Any) -> Term:
         return [(sets[key], target) for key, target in fsm.map.get(state, {}).items() if sets.get(key)]
 
     limits = Limits(automaton_states=len(fsm.states) + 1)  # The table is there already.
-    term = tabulate(fsm.initial, moves_of, lambda state: state in fsm.finals or None, limits).get(True, NOTHING)
-    if term is not NOTHING and (farthest := _farthest(term)) > _FARTHEST:
-        problem = f"a state is {farthest} characters from acceptance, and at most {_FARTHEST} are supported"
-        raise UnsupportedError("Regex.from_fsm", problem, "Write the long part as a Regex, and join the parts with +")
-    return term
+    return tabulate(fsm.initial, moves_of, lambda state: state in fsm.finals or None, limits).get(True, NOTHING)
 
 
 def _symbol_sets(alphabet: Mapping[Any, Hashable]) -> dict[Hashable, CharSet]:
@@ -109,12 +103,3 @@ def _symbol_sets(alphabet: Mapping[Any, Hashable]) -> dict[Hashable, CharSet]:
     for key in others:
         sets[key] = ~one_of("".join(characters.values())) | one_of(characters.get(key, ""))
     return sets
-
-
-def _farthest(start: Term) -> int:
-    seen, pending = {start}, [start]
-    while pending:
-        targets = {target for _, target in automata.moves(pending.pop())} - seen
-        seen |= targets
-        pending += targets
-    return max(term.min_length for term in seen)

@@ -87,7 +87,7 @@ class Machine:
                 return after
         piece = self.vocabulary.tokens[token]
         if piece is None and token in self.vocabulary.eos_ids:
-            return self.finished if state.accepting else None
+            return self.finished if self.accepts(state) else None
         with LOCK:
             if piece is not None and self._is_plain:
                 after = guarded(self.limits, state.read, piece)
@@ -97,6 +97,13 @@ class Machine:
                 self.moves[state, token] = after
                 self._count_miss()
         return after
+
+    def accepts(self, state: State) -> bool:
+        """For callers without the lock: to tell, a state may have to work out what follows it."""
+        if state.recipe is not None:
+            return state.recipe[1].endswith(self._eos)
+        with LOCK:
+            return guarded(self.limits, lambda: state.accepting)
 
     def read(self, state: State, token: int) -> State | None:
         """The state after a token other than EOS, whether or not its ending can be spelt. Needs the lock."""
@@ -133,7 +140,7 @@ class Machine:
         self._misses += 1
         if self._misses % _MISSES_BETWEEN_TRIMS == 1:
             self.workspace.trim()
-            self.trie.trim()
+            self.trie.trim(self.limits.cache_bytes)
 
     def _is_offered(self, state: State, token: int) -> bool:
         base, _ = state.recipe or self.recipe(state)

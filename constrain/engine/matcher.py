@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from operator import index
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -42,6 +42,12 @@ class Matcher:
         self._words = machine.vocabulary.bitmask_words
         self._history = [self._state]
 
+    def __copy__(self) -> Matcher:
+        return self.fork()
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a Matcher cannot be pickled: pickle its compiled constraint, and take its tokens again")
+
     def fill_bitmask(self, row: Ints) -> None:
         """Set bit `t % 32` of word `t // 32` for each allowed token t, and clear all other bits."""
         if type(row) is not np.ndarray or row.dtype is not _INT32 or row.shape != (self._words,):
@@ -63,7 +69,7 @@ class Matcher:
 
     def is_accepting(self) -> bool:
         """Whether the output may end here."""
-        return self._state.accepting
+        return self._machine.accepts(self._state)
 
     def is_finished(self) -> bool:
         """Whether EOS has been taken. From then on, only EOS is allowed."""

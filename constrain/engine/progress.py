@@ -49,7 +49,7 @@ class Progress:
 
     @property
     def is_accepting(self) -> bool:
-        return self._state.accepting
+        return self.machine.accepts(self._state)
 
     @property
     def is_finished(self) -> bool:

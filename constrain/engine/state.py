@@ -20,7 +20,10 @@ from tokenizer_index.kernels import Ints
 from tokenizer_index.trie import Packed, View
 
 LOCK = threading.RLock()
-"""Held for every cache miss. Automata and scans are shared between constraints, so there is one."""
+"""Held for every cache miss. Automata and scans are shared between constraints, so there is one.
+
+Every method of a state needs it, and none takes it: a deep one runs in another thread than the one that holds it.
+"""
 
 Reach = tuple[Packed, tuple[Ints, ...], Packed]
 """The tokens that a state allows below a view: listed ones, dense bitmasks, and ones still in doubt."""

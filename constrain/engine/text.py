@@ -9,7 +9,7 @@ from constrain.engine.alphabet import OPEN_CONTROL
 from constrain.engine.either import either
 from constrain.engine.grouping import Grouping, by_label, is_small
 from constrain.engine.language import Node, TextScan
-from constrain.engine.state import Reach, State
+from constrain.engine.state import Accept, Reach, State
 from tokenizer_index.codec import BETWEEN, CLOSE, UTF8, Codec, Partial, utf8_edges
 from tokenizer_index.kernels import UNLIMITED, Ints
 from tokenizer_index.trie import View
@@ -100,4 +100,4 @@ class TextState(State):
             code_point, _ = min(options, key=lambda option: option[1].min_length)
             return self.passing(UTF8.complete(self.partial, code_point))
         text = (automata.witness(self.node.terms[0], self.node.language.limits) or "").encode()
-        return self.passing(text) if self.then is None else (text, self.then)
+        return text, self.then or Accept()

@@ -7,7 +7,7 @@ import interegular
 import pytest
 
 import constrain
-from constrain import Contains, Excludes, InvalidError, Regex, Substring, UnsatisfiableError, UnsupportedError
+from constrain import Contains, Excludes, InvalidError, Regex, Substring, UnsatisfiableError
 from constrain.constraints.tables import _suffix_automaton
 from support.reference import BYTES, accepts, checked_walk, vocabulary_from
 
@@ -61,11 +61,10 @@ def test_an_fsm_keeps_its_language(pattern):
 
 def test_the_limits_of_an_fsm():
     fsm = interegular.parse_pattern("(ab|c){100}").to_fsm()
-    assert constrain.compile(Regex.from_fsm(interegular.parse_pattern("a{100}").to_fsm()), BYTES).matcher().completion()
+    far = Regex.from_fsm(interegular.parse_pattern("a{400}").to_fsm())
+    assert constrain.compile(far, BYTES).matcher().completion() == b"a" * 400
     with pytest.raises(UnsatisfiableError):
         constrain.compile(Regex.from_fsm(fsm & fsm.everythingbut()), BYTES)
-    with pytest.raises(UnsupportedError, match="101 characters"):
-        Regex.from_fsm(interegular.parse_pattern("a{101}").to_fsm())
     with pytest.raises(InvalidError, match="not an interegular FSM"):
         Regex.from_fsm("a*")
 

@@ -44,7 +44,8 @@ from constrain.schema.logic.formula import (
     disjuncts,
 )
 from constrain.schema.logic.pieces import Piece, point
-from constrain.schema.logic.values import ANY_KIND, ARRAY, NUMBER, OBJECT, STRING, Constant, OrderedSet, is_writable
+from constrain.schema.logic.sets import LongSet, OrderedSet, Payloads, Seen
+from constrain.schema.logic.values import ANY_KIND, ARRAY, NUMBER, OBJECT, STRING, WORDS, Constant, is_writable
 from constrain.stack import Depth
 
 _FORMULA_LEVELS_A_KEYWORD = 8
@@ -127,10 +128,10 @@ class Algebra:
     def kinds(self, kinds: int) -> Formula:
         return TRUE if kinds == ANY_KIND else self.make(Kinds, kinds) if kinds else FALSE
 
-    def among(self, values: OrderedSet[Constant]) -> Formula:
+    def among(self, values: Seen[Constant]) -> Formula:
         return self.make(_among, values) if values else FALSE
 
-    def none_among(self, values: OrderedSet[Constant]) -> Formula:
+    def none_among(self, values: Seen[Constant]) -> Formula:
         return self.opposite(self.among(values))
 
     def later(self, rest: Formula) -> Formula:
@@ -217,6 +218,8 @@ class Algebra:
         if type(formula) is Reference:
             return self.depth.call(self.of_kind, formula.target, kind)
         if type(formula) is Among:
+            if kind == STRING and type(formula.values) is LongSet:
+                return Words(Payloads(formula.values, STRING), False)
             return self._constants(kind, [payload for other, payload in formula.values.ordered if other == kind])
         if type(formula) is Not:
             return self.negate(self.of_kind(formula.part, kind))
@@ -311,7 +314,9 @@ class Algebra:
                 yield TRUE  # The generating reading's own atoms. They are negated only to prune, so too much is safe.
 
 
-def _among(values: OrderedSet[Constant]) -> Among:
+def _among(values: Seen[Constant]) -> Among:
+    if type(values) is LongSet:  # Only the kinds that have one value need be exact.
+        return Among(values, ANY_KIND ^ sum(kind for kind in WORDS if (kind, None) not in values))
     return Among(values, sum({kind for kind, _ in values}))
 
 

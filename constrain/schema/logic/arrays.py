@@ -8,14 +8,15 @@ from itertools import combinations
 from constrain.errors import LimitError
 from constrain.schema.logic.case import Case, Part, Values
 from constrain.schema.logic.formula import Contains, Formula, Items, Repeats, Unique
-from constrain.schema.logic.values import Constant, OrderedSet, parse_constant
+from constrain.schema.logic.sets import OrderedSet, Seen
+from constrain.schema.logic.values import Constant, parse_constant
 
 _Counts = tuple[int, ...]
 """For each `Contains`, how many items so far count towards it."""
 
 
 class ArrayCase(Case):
-    def __init__(self, solver: Values, atoms: Collection[Formula], seen: OrderedSet[Constant]) -> None:
+    def __init__(self, solver: Values, atoms: Collection[Formula], seen: Seen[Constant]) -> None:
         super().__init__(solver, atoms)
         self.seen = seen
         self.items = [atom for atom in atoms if type(atom) is Items]

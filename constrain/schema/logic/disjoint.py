@@ -75,7 +75,7 @@ def _are_tagged(outlines: list[_Outline]) -> bool:
 
 def _scalars(atom: Formula) -> frozenset[Hashable] | None:
     if type(atom) is Words and not atom.negated:
-        return atom.words
+        return frozenset(atom.words)
     if type(atom) is Numbers and atom.piece.is_point:
         return frozenset([atom.piece.low])
     return None
@@ -83,7 +83,7 @@ def _scalars(atom: Formula) -> frozenset[Hashable] | None:
 
 def _possible(formula: Formula, depth: int = 4) -> _Possible:
     if type(formula) is Among:
-        return formula.kinds, formula.values
+        return formula.kinds, frozenset(formula.values)
     if depth and type(formula) is Reference:
         return _possible(formula.target, depth - 1)
     if depth and type(formula) is AnyOf and formula is not FALSE:

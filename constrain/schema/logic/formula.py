@@ -14,7 +14,8 @@ from typing import ClassVar, NamedTuple
 from constrain import automata
 from constrain.automata import Term
 from constrain.schema.logic.pieces import Piece
-from constrain.schema.logic.values import ANY_KIND, ARRAY, NUMBER, OBJECT, STRING, Constant, OrderedSet
+from constrain.schema.logic.sets import OrderedSet, Payloads, Seen
+from constrain.schema.logic.values import ANY_KIND, ARRAY, NUMBER, OBJECT, STRING, Constant
 
 
 class Formula:
@@ -62,7 +63,7 @@ class Kinds(Formula):
 
 @dataclass(eq=False, slots=True)
 class Among(Formula):
-    values: OrderedSet[Constant]
+    values: Seen[Constant]
     kinds: int
 
 
@@ -125,7 +126,7 @@ class Words(Atom):
     """The string is one of these or, if `negated`, none of them."""
 
     kind: ClassVar[int] = STRING  # type: ignore[misc]
-    words: OrderedSet[str]
+    words: OrderedSet[str] | Payloads
     negated: bool
 
 

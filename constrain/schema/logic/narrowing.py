@@ -35,8 +35,9 @@ from constrain.schema.logic.formula import (
     key_vocabulary,
     leaves,
 )
+from constrain.schema.logic.sets import NOTHING_SEEN, OrderedSet
 from constrain.schema.logic.solver import Solver
-from constrain.schema.logic.values import ANY_KIND, ARRAY, CONTAINERS, NOTHING_SEEN, OBJECT, OrderedSet
+from constrain.schema.logic.values import ANY_KIND, ARRAY, CONTAINERS, OBJECT
 
 Member = Callable[[str], Formula]
 

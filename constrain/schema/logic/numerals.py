@@ -6,6 +6,7 @@ no exponents and bounded digits, and so few of them after a point that a float k
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from decimal import Decimal
 from fractions import Fraction
@@ -41,6 +42,7 @@ _GRAMMAR: dict[int, dict[str, int]] = {
     EXPONENT_SIGN: dict.fromkeys(_DIGITS, EXPONENT),
     EXPONENT: dict.fromkeys(_DIGITS, EXPONENT),
 }
+_FEW_PIECES = 8
 _POSITIVE = Piece(low=0, low_is_open=True)
 
 
@@ -103,10 +105,28 @@ def whole_number(digits: str) -> int:
     return int(digits or 0) if len(digits) < 600 else int(Decimal(digits))  # `int` refuses very long texts.
 
 
+@lru_cache(maxsize=4096)
 def significand(magnitude: Rational) -> tuple[str, int]:
     """Digits without trailing zeros, and the power of ten to multiply them by."""
     shift = least_whole_shift(magnitude) or 0
     return decimal_digits(int(magnitude * power_of_ten(shift))), -shift
+
+
+class _DigitIndex:
+    """The single numbers among some positive pieces, sorted by their digits, as a long `enum` needs."""
+
+    def __init__(self, pieces: list[Piece]) -> None:
+        self._pieces = pieces
+        self._ranges = [at for at, piece in enumerate(pieces) if not piece.is_point]
+        self._points = sorted((significand(piece.low or 0)[0], at) for at, piece in enumerate(pieces) if piece.is_point)
+
+    def near(self, digits: str) -> list[Piece]:
+        """In their own order: the ranges, and the numbers that start with these digits once zeros are added."""
+        points, bare = self._points, digits.rstrip("0")
+        found = points[bisect_left(points, (digits,)) : bisect_left(points, (digits + ":",))]  # ":" sorts after "9".
+        if bare != digits:
+            found += points[bisect_left(points, (bare,)) : bisect_left(points, (bare + "0",))]
+        return [self._pieces[at] for at in sorted([*self._ranges, *(at for _, at in found)])]
 
 
 class NumberSet:
@@ -123,6 +143,12 @@ class NumberSet:
             [part for piece in side if (part := piece.meet(_POSITIVE))]
             for side in (pieces, [piece.mirrored() for piece in pieces])
         ]
+        self._indexes = [_DigitIndex(side) if len(side) > _FEW_PIECES else None for side in self._sides]
+
+    def _near(self, numeral: Numeral) -> list[Piece]:
+        """The pieces that the numeral may lead into."""
+        index = self._indexes[numeral.is_negative]
+        return index.near(numeral.digits) if index and numeral.digits else self._sides[numeral.is_negative]
 
     def _as_written(self, pieces: Iterable[Piece]) -> Iterator[Piece]:
         floats = self.limits.floats if self.limits else frozenset()
@@ -140,7 +166,7 @@ class NumberSet:
         spelling, magnitude = BARE if numeral.stage <= WHOLE else POINTED, numeral.magnitude
         if not magnitude:
             return bool(self._zero_spellings & spelling) and not (self.limits and numeral.is_negative)
-        pieces = [piece for piece in self._sides[numeral.is_negative] if piece.spellings & spelling]
+        pieces = [piece for piece in self._near(numeral) if piece.spellings & spelling]
         if numeral.stage == EXPONENT:
             exponent = numeral.exponent_sign * numeral.exponent
             return any(_exponents(piece, magnitude).holds(exponent) for piece in pieces)
@@ -169,7 +195,7 @@ class NumberSet:
         zero_spellings = self._zero_spellings & (POINTED if numeral.stage >= POINT else BARE | POINTED)
         if zero_spellings and not numeral.digits and not (self.limits and numeral.is_negative):
             yield ("0" if zero_spellings & BARE else "0.0")[len(numeral.mantissa) :]
-        for piece in self._sides[numeral.is_negative]:
+        for piece in self._near(numeral):
             if piece.spellings & POINTED or numeral.stage in (START, SIGN, WHOLE):
                 magnitude = _bounded_member(piece, numeral, self.limits) if self.limits else _member(piece, numeral)
                 if magnitude is not None:
@@ -177,7 +203,7 @@ class NumberSet:
 
     def _exponent_endings(self, numeral: Numeral) -> Iterator[str]:
         if magnitude := numeral.magnitude:
-            pieces = self._sides[numeral.is_negative]
+            pieces = self._near(numeral)
             choices = [_exponents(piece, magnitude) for piece in pieces if piece.spellings & POINTED]
         else:
             choices = [Piece(step=1)] if self._zero_spellings & POINTED else []

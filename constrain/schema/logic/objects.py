@@ -12,7 +12,7 @@ from functools import cached_property, lru_cache
 from itertools import chain
 
 from constrain import automata
-from constrain.automata import ANYTHING, Term
+from constrain.automata import ANYTHING, NOTHING, Term
 from constrain.errors import LimitError
 from constrain.limits import Limits
 from constrain.schema.logic.case import Case, Part, Values
@@ -32,16 +32,20 @@ from constrain.schema.logic.formula import (
     leaves,
 )
 from constrain.schema.logic.scalars import others
-from constrain.schema.logic.values import CONTAINERS, Constant, OrderedSet, is_writable
+from constrain.schema.logic.sets import OrderedSet, Seen
+from constrain.schema.logic.values import CONTAINERS, Constant, is_writable
 from tokenizer_index.kernels import UNLIMITED
 
 _MOST_KEY_CLASSES = 4096
+_FEW_ATOMS = _FEW_PATTERNS = 8
 _EMPTY_KEY = frozenset([""])
 
 
 @lru_cache(maxsize=1024)
 def key_classes(terms: tuple[Term, ...], limits: Limits) -> dict[tuple[bool, ...], Term]:
     """The non-empty classes of keys, by which of the terms they are in."""
+    if len(terms) > _FEW_PATTERNS and (apart := _classes_if_apart(terms, limits)) is not None:
+        return apart
     classes: dict[tuple[bool, ...], Term] = {(): ANYTHING}
     for term in terms:
         refined = {}
@@ -57,6 +61,17 @@ def key_classes(terms: tuple[Term, ...], limits: Limits) -> dict[tuple[bool, ...
             problem = f"the patterns overlap in more than {_MOST_KEY_CLASSES:,} ways"
             raise LimitError("patternProperties", problem, "Anchor them with ^ and $")
     return classes
+
+
+def _classes_if_apart(terms: tuple[Term, ...], limits: Limits) -> dict[tuple[bool, ...], Term] | None:
+    """Patterns that have no key in common are their own classes."""
+    covered = NOTHING
+    for term in terms:
+        if automata.is_live(automata.intersection(covered, term), limits):
+            return None
+        covered = automata.union(covered, term)
+    parts = [automata.complement(covered), *terms]
+    return {tuple([term is part for term in terms]): part for part in parts if automata.is_live(part, limits)}
 
 
 def new_keys(keys: Term, limits: Limits, *taken: Collection[str]) -> Iterator[str]:
@@ -76,7 +91,7 @@ def _tags(formula: Formula) -> Sequence[Constant]:
 
 
 class ObjectCase(Case):
-    def __init__(self, solver: Values, atoms: Collection[Formula], seen: frozenset[str], first: str | None) -> None:
+    def __init__(self, solver: Values, atoms: Collection[Formula], seen: Seen[str], first: str | None) -> None:
         """`seen` keys cannot come again. `first`, if given, comes next."""
         super().__init__(solver, atoms)
         self.atoms, self.seen = atoms, seen
@@ -97,7 +112,32 @@ class ObjectCase(Case):
     def value_at(self, key: str) -> Formula:
         if len(self.members) == 1:
             return self.algebra.value_at(self.members[0], key)
-        return self.algebra.all_of(self.algebra.value_at(atom, key) for atom in self.members)
+        members = self.members
+        if len(members) > _FEW_ATOMS:
+            naming, ruling = self._positions
+            members = [members[at] for at in sorted([*naming.get(key, ()), *ruling])]
+        return self.algebra.all_of(self.algebra.value_at(atom, key) for atom in members)
+
+    @cached_property
+    def _positions(self) -> tuple[dict[str, list[int]], list[int]]:
+        """Among `members`: those that speak only of keys that they name, by key, and the others."""
+        naming: dict[str, list[int]] = {}
+        ruling = []
+        for at, atom in enumerate(self.members):
+            if type(atom) is Members and not atom.rules:
+                for key in atom.named:
+                    naming.setdefault(key, []).append(at)
+            else:
+                ruling.append(at)
+        return naming, ruling
+
+    def declared_if_closed(self) -> Sequence[str] | None:
+        """A list that has every key that can come, if there plainly is one."""
+        for atom in self.members:
+            for keys, value in atom.rules if type(atom) is Members else ():
+                if value is FALSE and not keys.inside and not keys.outside:
+                    return keys.names.ordered
+        return None
 
     def can_come(self, key: str) -> bool:
         is_passed = self.order is not None and self.order.rank(key) < self.order.position

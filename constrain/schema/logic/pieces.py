@@ -141,6 +141,7 @@ def common_multiple(first: Rational | None, second: Rational) -> Rational:
 
 @lru_cache(maxsize=1024)
 def power_of_ten(exponent: int) -> Rational:
+    tick()
     power: int = 10 ** abs(exponent)
     return power if exponent >= 0 else Fraction(1, power)
 

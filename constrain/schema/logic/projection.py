@@ -11,14 +11,15 @@ from constrain.errors import LimitError
 from constrain.schema.logic import scalars
 from constrain.schema.logic.formula import FALSE, TRUE, AllOf, AnyOf, Formula, Later, Numbers, Words, leaves
 from constrain.schema.logic.pieces import BARE, POINTED, Piece
+from constrain.schema.logic.sets import OrderedSet, Seen
 from constrain.schema.logic.solver import Solver
-from constrain.schema.logic.values import NUMBER, STRING, OrderedSet
+from constrain.schema.logic.values import NUMBER, STRING
 
 
 class Projection:
     """For formulas of one kind. `allows` says whether the container can satisfy a formula for its rest."""
 
-    def __init__(self, solver: Solver, kind: int, seen: OrderedSet[Any], allows: Callable[[Formula], bool]) -> None:
+    def __init__(self, solver: Solver, kind: int, seen: Seen[Any], allows: Callable[[Formula], bool]) -> None:
         self._solver, self._algebra, self._kind, self._seen, self._allows = solver, solver.algebra, kind, seen, allows
         self._splits = 0
         self._goals: dict[tuple[Formula, Formula, Formula], Formula] = {}

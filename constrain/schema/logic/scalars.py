@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Container, Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple
@@ -26,6 +26,8 @@ from constrain.schema.logic.formula import (
     leaves,
 )
 from constrain.schema.logic.pieces import Piece
+from constrain.schema.logic.sets import Payloads, Remainders
+from constrain.stack import descend
 from tokenizer_index.kernels import UNLIMITED
 
 
@@ -33,7 +35,7 @@ class Strings(NamedTuple):
     """`words`, and the members of `term` that have at most `room` characters and are not `special`."""
 
     words: Sequence[str]
-    special: frozenset[str]
+    special: Collection[str]
     term: Term
     room: int
 
@@ -45,7 +47,7 @@ class Strings(NamedTuple):
 ANY_STRING = Strings((), frozenset(), ANYTHING, UNLIMITED)
 
 
-def others(term: Term, room: int, taken: frozenset[str], limits: Limits) -> Iterator[str]:
+def others(term: Term, room: int, taken: Container[str], limits: Limits) -> Iterator[str]:
     """Members of a term, a short one first, but for those that are taken."""
     # Any member is far easier to find than a shortest one.
     first = automata.witness(term, limits)
@@ -74,15 +76,21 @@ def strings(algebra: Algebra, formula: Formula) -> Strings:
     if formula is TRUE:
         return ANY_STRING
     if type(formula) is Words and not formula.negated:
-        return Strings(formula.words.ordered, formula.words, NOTHING, UNLIMITED)
+        return Strings(formula.words.ordered, _as_special([formula]), NOTHING, UNLIMITED)
     listed = [atom for atom in leaves(formula) if type(atom) is Words]
     if not listed:
         return Strings((), frozenset(), *_language(formula))
-    special = listed[0].words if len(listed) == 1 else frozenset().union(*[atom.words for atom in listed])
     # A word that the whole formula rules out needs no look: a unique array's past can be long.
     allowing = [atom for atom in listed if not atom.negated or atom not in conjuncts(formula)]
     candidates = list(dict.fromkeys([word for atom in allowing for word in atom.words.ordered]))
-    return Strings(accepted(formula, candidates), special, *_language(without_words(algebra, formula)))
+    return Strings(accepted(formula, candidates), _as_special(listed), *_language(without_words(algebra, formula)))
+
+
+def _as_special(atoms: list[Words]) -> Collection[str]:
+    sets = [atom.words for atom in atoms]
+    if Payloads in map(type, sets):
+        return Remainders(*sets)
+    return sets[0] if len(sets) == 1 else frozenset().union(*sets)
 
 
 def without_words(algebra: Algebra, formula: Formula) -> Formula:
@@ -109,7 +117,7 @@ def accepted(formula: Formula, words: list[str]) -> list[str]:
         case AnyOf(parts):
             found: set[str] = set()
             for part in parts:
-                found.update(part.words if type(part) is Words and not part.negated else accepted(part, words))
+                found.update(part.words if type(part) is Words and not part.negated else descend(accepted, part, words))
             return [word for word in words if word in found]
     raise AssertionError(formula)
 
@@ -136,7 +144,7 @@ def term_of(formula: Formula) -> Term:
         case AllOf(parts):
             return automata.intersection(*map(term_of, parts))
         case AnyOf(parts):
-            return automata.union(*map(term_of, parts))
+            return automata.union(*descend(list, map(term_of, parts)))
     raise AssertionError(formula)
 
 
@@ -144,7 +152,7 @@ def pieces(formula: Formula, limits: Limits) -> tuple[Piece, ...]:
     if type(formula) is Numbers:
         return (formula.piece,)
     if type(formula) is AnyOf:
-        return _distinct(piece for part in formula.parts for piece in pieces(part, limits))
+        return descend(_distinct, (piece for part in formula.parts for piece in pieces(part, limits)))
     found: tuple[Piece, ...] = (Piece(),)
     for factor in sorted([pieces(part, limits) for part in conjuncts(formula)], key=len):
         # A point can only meet its own value, which keeps two long `enum`s from costing their product.

@@ -24,18 +24,8 @@ from constrain.schema.logic.case import Case, Part
 from constrain.schema.logic.formula import FALSE, TRUE, AllOf, AnyOf, Formula, conjuncts
 from constrain.schema.logic.numerals import DigitLimits, shortest_number
 from constrain.schema.logic.objects import ObjectCase
-from constrain.schema.logic.values import (
-    ARRAY,
-    CONTAINERS,
-    KINDS,
-    NOTHING_SEEN,
-    NUMBER,
-    OBJECT,
-    STRING,
-    WORDS,
-    OrderedSet,
-    quoted,
-)
+from constrain.schema.logic.sets import NOTHING_SEEN, Seen
+from constrain.schema.logic.values import ARRAY, CONTAINERS, KINDS, NUMBER, OBJECT, STRING, WORDS, quoted
 
 _CLAUSES_FOR_A_SPLIT = 4
 _STEPS_TO_REFUTE = 500
@@ -60,7 +50,7 @@ class Style(NamedTuple):
     digits: DigitLimits | None
 
 
-_Question = tuple[Formula, int, OrderedSet[Any], str | None]
+_Question = tuple[Formula, int, Seen[Any], str | None]
 _NO_ASSUMPTION = 1 << 62
 
 
@@ -98,7 +88,7 @@ class Solver:
         if self._steps > self._most_steps:
             raise LimitError.exceeded("search_steps", self._most_steps, "finding a valid value")
 
-    def is_soon_refuted(self, formula: Formula, kind: int, seen: OrderedSet[Any]) -> bool:
+    def is_soon_refuted(self, formula: Formula, kind: int, seen: Seen[Any]) -> bool:
         """Whether a short search shows that the formula has no value."""
         most_steps, self._most_steps = self._most_steps, _STEPS_TO_REFUTE
         try:
@@ -119,7 +109,7 @@ class Solver:
             self._values[formula] = best
         return best
 
-    def of_kind(self, formula: Formula, kind: int, seen: OrderedSet[Any] = NOTHING_SEEN) -> str | None:
+    def of_kind(self, formula: Formula, kind: int, seen: Seen[Any] = NOTHING_SEEN) -> str | None:
         """JSON text, for a formula that is restricted to one kind."""
         if formula is FALSE:
             return None
@@ -142,7 +132,7 @@ class Solver:
     def strings_met(self) -> list[Formula]:
         return [formula for formula, kind in self._scalars if kind == STRING]
 
-    def plan(self, formula: Formula, kind: int, seen: OrderedSet[Any], first: str | None = None) -> Plan | None:
+    def plan(self, formula: Formula, kind: int, seen: Seen[Any], first: str | None = None) -> Plan | None:
         """The rest of an array or object that already has the `seen` items or keys. Its next key is `first`."""
         question = formula, kind, seen, first
         if question in self._plans:
@@ -193,7 +183,7 @@ class Solver:
         plans[question] = plan
         return plan
 
-    def _search(self, formula: Formula, kind: int, seen: OrderedSet[Any], first: str | None) -> Plan | None:
+    def _search(self, formula: Formula, kind: int, seen: Seen[Any], first: str | None) -> Plan | None:
         def attempt(atoms: Collection[Formula]) -> Plan | None:
             self.spend(1 + len(atoms) // 4)
             case = ObjectCase(self, atoms, seen, first) if kind == OBJECT else ArrayCase(self, atoms, seen)

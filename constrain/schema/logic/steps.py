@@ -28,7 +28,8 @@ from constrain.schema.logic.formula import (
     conjuncts,
     disjuncts,
 )
-from constrain.schema.logic.values import ARRAY, Constant, OrderedSet
+from constrain.schema.logic.sets import Seen
+from constrain.schema.logic.values import ARRAY, Constant
 
 Step = tuple[Formula, Formula]
 
@@ -54,7 +55,7 @@ def next_member(algebra: Algebra, formula: Formula, key: str) -> Step:
     return _distribute(algebra, formula, step, {})
 
 
-def next_item(algebra: Algebra, formula: Formula, seen: OrderedSet[Constant]) -> Step:
+def next_item(algebra: Algebra, formula: Formula, seen: Seen[Constant]) -> Step:
     def step(atom: Formula) -> Step:
         if type(atom) is Items:
             return atom.at(0), algebra.items(atom.prefix[1:], atom.rest) if atom.prefix else atom

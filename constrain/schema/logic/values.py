@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from decimal import Decimal
 from fractions import Fraction
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from constrain.errors import LimitError
 from constrain.guard import tick
+from constrain.schema.logic.sets import OrderedSet
 
 NULL, NUMBER, STRING, TRUE_KIND, FALSE_KIND, ARRAY, OBJECT = KINDS = tuple(1 << bit for bit in range(7))
 ANY_KIND = sum(KINDS)
@@ -26,31 +27,6 @@ DEEPEST_COMPARED = 220
 
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 _LARGEST_EXPONENT = 100_000
-_Item = TypeVar("_Item")
-
-
-class OrderedSet(frozenset[_Item], Generic[_Item]):
-    """A set that also has an order, so that no choice depends on the process's hash seed."""
-
-    __slots__ = ("ordered",)
-    ordered: tuple[_Item, ...]
-
-    @staticmethod
-    def of(items: Iterable[_Item]) -> OrderedSet[_Item]:
-        unique = dict.fromkeys(items)
-        result: OrderedSet[_Item] = OrderedSet(unique)
-        result.ordered = tuple(unique)
-        return result
-
-    def plus(self, item: _Item) -> OrderedSet[_Item]:
-        if item in self:
-            return self
-        result: OrderedSet[_Item] = OrderedSet(self | {item})
-        result.ordered = (*self.ordered, item)
-        return result
-
-
-NOTHING_SEEN: OrderedSet[Any] = OrderedSet.of(())
 
 
 class RoundedFloat(int):

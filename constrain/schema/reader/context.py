@@ -10,8 +10,8 @@ from constrain.engine.state import State
 from constrain.errors import LimitError
 from constrain.schema.logic.formula import Formula
 from constrain.schema.logic.projection import Projection
+from constrain.schema.logic.sets import NOTHING_SEEN, Seen
 from constrain.schema.logic.solver import Plan, Solver
-from constrain.schema.logic.values import NOTHING_SEEN, OrderedSet
 from constrain.schema.reader.whitespace import Layout
 from tokenizer_index.codec import Codec
 
@@ -49,7 +49,7 @@ class Context:
         self.marks: dict[Formula, bytes] = self.algebra.workspace.table()
         self.can_close: dict[Formula, bool] = self.algebra.workspace.table()
 
-    def goal(self, formula: Formula, kind: int, place: Place, seen: OrderedSet[Any] = NOTHING_SEEN) -> Formula:
+    def goal(self, formula: Formula, kind: int, place: Place, seen: Seen[Any] = NOTHING_SEEN) -> Formula:
         """The values of a one-kind formula after which the output can still be finished."""
         return Projection(self.solver, kind, seen, place.allows).goal(formula) if formula.is_mixed else formula
 
@@ -59,7 +59,7 @@ class Context:
         except LimitError:
             return self.solver.of_kind(goal, kind)
 
-    def short_plan(self, goal: Formula, kind: int, seen: OrderedSet[Any]) -> Plan:
+    def short_plan(self, goal: Formula, kind: int, seen: Seen[Any]) -> Plan:
         """For a goal that is known to be satisfiable."""
         try:
             plan = self._short_solver.plan(goal, kind, seen)

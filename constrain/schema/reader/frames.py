@@ -12,9 +12,10 @@ from typing import Any
 from constrain.engine.language import Verdicts
 from constrain.engine.state import State
 from constrain.schema.logic.formula import FALSE, TRUE, Formula, Repeats, Unique, key_vocabulary, leaves
+from constrain.schema.logic.sets import NOTHING_SEEN, Seen
 from constrain.schema.logic.solver import Plan
 from constrain.schema.logic.steps import allows_closing, is_passed, next_item, next_member
-from constrain.schema.logic.values import ARRAY, NOTHING_SEEN, OrderedSet, quoted
+from constrain.schema.logic.values import ARRAY, quoted
 from constrain.schema.reader.context import Context, Place
 from constrain.schema.reader.keys import has_next_key, next_keys
 from constrain.schema.reader.strings import Quoted
@@ -61,14 +62,14 @@ class Frame:
 
     __slots__ = ("closing_mark", "context", "formula", "goal", "kind", "place", "seen")
 
-    def __init__(self, context: Context, kind: int, formula: Formula, place: Place, seen: OrderedSet[Any]) -> None:
+    def __init__(self, context: Context, kind: int, formula: Formula, place: Place, seen: Seen[Any]) -> None:
         self.context, self.kind, self.formula, self.place, self.seen = context, kind, formula, place, seen
         self.goal = goal = context.goal(formula, kind, place, seen)
         if (can_close := context.can_close.get(goal)) is None:
             can_close = context.can_close[goal] = context.algebra.settle(goal, allows_closing) is TRUE
         self.closing_mark = b"" if not can_close else b"]" if kind == ARRAY else b"}"
 
-    def successor(self, formula: Formula, seen: OrderedSet[Any]) -> Frame:
+    def successor(self, formula: Formula, seen: Seen[Any]) -> Frame:
         """Shared, so that the items of a plain array all come back to the same states."""
         key = self.place, (self.kind, formula, seen)
         if (frame := self.context.links.get(key)) is None:

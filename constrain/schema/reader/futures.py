@@ -11,7 +11,8 @@ from typing import Any
 from constrain.engine.futures import Futures, alike_in_language, place_in_language, singly
 from constrain.engine.state import State
 from constrain.schema.logic.formula import Formula, Order, conjuncts, disjuncts
-from constrain.schema.logic.values import OBJECT, OrderedSet, quoted
+from constrain.schema.logic.sets import Seen
+from constrain.schema.logic.values import OBJECT, quoted
 from constrain.schema.reader.capture import Capture
 from constrain.schema.reader.context import Place
 from constrain.schema.reader.frames import ColonGap, Frame, FrameGap, Key, ValueGap
@@ -102,7 +103,7 @@ class SchemaFutures(Futures):
             self._known[slot] = self._rest_of_container(slot.before, slot.rest, slot.seen)
         return self._known.get(place, place)
 
-    def _rest_of_container(self, frame: Frame, formula: Formula, seen: OrderedSet[Any]) -> int:
+    def _rest_of_container(self, frame: Frame, formula: Formula, seen: Seen[Any]) -> int:
         """As a number, so that hashing a key does not walk the stack."""
         barred = frozenset([each for each in seen if frame.kind != OBJECT or not _is_passed(each, formula)])
         return self._numbers.setdefault((frame.kind, formula, barred, self._place(frame.place)), len(self._numbers))

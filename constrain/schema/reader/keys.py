@@ -22,10 +22,11 @@ from constrain.schema.logic.formula import (
 )
 from constrain.schema.logic.objects import ObjectCase, key_classes, new_keys
 from constrain.schema.logic.scalars import Strings
+from constrain.schema.logic.sets import NOTHING_SEEN, Seen
 from constrain.schema.logic.solver import Plan
-from constrain.schema.logic.values import NOTHING_SEEN, OBJECT, OrderedSet, is_writable
+from constrain.schema.logic.values import OBJECT, is_writable
 from constrain.schema.reader.context import Context
-from constrain.schema.reader.strings import Options
+from constrain.schema.reader.strings import Options, with_used
 from tokenizer_index.kernels import UNLIMITED
 
 
@@ -38,12 +39,12 @@ class NextKeys(NamedTuple):
     """Where no key affects another: what the formula says of members, which is the same all through the object."""
 
 
-def has_next_key(context: Context, formula: Formula, goal: Formula, seen: OrderedSet[str]) -> bool:
+def has_next_key(context: Context, formula: Formula, goal: Formula, seen: Seen[str]) -> bool:
     keys = _free_keys(context, formula) or next_keys(context, formula, goal, seen)
-    return bool(keys.stand_ins) or not seen.issuperset(keys.options.words)
+    return bool(keys.stand_ins) or not all(map(seen.__contains__, keys.options.words))
 
 
-def next_keys(context: Context, formula: Formula, goal: Formula, seen: OrderedSet[str]) -> NextKeys:
+def next_keys(context: Context, formula: Formula, goal: Formula, seen: Seen[str]) -> NextKeys:
     if (keys := context.facts.get((formula, goal, seen))) is None:
         if (free := _free_keys(context, formula)) and seen.isdisjoint(free.stand_ins.values()):
             keys = NextKeys(free.options.without(seen), free.stand_ins, free.members)
@@ -63,14 +64,14 @@ def _free_keys(context: Context, formula: Formula) -> NextKeys | None:
                 keys = _search_keys(context, members, members, NOTHING_SEEN)
                 context.facts[members, members, NOTHING_SEEN] = keys
             node, special = keys.options.node, keys.options.special
-            is_declared = all(special.issuperset(part.keys) for part in parts if type(part) is Required)
+            is_declared = all(key in special for part in parts if type(part) is Required for key in part.keys)
             is_free = is_declared and (node is None or node.terms == (ANYTHING,))
             keys = NextKeys(keys.options, keys.stand_ins, members) if is_free else None
         context.facts[formula, None] = keys
     return context.facts[formula, None]  # type: ignore[no-any-return]
 
 
-def _search_keys(context: Context, formula: Formula, goal: Formula, seen: OrderedSet[str]) -> NextKeys:
+def _search_keys(context: Context, formula: Formula, goal: Formula, seen: Seen[str]) -> NextKeys:
     limits = context.limits
     names, terms = key_vocabulary(leaves(formula))
     classes = key_classes(terms, limits)
@@ -81,7 +82,7 @@ def _search_keys(context: Context, formula: Formula, goal: Formula, seen: Ordere
     live = _live_keys(context, goal, seen, [*unseen, *stand_ins.values()])
 
     stand_ins = {verdicts: key for verdicts, key in stand_ins.items() if key in live}
-    words, special = [name for name in unseen if name in live], seen.union(unseen) if unseen else seen
+    words, special = [name for name in unseen if name in live], with_used(unseen, seen)
     strings = Strings(words, special, _union(terms, classes, stand_ins), UNLIMITED)
     if len(stand_ins) > 1:
         return NextKeys(Options.of(strings, terms, limits), stand_ins)
@@ -102,14 +103,18 @@ def _union(terms: tuple[Term, ...], classes: dict[Verdicts, Term], live: Iterabl
     return automata.union(*parts, *(keys for verdicts, keys in classes.items() if verdicts in left - covered))
 
 
-def _live_keys(context: Context, goal: Formula, seen: OrderedSet[str], keys: list[str]) -> set[str]:
+def _live_keys(context: Context, goal: Formula, seen: Seen[str], keys: list[str]) -> set[str]:
     """Each witness vouches for many keys at once. Only a formula with a choice in it needs a search for each."""
     solver, live, open_branches = context.solver, set[str](), []
+    wanted = set(keys) if type(goal) is AnyOf else ()
     for branch in disjuncts(goal):
         if len(live) < len(keys) and (plan := solver.plan(branch, OBJECT, seen)) is not None:
-            live.update(_addable(context, plan, [key for key in keys if key not in live] if live else keys))
             case = plan.case
             assert isinstance(case, ObjectCase)
+            # Of many closed alternatives, each is asked about its own keys alone.
+            own = case.declared_if_closed() if live else None
+            asked = keys if own is None else [key for key in own if key in wanted]
+            live.update(_addable(context, plan, [key for key in asked if key not in live] if live else keys))
             if case.wanted or case.low > len(case.required) or any(type(part) is AnyOf for part in conjuncts(branch)):
                 open_branches.append(branch)
     for branch in open_branches:

@@ -31,7 +31,7 @@ class NumberNode:
 
     def __init__(self, numbers: _Numbers, numeral: Numeral, ending: str) -> None:
         self._numbers, self._numeral, self.ending = numbers, numeral, ending
-        self.verdicts: Verdicts | None = None if ending else tuple([each.holds(numeral) for each in numbers.observers])
+        self.verdicts: Verdicts | None = None if ending else numbers.verdicts(numeral)
         self._serial = next(_SERIALS)
         self._links: dict[int, NumberNode | None] = {}
 
@@ -73,7 +73,11 @@ class NumberNode:
 class _Numbers:
     def __init__(self, goal: tuple[Piece, ...], observed: tuple[Piece, ...], limits: DigitLimits | None) -> None:
         self._goal = number_set(goal, limits)
-        self.observers = [number_set((piece,), None) for piece in observed]
+        # A single number is known by its digits, which are quicker to compare than values.
+        self._observers = [
+            (significand(abs(piece.low))[0] if piece.low and piece.is_point else None, number_set((piece,), None))
+            for piece in observed
+        ]
         pieces = (*goal, *observed)
         landmarks = {
             max(number, -number) for piece in pieces for number in (piece.low, piece.high, *piece.excluded) if number
@@ -84,6 +88,10 @@ class _Numbers:
         self._counts_digits = bool(landmarks or limits)
         self._counts_zeros = bool(steps)
         self._nodes: dict[Hashable, NumberNode | None] = {}
+
+    def verdicts(self, numeral: Numeral) -> Verdicts:
+        digits = None, numeral.digits.rstrip("0")
+        return tuple([own in digits and numbers.holds(numeral) for own, numbers in self._observers])
 
     def node(self, numeral: Numeral) -> NumberNode | None:
         future = self._future(numeral)

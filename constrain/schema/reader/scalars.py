@@ -62,7 +62,7 @@ class StringValue(Quoted):
                 # A word that the formula lists can lead elsewhere than other strings do, even if the goal is silent.
                 listed = [word for atom in atoms if type(atom) is Words for word in atom.words.ordered]
                 words = dict.fromkeys([*strings.words, *scalars.accepted(goal, listed)])
-                strings = strings._replace(words=tuple(words), special=strings.special.union(listed))
+                strings = strings._replace(words=tuple(words), special=frozenset(listed).union(strings.special))
             options = Options.of(strings, tuple(map(scalars.term_of, observed)), context.limits)
             known = context.facts[STRING, formula, goal] = options, observed
         super().__init__(context, known[0])

@@ -21,6 +21,7 @@ from constrain.engine.language import Node, TextScan, Verdicts, check_size, star
 from constrain.engine.state import Reach, State
 from constrain.limits import Limits
 from constrain.schema.logic.scalars import Strings, others
+from constrain.schema.logic.sets import LongSet, Remainders, Seen
 from constrain.schema.logic.values import quoted
 from constrain.schema.reader.context import Context
 from tokenizer_index.codec import BETWEEN, CLOSE, Codec, Partial
@@ -30,13 +31,14 @@ from tokenizer_index.trie import Packed, View
 _PLAIN_RUN = re.compile(rb"[ !#-\[\]-~]*").match
 _ANY_TEXT = start_node(ANYTHING, Limits())
 _JUST_ANYTHING = (ANYTHING,)
+_MOST_STATES_LOOKED_AT = 200
 
 
 class Options(NamedTuple):
     """The strings that may come at some place: `words`, and what `node` takes within `room` that is not `special`."""
 
     words: Sequence[str]
-    special: frozenset[str]
+    special: Collection[str]
     node: Node | None
     room: int
 
@@ -46,13 +48,34 @@ class Options(NamedTuple):
         words, special, term, room = strings
         check_size(term, limits)
         if special and term is not NOTHING and (term is not ANYTHING or room < UNLIMITED):
-            term = _without_dead_ends(term, room, special, limits)
+            is_safe = type(special) is Remainders and room == UNLIMITED and _always_goes_on(term, limits)
+            term = term if is_safe else _without_dead_ends(term, room, special, limits)
         return Options(words, special, None if term is NOTHING else start_node(term, limits, room, observers), room)
 
-    def without(self, used: frozenset[str]) -> Options:
+    def without(self, used: Seen[str]) -> Options:
         """Only for a language that is empty or has every string, where no dead end can arise."""
-        special = self.special if self.node is None or used <= self.special else self.special | used
-        return Options([word for word in self.words if word not in used], special, self.node, self.room)
+        special = self.special if self.node is None else with_used(self.special, used)
+        taken = used.intersection(self.words) if type(used) is LongSet else used
+        return Options([word for word in self.words if word not in taken], special, self.node, self.room)
+
+
+def with_used(names: Collection[str], used: Seen[str]) -> Collection[str]:
+    listed = names if isinstance(names, frozenset) else frozenset(names)
+    if isinstance(used, LongSet):
+        return Remainders(listed, used)
+    return listed if used <= listed else listed | used
+
+
+@lru_cache(maxsize=1024)
+def _always_goes_on(term: Term, limits: Limits) -> bool:
+    """Whether each start of a member plainly has endless members after it, so that no list of words uses them up."""
+    states = [term]
+    for state in states:
+        targets = [target for _, target in automata.moves(state) if automata.is_live(target, limits)]
+        if not targets or len(states) > _MOST_STATES_LOOKED_AT:
+            return False
+        states += [target for target in targets if target not in states]
+    return True
 
 
 def _without_dead_ends(term: Term, room: int, special: Collection[str], limits: Limits) -> Term:
@@ -106,6 +129,13 @@ class Quoted(ABC):
     def cost(self, text: str) -> int:
         """About how much a choice of string adds to the ending."""
         return len(text)
+
+
+def _after(words: Collection[str], start: str) -> Collection[str]:
+    if type(words) is Remainders:
+        return words.after(start)
+    length = len(start)
+    return [word[length:] for word in words if word.startswith(start)]
 
 
 class _Beginnings(dict[str, Packed]):
@@ -194,7 +224,7 @@ class StringState(State):
         if node is None and not words:
             return None
         if near:
-            near = [word[length:] for word in near if word.startswith(characters)] if node else ()
+            near = _after(near, characters) if node else ()
         if words or near or self.quoted.keeps_text:
             return StringState(self.quoted, node, room, self.text + characters, words, near, BETWEEN)
         if node is self.node and room == self.room and not (self.words or self.near or self.partial[0]):
@@ -230,8 +260,10 @@ class StringState(State):
 
     def _other_strings(self, node: Node, view: View) -> TextScan:
         scan = node.scan(view, self.quoted.context.codec, self.partial, self.room)
-        if self.near and (closed := scan.closings.keys() & self.near):
-            return scan.without(frozenset(closed))
+        if near := self.near:
+            closed = near.intersection(scan.closings) if type(near) is Remainders else scan.closings.keys() & near
+            if closed:
+                return scan.without(frozenset(closed))
         return scan
 
     def _listed_strings(self, view: View) -> tuple[Packed, list[tuple[str, View]]]:
@@ -277,12 +309,12 @@ class StringState(State):
         """At most one for each way to go on."""
         if self.node is None:
             return
-        context, near = self.quoted.context, frozenset(self.near)
+        context, near = self.quoted.context, self.near
         if not self.partial[0]:
             yield from islice(others(self.node.terms[0], self.room, near, context.limits), 1)
             return
         for code_point, term in self.node.continuations(context.codec, self.partial, self.room):
-            after = frozenset([word[1:] for word in near if word.startswith(chr(code_point))])
+            after = _after(near, chr(code_point))
             yield from (
                 chr(code_point) + rest for rest in islice(others(term, self.room - 1, after, context.limits), 1)
             )

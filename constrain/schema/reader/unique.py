@@ -14,7 +14,8 @@ from constrain.automata.algebra import is_length_window
 from constrain.engine.state import State
 from constrain.schema.logic import scalars
 from constrain.schema.logic.formula import FALSE, TRUE, Formula, Items, Repeats, leaves
-from constrain.schema.logic.values import ARRAY, OBJECT, STRING, Constant, OrderedSet, parse_constant
+from constrain.schema.logic.sets import OrderedSet
+from constrain.schema.logic.values import ARRAY, OBJECT, STRING, Constant, parse_constant
 from constrain.schema.reader.capture import Boundary
 from constrain.schema.reader.values import Slot, Value
 

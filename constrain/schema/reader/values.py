@@ -6,19 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 from constrain.engine.state import State
 from constrain.schema.logic.formula import Formula
+from constrain.schema.logic.sets import Seen
 from constrain.schema.logic.solver import shortest_of
-from constrain.schema.logic.values import (
-    ARRAY,
-    FALSE_KIND,
-    KINDS,
-    NULL,
-    NUMBER,
-    OBJECT,
-    STRING,
-    TRUE_KIND,
-    WORDS,
-    OrderedSet,
-)
+from constrain.schema.logic.values import ARRAY, FALSE_KIND, KINDS, NULL, NUMBER, OBJECT, STRING, TRUE_KIND, WORDS
 from constrain.schema.reader.capture import Capture
 from constrain.schema.reader.context import Context, Place
 from constrain.schema.reader.scalars import Literal, StringValue, number_start
@@ -77,7 +67,7 @@ class Slot(Place):
 
     __slots__ = ("before", "rest", "seen")
 
-    def __init__(self, before: Frame, rest: Formula, seen: OrderedSet[Any]) -> None:
+    def __init__(self, before: Frame, rest: Formula, seen: Seen[Any]) -> None:
         self.before, self.rest, self.seen = before, rest, seen
 
     def frame(self, rest: Formula) -> Frame:

@@ -21,17 +21,8 @@ from constrain.schema.logic.formula import (
     Unique,
 )
 from constrain.schema.logic.pieces import ANY_SPELLING, BARE, Piece
-from constrain.schema.logic.values import (
-    ARRAY,
-    FALSE_KIND,
-    NULL,
-    NUMBER,
-    OBJECT,
-    STRING,
-    TRUE_KIND,
-    OrderedSet,
-    constant,
-)
+from constrain.schema.logic.sets import OrderedSet
+from constrain.schema.logic.values import ARRAY, FALSE_KIND, NULL, NUMBER, OBJECT, STRING, TRUE_KIND, constant
 from constrain.schema.translation.property_names import property_names
 from constrain.schema.translation.scopes import pointer
 from constrain.schema.translation.site import Site, shown

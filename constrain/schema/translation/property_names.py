@@ -8,7 +8,8 @@ from constrain import automata
 from constrain.schema.logic import scalars
 from constrain.schema.logic.algebra import Algebra
 from constrain.schema.logic.formula import FALSE, TRUE, Derived, Formula, KeySet, Members, Pattern, Words, leaves
-from constrain.schema.logic.values import OBJECT, STRING, OrderedSet
+from constrain.schema.logic.sets import OrderedSet
+from constrain.schema.logic.values import OBJECT, STRING
 from constrain.schema.translation.site import Site
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from typing import Any, NamedTuple
-from urllib.parse import urldefrag, urljoin, urlsplit
+from urllib.parse import urljoin, urlsplit
 
 from constrain.schema.document import Document
 from constrain.schema.drafts import Dialect, Draft
@@ -52,7 +52,7 @@ class Scopes:
         return scope if own is None else self._entering(urljoin(scope.uri, own), dialect, scope)
 
     def follow(self, keyword: str, reference: str, scope: Scope, path: Path) -> Target:
-        address, fragment = urldefrag(reference) if "#" in reference else (reference, "")
+        address, _, fragment = reference.partition("#")
         is_anchor = bool(fragment) and not fragment.startswith("/")
         target = self._look_up(address if is_anchor else reference, scope, path)
         name = (

@@ -15,7 +15,7 @@ from constrain.schema.logic.values import ARRAY, NUMBER, OBJECT, STRING, Constan
 from constrain.schema.translation.hints import Hinted
 from constrain.schema.translation.keywords import TRANSLATORS
 from constrain.schema.translation.scopes import Path, Scope, Scopes, Target, pointer
-from constrain.schema.translation.site import Site
+from constrain.schema.translation.site import Site, shown
 
 _REF_ALONE = frozenset(["$ref"])
 
@@ -102,7 +102,7 @@ class Translator:
         if schema is True or schema is False:
             return TRUE if schema else FALSE
         if not isinstance(schema, dict):
-            raise InvalidError(pointer(path), f"{schema!r:.60} is not a schema", "Give an object, true or false")
+            raise InvalidError(pointer(path), f"{shown(schema)} is not a schema", "Give an object, true or false")
         if (known := self._translated.get((id(schema), scope))) is not None:
             return known[1]
         site = Site(self, schema, scope, path)

@@ -16,7 +16,8 @@ from constrain.errors import LimitError
 from constrain.schema.drafts import Draft
 from constrain.schema.logic.formula import FALSE, TRUE, Formula, KeySet, Members, Pattern
 from constrain.schema.logic.objects import key_classes
-from constrain.schema.logic.values import OrderedSet
+from constrain.schema.logic.sets import OrderedSet
+from constrain.schema.logic.values import OBJECT
 from constrain.schema.translation.scopes import Target, pointer
 from constrain.schema.translation.site import Site
 
@@ -122,4 +123,5 @@ def _applied(site: Site) -> Iterator[tuple[Formula, Target]]:
             if site.has(keyword):
                 yield when, site.below(keyword)
     for keyword in ("dependentSchemas", "dependencies"):
-        yield from ((site.algebra.required((key,)), site.below(keyword, key)) for key in site.mapping(keyword))
+        for key in site.mapping(keyword):  # `required` alone is true of an array.
+            yield site.algebra.both(site.algebra.kinds(OBJECT), site.algebra.required((key,))), site.below(keyword, key)

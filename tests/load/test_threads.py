@@ -1,0 +1,66 @@
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from workloads import MAKERS, compiled_afresh, forget_everything, walk
+
+import constrain
+from constrain import JsonSchema, Limits
+from constrain.engine.state import LOCK
+from constrain.schema.reader.frames import Frame
+from support.reference import BYTES
+from tokenizer_index import Vocabulary
+
+THREADS = 8
+
+
+@pytest.fixture(autouse=True)
+def frequent_switches():
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    yield
+    sys.setswitchinterval(interval)
+
+
+def side_by_side(work):
+    start = threading.Barrier(THREADS)
+
+    def run(number):
+        start.wait()
+        return work(number)
+
+    with ThreadPoolExecutor(THREADS) as pool:
+        return list(pool.map(run, range(THREADS)))
+
+
+@pytest.mark.parametrize("limits", [None, Limits(cache_entries=20)], ids=["remembering", "forgetting"])
+@pytest.mark.parametrize("name", MAKERS)
+def test_threads_that_share_a_compiled_constraint_get_the_masks_of_one(name, limits, monkeypatch):
+    alone = compiled_afresh(name)
+    expected = [walk(alone, seed % 5) for seed in range(THREADS)]
+    monkeypatch.setattr("constrain.engine.machine._MISSES_BETWEEN_TRIMS", 16)
+    shared = compiled_afresh(name, limits)
+    assert side_by_side(lambda number: walk(shared, number % 5)) == expected
+
+
+def test_threads_that_compile_for_one_new_vocabulary_get_the_masks_of_one(smollm2_vocabulary):
+    names = ["schema", "exact schema", "regex", "embedding"]
+
+    def work(vocabulary, number):
+        return hash(repr(walk(constrain.compile(MAKERS[names[number % 4]](), vocabulary), number, length=6)))
+
+    expected = [work(smollm2_vocabulary, number) for number in range(THREADS)]
+    forget_everything()
+    new = Vocabulary(smollm2_vocabulary.tokens, smollm2_vocabulary.eos_ids)
+    assert side_by_side(lambda number: work(new, number)) == expected
+
+
+def test_asking_whether_a_number_may_end_takes_the_lock(monkeypatch):
+    """The answer needs the state after the number, which nothing has built if no mask was asked for."""
+    held, after_value = [], Frame.after_value
+    matcher = constrain.compile(JsonSchema.exact({"items": {"maximum": 4321}, "minItems": 3}), BYTES).matcher()
+    assert all(map(matcher.advance, b"[12"))
+    monkeypatch.setattr(Frame, "after_value", lambda frame: held.append(LOCK._is_owned()) or after_value(frame))
+    assert not matcher.is_accepting()
+    assert set(held) == {True}
