@@ -117,3 +117,24 @@ def test_many_conditions_on_keys(schema):
     for _ in range(150):
         value = {key: rng.randrange(3) for key in rng.sample(["a", "b", "c", "j", "z", "ba", "za"], 2)}
         assert accepts(compiled, json.dumps(value)) == jsonschema.Draft202012Validator(schema).is_valid(value)
+
+
+@pytest.mark.parametrize(
+    ("member", "pool"),
+    [
+        ({"type": "string"}, WORDS[:12]),
+        ({"type": "string", "pattern": "^[ab]{1,3}$"}, ["a", "b", "aa", "ab", "ba", "bb", "aaa", "aab", "c"]),
+        ({"type": "integer", "minimum": 0, "maximum": 8}, [*range(10), 1.0, 2.0]),
+        ({}, [0, 1, 10, -1, 0.5, 1.0, "1", "", "a", "b", "c", None]),
+    ],
+)
+def test_many_objects_that_must_differ(member, pool):
+    item = {"type": "object", "properties": {"a": member, "b": {"const": 1}}, "additionalProperties": False}
+    schema, rng = {"type": "array", "items": item | {"required": ["a"]}, "uniqueItems": True}, random.Random(4)
+    compiled, oracle = constrain.compile(JsonSchema.exact(schema), BYTES), jsonschema.Draft202012Validator(schema)
+    for _ in range(15):
+        values = [*rng.sample(pool, 7), rng.choice(pool)]
+        items = [({"b": 1} if rng.random() < 0.8 else {}) | {"a": value} for value in values]
+        assert accepts(compiled, json.dumps(items)) == oracle.is_valid(items)
+    vocabulary = vocabulary_from(['[{"b":1,"a":"a"},{"b":1,"a":1}]'], rng, count=60)
+    checked_walk(JsonSchema.exact(schema | {"minItems": 7}, whitespace="compact"), vocabulary, rng, 60, favoured=b'"},')

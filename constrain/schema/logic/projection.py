@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 from constrain.automata import NOTHING
 from constrain.errors import LimitError
 from constrain.schema.logic import scalars
-from constrain.schema.logic.formula import FALSE, TRUE, AllOf, AnyOf, Formula, Later, Numbers, Words, leaves
-from constrain.schema.logic.pieces import BARE, POINTED, Piece
+from constrain.schema.logic.formula import FALSE, TRUE, AllOf, AnyOf, Formula, Later, Numbers, Words, conjuncts, leaves
+from constrain.schema.logic.pieces import BARE, POINTED, Piece, point
 from constrain.schema.logic.sets import OrderedSet, Seen
 from constrain.schema.logic.solver import Solver
 from constrain.schema.logic.values import NUMBER, STRING
+
+_FEW_CLAUSES = 3
 
 
 class Projection:
@@ -60,6 +62,8 @@ class Projection:
         if self._kind == NUMBER and (points := _points(scalars.pieces(known, algebra.limits))) is not None:
             points = [each for each in points if self._suits(clauses, promised, partial(_has_point, each))]
             return algebra.any_of(algebra.make(Numbers, each) for each in points)
+        if len(conjuncts(clauses)) > _FEW_CLAUSES and (goal := self._by_listed_values(clauses, promised)) is not None:
+            return goal
 
         self._splits += 1
         if self._splits > (most := algebra.limits.search_steps) // 50:
@@ -68,6 +72,29 @@ class Projection:
         return algebra.any_of(
             [algebra.both(condition, holds), self._assuming(clauses, promised, known, condition, FALSE)]
         )
+
+    def _by_listed_values(self, clauses: Formula, promised: Formula) -> Formula | None:
+        """For clauses that only ask whether the value is a listed one, as those of unique objects do. Else None."""
+        algebra = self._algebra
+        asking: dict[object, dict[Formula, None]] = {}
+        for clause in conjuncts(clauses):
+            for atom in leaves(clause):
+                if (listed := _listed(atom)) is None:
+                    return None
+                for value in listed:
+                    asking.setdefault(value, {})[clause] = None
+        usual = {clause: algebra.settle(clause, _holds_if_unlisted) for clause in conjuncts(clauses)}
+        demands = {clause: rest for clause, rest in usual.items() if rest is not TRUE}
+
+        def suits(value: Any, own: dict[Formula, None]) -> bool:
+            holds = partial(scalars.has_string, value) if self._kind == STRING else lambda atom: atom.piece.holds(value)
+            rests = demands | {clause: algebra.settle(clause, holds) for clause in own}
+            return self._allows(algebra.all_of([promised, *rests.values()]))
+
+        others_suit = suits(None, {})
+        unlike = OrderedSet.of((self._kind, value) for value, own in asking.items() if suits(value, own) != others_suit)
+        exceptions = algebra.of_kind(algebra.among(unlike), self._kind)
+        return algebra.negate(exceptions) if others_suit else exceptions
 
     def _assuming(
         self, clauses: Formula, promised: Formula, known: Formula, condition: Formula, truth: Formula
@@ -82,6 +109,19 @@ class Projection:
     def _suits(self, clauses: Formula, promised: Formula, holds: Callable[[Any], bool]) -> bool:
         """Whether the one value whose atoms hold like this leaves a rest that can be satisfied."""
         return self._allows(self._algebra.both(promised, self._algebra.settle(clauses, holds)))
+
+
+def _listed(atom: Formula) -> Sequence[object] | None:
+    """The values for which an atom differs from what it is for all others. None if they are not few."""
+    if type(atom) is Numbers:
+        if (piece := atom.piece) == point(piece.low or 0):
+            return [piece.low]
+        return sorted(piece.excluded) if piece == Piece(excluded=piece.excluded) else None
+    return atom.words.ordered if type(atom) is Words else () if type(atom) is Later else None
+
+
+def _holds_if_unlisted(atom: Words | Numbers) -> bool:
+    return atom.negated if isinstance(atom, Words) else not atom.piece.is_point
 
 
 def _points(pieces: tuple[Piece, ...]) -> list[Piece] | None:

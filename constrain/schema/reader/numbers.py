@@ -7,7 +7,7 @@ bounds, and their remainder by the steps. So a set has few nodes, and their scan
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from functools import lru_cache
 from itertools import count
 from math import lcm
@@ -18,6 +18,7 @@ from constrain.engine.state import Lexeme, Scan, State
 from constrain.guard import tick
 from constrain.schema.logic.numerals import DigitLimits, Numeral, number_set, significand, whole_number
 from constrain.schema.logic.pieces import Piece
+from constrain.schema.logic.values import Rational
 from tokenizer_index.trie import Packed, View
 
 NUMBER_BYTES = b"0123456789+-.eE"
@@ -79,13 +80,11 @@ class _Numbers:
             for piece in observed
         ]
         pieces = (*goal, *observed)
-        landmarks = {
-            max(number, -number) for piece in pieces for number in (piece.low, piece.high, *piece.excluded) if number
-        }
         steps = {step for piece in pieces for step in (piece.step, *piece.non_steps) if step}
-        self._landmarks = sorted({significand(number)[0] for number in landmarks})
+        self._bounds = _sorted_digits(number for piece in pieces for number in (piece.low, piece.high))
+        self._holes = _sorted_digits(number for piece in pieces for number in piece.excluded)
         self._modulus = lcm(*[whole_number(significand(step)[0]) for step in steps])
-        self._counts_digits = bool(landmarks or limits)
+        self._counts_digits = bool(self._bounds or self._holes or limits)
         self._counts_zeros = bool(steps)
         self._nodes: dict[Hashable, NumberNode | None] = {}
 
@@ -114,10 +113,21 @@ class _Numbers:
         if self._counts_zeros:
             future += len(digits) - len(stripped), whole_number(stripped) % self._modulus
         if self._counts_digits:
-            rank = bisect_left(self._landmarks, stripped)
-            is_level = rank < len(self._landmarks) and self._landmarks[rank].ljust(len(digits), "0").startswith(digits)
+            # It matters on which side of a bound the digits are, but of a hole only whether they can fall into it.
+            rank = bisect_left(self._bounds, stripped)
+            is_level = _goes_on(self._bounds, rank, digits) or (
+                self._holes and _goes_on(self._holes, bisect_left(self._holes, stripped), digits)
+            )
             future += len(digits), digits if is_level else rank
         return future
+
+
+def _sorted_digits(numbers: Iterable[Rational | None]) -> list[str]:
+    return sorted({significand(max(number, -number))[0] for number in numbers if number})
+
+
+def _goes_on(landmarks: list[str], rank: int, digits: str) -> bool:
+    return rank < len(landmarks) and landmarks[rank].ljust(len(digits), "0").startswith(digits)
 
 
 @lru_cache(maxsize=1024)
