@@ -12,6 +12,7 @@ from constrain.guard import guarded
 from constrain.integrations.grammar_text import read_grammar
 from constrain.integrations.structural_tags import read_structural_tag
 from constrain.limits import Limits
+from constrain.schema.json_text import read_json
 
 FORMS = "json", "regex", "choice", "grammar", "structural_tag"
 
@@ -21,7 +22,9 @@ def read_constraint(form: str, value: object, control: Collection[str], limits: 
     if isinstance(value, str):
         check_size(value, limits)
     match form, value:
-        case "json", str() | dict() | bool():
+        case "json", str(text):
+            return guarded(limits, _read_schema, text)
+        case "json", dict() | bool():
             return guarded(limits, JsonSchema, value)
         case "regex", str(pattern):
             return Regex(pattern, limits=limits)
@@ -33,3 +36,10 @@ def read_constraint(form: str, value: object, control: Collection[str], limits: 
             return guarded(limits, read_structural_tag, value, control, limits)
     expected = {"json": "JSON text", "choice": "a list of strings", "structural_tag": "JSON text"}.get(form, "a string")
     raise InvalidError(form, f"a request holds only data, and {type(value).__name__} does not fit", f"Send {expected}")
+
+
+def _read_schema(text: str) -> JsonSchema:
+    """JSON only: `JsonSchema` would also read YAML, which takes seconds for each megabyte."""
+    if not isinstance(schema := read_json(text.removeprefix("\ufeff"), "schema"), dict | bool):
+        raise InvalidError("schema", "a schema is a JSON object, true or false", 'Write one such as {"type": "string"}')
+    return JsonSchema(schema)
