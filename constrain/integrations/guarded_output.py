@@ -8,6 +8,7 @@ import logging
 from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
 
+from constrain.decoders.protocol import forced_token
 from constrain.engine import Progress
 from constrain.errors import LimitError
 from tokenizer_index import Vocabulary
@@ -27,7 +28,12 @@ class GuardedOutput:
         try:
             self._progress = start()
         except Exception as error:
-            self._warn("A request cannot be completed", error)
+            self.abandon(error)
+
+    def abandon(self, cause: object) -> None:
+        """Only padding follows."""
+        self._progress = None
+        self._warn("A request cannot be completed", cause)
 
     def extend(self, tokens: Iterable[int]) -> None:
         for token in tokens:
@@ -35,7 +41,7 @@ class GuardedOutput:
             if self._progress is not None and not self._progress.is_finished:
                 self._progress = self._after(self._progress, token)
                 if self._progress is None:
-                    self._warn("A request cannot be completed", f"No valid ending is known after token {token}.")
+                    self.abandon(f"No valid ending is known after token {token}.")
 
     def fill_bitmasks(self, drafts: Sequence[int], rows: Ints) -> None:
         """The first row is for the next token, and each further one follows one more of the drafts."""
@@ -70,7 +76,7 @@ class GuardedOutput:
         try:
             progress.fill_fitting_bitmask(row)
         except LimitError as error:
-            _allow_only((progress.ending or self._vocabulary.eos_ids)[0], row)
+            _allow_only(forced_token(progress), row)
             self._warn("A token of a request was forced", error)
 
     def _padding_token(self) -> int:

@@ -75,14 +75,18 @@ class LogitsProcessor(logits_processor.LogitsProcessor):
         self._catch_up(slots)
         row_slots, inputs = ctx.expanded_idx_mapping.tolist(), ctx.input_ids.tolist()
         rows = [row for row, slot in enumerate(row_slots) if slot in self._outputs]
+        indices = torch.tensor(rows, device=logits.device)
+        own_logits = logits[indices]
+        for index, highest in enumerate(own_logits.amax(dim=-1).tolist()):
+            if not highest < np.inf:  # The sampler could then pick any token, EOS too.
+                self._outputs[row_slots[rows[index]]].abandon(f"The model's highest logit is {highest}.")
+                own_logits[index] = 0.0
         masks, filled = np.empty((len(rows), self._vocabulary.bitmask_words), np.int32), 0
         for slot, its_rows in groupby(rows, row_slots.__getitem__):
             # Each of a request's rows after the first is fed one more draft token.
             drafts = [inputs[row] for row in its_rows][1:]
             self._outputs[slot].fill_bitmasks(drafts, masks[filled : filled + len(drafts) + 1])
             filled += len(drafts) + 1
-        indices = torch.tensor(rows, device=logits.device)
-        own_logits = logits[indices]
         mask_logits(own_logits, masks)
         logits[indices] = own_logits
         return logits

@@ -35,6 +35,7 @@ from vllm.sampling_params import StructuredOutputsParams
 
 import constrain
 from constrain.engine import Progress
+from constrain.integrations.vllm import LogitsProcessor
 
 _, *COMMAND = shlex.split(from_manual("sh", "vllm serve"))
 PROCESSOR = COMMAND[-1]
@@ -168,6 +169,15 @@ def test_an_unexpected_error_pads_its_own_request(llm, monkeypatch, caplog, meth
     assert re.fullmatch("[0-9]{1,2}", failed.text)
     assert re.fullmatch("[0-9]{3}", other.text)
     assert "no room" in caplog.text
+
+
+@pytest.mark.parametrize("value", [float("nan"), float("inf")])
+def test_logits_that_are_no_numbers_are_padded(llm, monkeypatch, caplog, value):
+    real = LogitsProcessor.apply
+    monkeypatch.setattr(LogitsProcessor, "apply", lambda self, logits, ctx: real(self, logits.fill_(value), ctx))
+    (output,) = generate(llm, "Code: ", params(6, regex="[0-9]{4}"))
+    assert (output.finish_reason, output.text) == ("length", "")
+    assert f"highest logit is {value}" in caplog.text
 
 
 def test_a_constraint_that_only_the_real_tokenizer_refuses_is_padded(llm, caplog):
