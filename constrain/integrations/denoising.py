@@ -26,8 +26,9 @@ from constrain.engine.compiled import machine_of
 from constrain.engine.lattice import Lattice, Weights, any_filling
 from constrain.errors import UnsatisfiableError, UnsupportedError
 from constrain.limits import Limits
-from constrain.models.masked import as_array
 from constrain.models.masked_tokens import check_mask_id, masked_vocabulary
+from constrain.models.protocol import as_array
+from constrain.models.widths import check_named, is_too_narrow
 from tokenizer_index import Vocabulary
 
 _KEPT_WITNESSES = 256
@@ -119,12 +120,12 @@ class CanvasProcessor:
     def _read(self, canvas: Any, logits: Any) -> tuple[list[Canvas], Weights]:
         ids, scores = _as_ids(canvas), as_array(logits)
         width = scores.shape[-1] if scores.ndim else 0
-        is_narrow = any(self._vocabulary.tokens[width:]) or max(self._vocabulary.eos_ids) >= width
-        if ids.ndim not in (1, 2) or scores.shape[:-1] != ids.shape or is_narrow:
+        if ids.ndim not in (1, 2) or scores.shape[:-1] != ids.shape or is_too_narrow(self._vocabulary, width):
             raise ValueError(
                 f"logits: shape {scores.shape} does not go with a canvas of shape {ids.shape} and "
                 f"{len(self._vocabulary)} tokens. Pass a row of scores for each slot, and cut the prompt from both."
             )
+        check_named(self._witnesses.machine.alphabet, width)
         return list(map(self._canvas, np.atleast_2d(ids).tolist())), scores if ids.ndim == 2 else scores[None]
 
     def _canvas(self, ids: list[int]) -> Canvas:

@@ -18,9 +18,10 @@ from numpy.typing import NDArray
 
 from constrain.api.generation import OutputError
 from constrain.constraints import Constraint
+from constrain.decoders.protocol import forced_token
 from constrain.engine import Progress
 from constrain.errors import BudgetError
-from constrain.integrations.processing import check_budget, fill_or_empty, forced_token, start_within
+from constrain.integrations.processing import check_budget, fill_or_empty, start_within
 from constrain.limits import Limits
 from constrain.models.bitmask import apply_bitmask
 from tokenizer_index import Vocabulary

@@ -52,6 +52,8 @@ class _Run:
         keys = [(start, prompt.tobytes()) for start, prompt in zip(starts, prompts, strict=True)]
         self._roots = {key: _Prefix(key[0]) for key in keys}
         self.latest = [self._roots[key] for key in keys]
+        self._shortcuts: dict[tuple[Progress, bytes], _Prefix] = {}
+        """The latest rows. Most calls add one token to them, and need not walk down from the root."""
 
     def follow(self, rows: NDArray[np.int64], starts: Sequence[Progress]) -> bool:
         """Move `latest` to `rows`, if they continue this run."""
@@ -60,7 +62,11 @@ class _Run:
         roots, paths = set(), []
         for start, row in zip(starts, rows, strict=True):
             root = self._roots.get((start, row[: self._prompt_length].tobytes()))
-            if root is None or (path := self._path(root, row[self._prompt_length :].tolist())) is None:
+            if root is None:
+                return False
+            parent = self._shortcuts.get((start, row[:-1].tobytes()))
+            unread = row[-1:] if parent else row[self._prompt_length :]
+            if (path := self._path(parent or root, unread.tolist())) is None:
                 return False
             roots.add(root)
             paths.append(path)
@@ -70,13 +76,14 @@ class _Run:
         if not is_search and not any(prefix.is_open for prefix in found):
             return False
         self.latest = found
+        self._shortcuts = {(start, row.tobytes()): end for start, row, end in zip(starts, rows, found, strict=True)}
         for prefix in chain.from_iterable(paths):
             prefix.visited = True
         return True
 
-    def _path(self, root: _Prefix, output: list[int]) -> list[_Prefix] | None:
+    def _path(self, origin: _Prefix, output: list[int]) -> list[_Prefix] | None:
         """The prefixes from the last visited one to `output`, or None if no continuation would go that way."""
-        path = [root]
+        path = [origin]
         for token in output:
             prefix = path[-1].extended(token)
             if prefix.visited:

@@ -1,13 +1,11 @@
-"""What the logits processors for transformers and llama.cpp share. It imports neither.
-
-Invariant: a position always has a token that keeps the output valid and in time, even where its mask is empty.
-"""
+"""What the logits processors for transformers and llama.cpp share. It imports neither."""
 
 import warnings
 
 import numpy as np
 from numpy.typing import NDArray
 
+from constrain.api.job import small_budget_error
 from constrain.constraints.base import Constraint, compile_and_keep
 from constrain.decoders.options import is_count
 from constrain.engine import Progress
@@ -28,8 +26,7 @@ def start_within(
     try:
         return Progress.start(compile_and_keep(constraint, vocabulary, limits), budget)
     except BudgetError as error:
-        problem = f"the shortest known output takes {error.needed} tokens, and the budget is {budget}"
-        raise BudgetError(argument, problem, f"Pass {argument}={error.needed} or more", error.needed) from None
+        raise small_budget_error(argument, budget, error.needed) from None
 
 
 def fill_or_empty(progress: Progress, row: NDArray[np.int32]) -> None:
@@ -39,8 +36,3 @@ def fill_or_empty(progress: Progress, row: NDArray[np.int32]) -> None:
     except LimitError as error:
         row[:] = 0
         warnings.warn(f"A token of the output was forced. {error}", RuntimeWarning, stacklevel=2)
-
-
-def forced_token(progress: Progress) -> int:
-    """The token to take where no other is left: the next of the kept ending."""
-    return (progress.ending or progress.machine.vocabulary.eos_ids)[0]

@@ -7,7 +7,6 @@ Neither its draws nor its failure depend on the rows that share its batch.
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -19,7 +18,7 @@ from constrain.api.job import Job, check_arguments, prepare
 from constrain.constraints import Constraint, JsonSchema
 from constrain.constraints.base import walk
 from constrain.constraints.combinations import split_checks
-from constrain.decoders.options import is_count
+from constrain.decoders.options import is_count, is_seed
 from constrain.decoders.protocol import Decoder
 from constrain.limits import Limits, checked_limits
 from constrain.models import load
@@ -104,8 +103,7 @@ class _Columns:
             raise TypeError(f"prompt: {self.prompt!r:.60} is the wrong type. Pass a column's name or a function.")
         if not isinstance(self.output, str) or not self.output:
             raise TypeError(f"output: {self.output!r:.60} is not a name. Pass one for the new column.")
-        is_number = isinstance(self.seed, Integral) and not isinstance(self.seed, bool) and self.seed >= 0
-        if not (is_number or self.seed is None or isinstance(self.seed, str)):
+        if not (is_seed(self.seed) or self.seed is None or isinstance(self.seed, str)):
             raise ValueError(f"seed: {self.seed!r:.60} is not a seed. Pass a whole number from 0, or a column's name.")
 
     @property

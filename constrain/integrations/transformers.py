@@ -13,13 +13,14 @@ import transformers
 from numpy.typing import NDArray
 
 from constrain.constraints.base import Constraint
+from constrain.decoders.protocol import forced_token
 from constrain.engine import Progress
 from constrain.integrations.beam_padding import warn_of_padding
 from constrain.integrations.prefixes import PrefixTracker
-from constrain.integrations.processing import check_budget, fill_or_empty, forced_token, start_within
+from constrain.integrations.processing import check_budget, fill_or_empty, start_within
 from constrain.limits import Limits
-from constrain.models.autoregressive import check_width
 from constrain.models.bitmask import apply_bitmask
+from constrain.models.widths import check_named, check_width
 from tokenizer_index import Vocabulary
 
 # Low enough to lose to any real beam, and still finite after a low temperature divides it.
@@ -69,8 +70,10 @@ class LogitsProcessor(transformers.LogitsProcessor):
         self._tracker.reset()
 
     def __call__(self, input_ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
-        check_width(self._vocabulary, scores.shape[-1])
-        positions = self._positions(input_ids.to("cpu", torch.int64).numpy())
+        ids = input_ids.to("cpu", torch.int64).numpy()
+        self._check_ids(ids, scores.shape[-1])
+        positions = self._positions(ids)
+        _check_scores(scores, positions)
         rows = np.zeros((len(positions), self._vocabulary.bitmask_words), dtype=np.int32)
         for progress, row in zip(positions, rows, strict=True):
             if progress is not None:
@@ -82,6 +85,16 @@ class LogitsProcessor(transformers.LogitsProcessor):
             masked = torch.where(is_empty[:, None], masked, masked.log_softmax(dim=-1))
         self._rescue(masked, is_empty.nonzero().flatten().tolist(), positions)
         return masked
+
+    def _check_ids(self, ids: NDArray[np.int64], width: int) -> None:
+        """Earlier ids have been last in their turn, or are the prompt's, where some models mark images with others."""
+        check_width(self._vocabulary, width)
+        for start in self._starts:
+            check_named(start.machine.alphabet, width)
+        known = max(width, len(self._vocabulary))
+        for index, token in enumerate(ids[:, -1:].flatten().tolist()):
+            if not 0 <= token < known:
+                raise ValueError(f"input_ids: row {index} ends with {token}. Pass token ids from 0 to {known - 1}.")
 
     def _positions(self, rows: NDArray[np.int64]) -> Sequence[Progress | None]:
         # Beams and num_return_sequences repeat each prompt in adjacent rows.
@@ -106,3 +119,13 @@ class LogitsProcessor(transformers.LogitsProcessor):
                 scores[index, self._vocabulary.eos_ids[0]] = max(_HOPELESS, torch.finfo(scores.dtype).min / 2)
             else:
                 scores[index, forced_token(progress)] = 0.0
+
+
+def _check_scores(scores: torch.Tensor, positions: Sequence[Progress | None]) -> None:
+    """The host discards what a row takes once it has ended."""
+    for index, (progress, highest) in enumerate(zip(positions, scores.amax(dim=-1).tolist(), strict=True)):
+        if not highest < np.inf and progress is not None and not progress.is_finished:
+            raise ValueError(
+                f"scores: the highest in row {index} is {highest}. "
+                "Check the other processors, and if the model runs in float16, try bfloat16 or float32."
+            )
