@@ -94,7 +94,10 @@ class Vocabulary:
 
     def decode(self, token_ids: Iterable[int]) -> bytes:
         """The text of an output, from its first token. Control tokens add nothing."""
-        text = b"".join(self.tokens[token] or b"" for token in token_ids)
+        ids = list(token_ids)
+        if outside := [token for token in ids if not 0 <= token < len(self.tokens)]:
+            raise IndexError(f"{outside[0]} is not a token id: ids run from 0 to {len(self.tokens) - 1}")
+        text = b"".join(self.tokens[token] or b"" for token in ids)
         return text.removeprefix(b" ") if self.strips_leading_space else text
 
 

@@ -5,10 +5,11 @@ of duplicates, which leaves each term a finite number of derivatives.
 """
 
 from collections.abc import Callable, Hashable, Iterable
+from itertools import filterfalse
 from operator import attrgetter
 from os.path import commonprefix
 
-from constrain.automata.charset import ANY_CHAR, CharSet, Range, single
+from constrain.automata.charset import ANY_CHAR, SURROGATE, CharSet, Range, single
 from constrain.automata.terms import (
     OPEN,
     UNBOUNDED,
@@ -49,11 +50,7 @@ def literal(text: str) -> Term:
 
 
 def any_text(texts: Iterable[str]) -> Term:
-    return sorted_texts(sorted(filter(_is_scalar_text, set(texts))))
-
-
-def _is_scalar_text(text: str) -> bool:
-    return text.isascii() or all(ord(character) in ANY_CHAR for character in text)
+    return sorted_texts(sorted(filterfalse(SURROGATE.search, set(texts))))
 
 
 def sorted_texts(texts: list[str]) -> Term:

@@ -5,12 +5,16 @@ Invariant: equal sets are the same object, and no set holds a surrogate.
 
 from __future__ import annotations
 
+import re
 import threading
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import chain
 from weakref import WeakValueDictionary
+
+SURROGATE = re.compile(r"[\ud800-\udfff]")
+"""No text that can be written has one."""
 
 Range = tuple[int, int]
 

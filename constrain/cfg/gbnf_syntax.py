@@ -12,6 +12,7 @@ from constrain import automata
 from constrain.automata import ANY_CHAR, CharSet, Term
 from constrain.automata.scanning import Pattern
 from constrain.cfg.grammar import (
+    BOUNDS_OF_SUFFIX,
     DEEPEST,
     Choice,
     Expression,
@@ -31,7 +32,6 @@ _HEAD = re.compile(r"([A-Za-z0-9_-]+)\s*::=")
 _COUNT = re.compile(r"\{\s*([0-9]{0,18})\s*(?:(,)\s*([0-9]{0,18})\s*)?\}")
 _HEX_ESCAPE = re.compile(r"\\(?:x([0-9a-fA-F]{2})|u([0-9a-fA-F]{4})|U([0-9a-fA-F]{8}))")
 _ESCAPES = {"t": "\t", "r": "\r", "n": "\n"} | {mark: mark for mark in "\\\"[]-^'/"}
-_BOUNDS = {"*": (0, None), "+": (1, None), "?": (0, 1)}
 
 
 def read_gbnf(source: Source, start: str, embedded: Collection[str]) -> Grammar:
@@ -126,7 +126,7 @@ class _Reader:
             if height >= DEEPEST // 2:
                 name = f"{rule}{{{len(self._rules)}}}"
                 self._rules[name], part, height = Rule(part, group.site), Reference(name), 0
-            if self._peek() not in (*_BOUNDS, "{"):
+            if self._peek() not in (*BOUNDS_OF_SUFFIX, "{"):
                 break
             part, height = Repetition(part, *self._bounds()), height + 1
         group.alternatives[-1].append(part)
@@ -134,9 +134,9 @@ class _Reader:
 
     def _bounds(self) -> tuple[int, int | None]:
         site, mark = self._site, self._peek()
-        if mark in _BOUNDS:
+        if mark in BOUNDS_OF_SUFFIX:
             self._at += 1
-            return _BOUNDS[mark]
+            return BOUNDS_OF_SUFFIX[mark]
         if (count := self._take(_COUNT)) is None or not (count[1] or count[3]):
             raise site.invalid("this count is malformed", "Write {m}, {m,} or {m,n}")
         low = int(count[1] or 0)

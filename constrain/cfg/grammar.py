@@ -13,6 +13,7 @@ from typing import NamedTuple
 from constrain.automata.scanning import Pattern
 from constrain.cfg.source import Site
 
+BOUNDS_OF_SUFFIX = {"*": (0, None), "+": (1, None), "?": (0, 1)}
 DEEPEST = 100
 """Groups inside groups. Walks of an expression recurse, and this keeps them inside Python's stack."""
 

@@ -17,6 +17,7 @@ from lark.exceptions import LarkError
 
 from constrain.automata.python_syntax import python_terminal
 from constrain.cfg.grammar import (
+    BOUNDS_OF_SUFFIX,
     DEEPEST,
     Choice,
     Expression,
@@ -38,7 +39,6 @@ _WORD = re.compile("|".join([r"(?://|#).*", *(_loader.TERMINALS[name] for name i
 _COLON = re.compile(r"\s*(?:\{[^}]*\})?\s*(?:\.\s*[+-]?\d+)?\s*:")
 _POSITION = re.compile(r",? at line (\d+),? column (\d+)")
 _UNDEFINED = re.compile(r"'(\w+)' used but not defined|used but not defined: (\w+)|Terminals \{'(\w+)'")
-_BOUNDS = {"*": (0, None), "+": (1, None), "?": (0, 1)}
 _MOST_INSTANCES = 5_000
 _LONGEST_COUNT = 100  # Digits.
 _NO_FOLDER = "A grammar given as text has no folder: give it as a path, or list the file's folder in import_paths="
@@ -247,7 +247,7 @@ class _Converter:
 
     def _bounds(self, operator: Any, *counts: str) -> tuple[int, int | None]:
         if not counts:
-            return _BOUNDS[str(operator)]
+            return BOUNDS_OF_SUFFIX[str(operator)]
         if max(map(len, counts)) > _LONGEST_COUNT:
             raise self._sources.site(self._rule).invalid("a count in this rule is too large", "Use * or +")
         low, high = int(counts[0]), int(counts[-1])

@@ -9,6 +9,7 @@ from collections.abc import Callable, Hashable, Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from constrain.automata.charset import SURROGATE
 from constrain.cfg.analysis import Analysis
 from constrain.cfg.gbnf_syntax import read_gbnf
 from constrain.cfg.grammar import Grammar, suggestion, terminals_of
@@ -34,7 +35,6 @@ if TYPE_CHECKING:
     from lark.indenter import Indenter
 
 _FILE_NAME = re.compile(r"[^\n\"]*\.(lark|gbnf)")
-_SURROGATE = re.compile("[\ud800-\udfff]")
 _NEEDS_LONGEST_MATCH = {"arithmetic": False, "c": True, "json": False, "sql": True}
 
 
@@ -205,7 +205,7 @@ def _source(grammar: str | os.PathLike[str]) -> Source:
     else:
         name, text = "grammar", grammar.removeprefix("\ufeff")
     source = Source(name, "\n".join(split_lines(text)))
-    if flaw := _SURROGATE.search(source.text):
+    if flaw := SURROGATE.search(source.text):
         raise Site(source, flaw.start()).invalid("this is not Unicode text", "Save the file as UTF-8")
     return source
 

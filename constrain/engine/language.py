@@ -17,6 +17,7 @@ from constrain import automata
 from constrain.automata import NOTHING, CharSet, Term
 from constrain.automata.algebra import distance_bounds, is_length_window
 from constrain.automata.terms import Intersection
+from constrain.engine.grouping import by_label
 from constrain.engine.state import Scan
 from constrain.errors import LimitError
 from constrain.guard import tick
@@ -75,9 +76,8 @@ class Node:
         if groups is None:
             count = self.language.run_kernel(view, key, room, BY_LENGTH if room < UNLIMITED else BY_STATE)[0]
             buffers = view.trie.buffers
-            order = np.argsort(buffers.arrivals[:count], kind="stable")
-            groups = np.split(buffers.tokens[order], np.flatnonzero(np.diff(buffers.arrivals[order])) + 1)
-            groups = view.remember((key, room, "groups"), groups if count else [], 4 * count + 100 * len(groups))
+            groups = by_label(buffers.tokens[:count], buffers.arrivals[:count])
+            view.remember((key, room, "groups"), groups, 4 * count + 100 * len(groups))
         return groups
 
     def _scan_key(self, view: View, codec: Codec, partial: Partial) -> ScanKey:

@@ -11,6 +11,8 @@ import re
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
+from constrain.automata.charset import SURROGATE
+
 
 @dataclass(slots=True)
 class Number:
@@ -50,7 +52,6 @@ class Reading(NamedTuple):
 _SPACE = re.compile(r"[ \t\n\r]*")
 _STRING_START = re.compile(r'"(?:[^"\\\x00-\x1f\ud800-\udfff]++|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*+')
 _UNFINISHED_ESCAPE = re.compile(r"(?:\\(?:u[0-9a-fA-F]{0,3})?)?\Z")
-_SURROGATE = re.compile(r"[\ud800-\udfff]")
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*+)(?:\.[0-9]++)?(?:[eE][+-]?[0-9]++)?")
 _WORD = re.compile(r"[\w.+-]*")
 _LITERALS = {"true": True, "false": False, "null": None}
@@ -65,7 +66,7 @@ _MISTAKES = [
         (r"[+-]?(?:NaN|Infinity|nan|inf)\b", "JSON has no NaN or infinity"),
         (r"(?:True|False|None|TRUE|FALSE|NULL)\b", "JSON spells true, false and null in lower case"),
         ("\ufeff", "a byte order mark is not part of JSON"),
-        (_SURROGATE.pattern, "this is not valid UTF-8"),
+        (SURROGATE.pattern, "this is not valid UTF-8"),
     ]
 ]
 
@@ -168,7 +169,7 @@ class _Reader:
         body = self.text[start + 1 : end]
         if "\\" in body:
             body = json.loads(self.text[start : self.at])
-            if lone := _SURROGATE.search(body):
+            if lone := SURROGATE.search(body):
                 problem = f"the string holds the lone surrogate \\u{ord(lone[0]):04x}"
                 self.flaws.append(Flaw(start, problem, self.inside, "surrogate"))
         return body
@@ -206,7 +207,7 @@ def _problem_in_string(rest: str) -> str:
         return "\\u needs four hexadecimal digits"
     if rest.startswith("\\"):
         return f"JSON has no escape \\ before {rest[1]!r}; a backslash itself is written \\\\"
-    if _SURROGATE.match(rest):
+    if SURROGATE.match(rest):
         return "this is not valid UTF-8"
     if rest[0] in "\r\n":
         return "the string is still open at the end of the line; a line break in it is written \\n"

@@ -10,8 +10,7 @@ from itertools import groupby, islice
 from constrain.engine.state import LOCK, State
 from constrain.guard import guarded
 from constrain.limits import Limits
-from constrain.schema.json_text import Lines
-from constrain.validation.report import Report, Violation
+from constrain.validation.report import Report, report_after
 from constrain.validation.values import listed, shown
 
 _LONGEST_HINT = 40  # Characters.
@@ -36,7 +35,9 @@ def _judge_bytes(start: State, data: bytes) -> Iterator[Report | None]:
         if _starts_character(data, offset, read):
             whole, read = state, offset
         if (following := state.step(byte)) is None:
-            yield _report(data, read, f"expected {_expectation(whole)}, found {_character_at(data, read)}")
+            yield report_after(
+                data[:read].decode(), f"expected {_expectation(whole)}, found {_character_at(data, read)}"
+            )
             return
         state = following
         if offset % _BYTES_BETWEEN_PAUSES == 0:
@@ -46,7 +47,9 @@ def _judge_bytes(start: State, data: bytes) -> Iterator[Report | None]:
         return
     if _starts_character(data, len(data), read):
         whole, read = state, len(data)
-    yield _report(data, read, f"the text is cut off where {_expectation(whole)} should follow", truncated=True)
+    yield report_after(
+        data[:read].decode(), f"the text is cut off where {_expectation(whole)} should follow", truncated=True
+    )
 
 
 def _starts_character(data: bytes, offset: int, previous_start: int) -> bool:
@@ -54,12 +57,6 @@ def _starts_character(data: bytes, offset: int, previous_start: int) -> bool:
         return True
     lead = data[previous_start]
     return offset - previous_start == 1 + (lead >= 0xC0) + (lead >= 0xE0) + (lead >= 0xF0)
-
-
-def _report(data: bytes, read: int, message: str, truncated: bool = False) -> Report:
-    before = data[:read].decode()
-    line, column = Lines(before).place(len(before))
-    return Report([Violation(message=message, line=line, column=column, truncated=truncated)])
 
 
 def _character_at(data: bytes, offset: int) -> str:

@@ -3,8 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from constrain.constraints import Check
-from constrain.schema.json_text import Lines
-from constrain.validation.report import Report, Violation
+from constrain.validation.report import Report, report_after
 
 
 def judge_checks(judge: Callable[[str | bytes], Report], checks: Sequence[Check], source: str | bytes) -> Report:
@@ -15,12 +14,7 @@ def judge_checks(judge: Callable[[str | bytes], Report], checks: Sequence[Check]
     for check in checks:
         if text and check.prefix is not None and not check.prefix(text):
             offset = next(at for at in range(len(text)) if not check.prefix(text[: at + 1]))
-            return _report(text, offset, f"{check!r} refuses the text from here on")
+            return report_after(text[:offset], f"{check!r} refuses the text from here on")
         if check.complete is not None and not check.complete(text):
-            return _report(text, len(text), f"{check!r} does not let the text end here")
+            return report_after(text, f"{check!r} does not let the text end here")
     return report
-
-
-def _report(text: str, offset: int, message: str) -> Report:
-    line, column = Lines(text).place(offset)
-    return Report([Violation(message=message, line=line, column=column)])

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from constrain.schema.json_text import Lines
+
 
 @dataclass(frozen=True, kw_only=True)
 class Violation:
@@ -40,3 +42,9 @@ class Report:
 
     def __str__(self) -> str:
         return "\n".join(map(str, self.errors)) or "valid"
+
+
+def report_after(before: str, message: str, truncated: bool = False) -> Report:
+    """One error, at the place that follows a text."""
+    line, column = Lines(before).place(len(before))
+    return Report([Violation(message=message, line=line, column=column, truncated=truncated)])

@@ -11,8 +11,8 @@ from small_canvases import BYTES, fillings, random_canvas, text_of, vocabulary_o
 
 import constrain
 from constrain.cfg.holes import HoleChart
-from constrain.constraints.base import DEFAULT_LIMITS
 from constrain.engine.canvas import MASK, PAD, Canvas
+from constrain.limits import DEFAULT_LIMITS
 
 BRACKETS = 'start: ("(" start ")")*'
 STRINGS = 'start: STRING | "(" start start ")"\nSTRING: /"a*"/'

@@ -50,13 +50,11 @@ def test_unfinished_json_nests():
     assert str(partial.value()) == "[" * 200 + "]" * 200
 
 
-@pytest.mark.parametrize("read", [ecma_pattern, python_regex, rust_search])
-def test_a_deep_pattern_is_refused_where_little_stack_is_left(read):
-    def descend(levels):
-        return descend(levels - 1) if levels else read("(" * 110 + "deep" + ")" * 110)
-
+@pytest.mark.parametrize("read", [ecma_pattern, python_regex])
+def test_a_pattern_of_any_depth_is_read_or_refused(read):
+    assert read("(" * 200 + "deep" + ")" * 200) is read("deep")
     with pytest.raises(ConstraintError, match="levels deep"):
-        descend(sys.getrecursionlimit() - 250)
+        read("(" * 2000 + "deep" + ")" * 2000)
 
 
 def test_terminals_that_double_at_each_level_are_refused():
@@ -73,3 +71,11 @@ def test_a_message_can_show_any_value(keyword):
     for value in deep, [10**5000]:
         with pytest.raises(InvalidError, match=f"^#/{keyword}: "):
             JsonSchema({keyword: value}).check()
+
+
+@pytest.mark.parametrize("read", [ecma_pattern, rust_search])
+def test_a_deep_pattern_is_read_where_little_stack_is_left(read):
+    def descend(levels):
+        return descend(levels - 1) if levels else read("(" * 110 + "deep" + ")" * 110)
+
+    assert descend(sys.getrecursionlimit() - 250) == read("deep")

@@ -214,3 +214,9 @@ def test_a_dependent_schema_evaluates_no_item():
     compiled = constrain.compile(JsonSchema.exact(schema), BYTES)
     for value in [], [1], ["a"], {"a": 1}:
         assert accepts(compiled, json.dumps(value)) == jsonschema.Draft202012Validator(schema).is_valid(value)
+
+
+@pytest.mark.parametrize("token", [-1, len(BYTES)])
+def test_an_id_outside_the_vocabulary_is_not_decoded(token):
+    with pytest.raises(IndexError, match=f"{token} is not a token id"):
+        BYTES.decode([97, token])

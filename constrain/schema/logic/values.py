@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import json
-import re
 from collections.abc import Mapping
 from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
+from constrain.automata.charset import SURROGATE
 from constrain.errors import LimitError
 from constrain.guard import tick
 from constrain.schema.logic.sets import OrderedSet
@@ -25,7 +25,6 @@ Constant = tuple[int, Any]
 DEEPEST_COMPARED = 220
 """Python compares nested tuples by recursion."""
 
-_SURROGATE = re.compile(r"[\ud800-\udfff]")
 _LARGEST_EXPONENT = 100_000
 
 
@@ -90,4 +89,4 @@ def quoted(text: str) -> str:
 
 def is_writable(text: str) -> bool:
     """False for text with a lone surrogate, which neither reading allows."""
-    return text.isascii() or not _SURROGATE.search(text)
+    return text.isascii() or not SURROGATE.search(text)

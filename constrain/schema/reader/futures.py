@@ -10,8 +10,9 @@ from typing import Any
 
 from constrain.engine.futures import Futures, alike_in_language, place_in_language, singly
 from constrain.engine.state import State
-from constrain.schema.logic.formula import Formula, Order, conjuncts, disjuncts
+from constrain.schema.logic.formula import Formula
 from constrain.schema.logic.sets import Seen
+from constrain.schema.logic.steps import is_passed
 from constrain.schema.logic.values import OBJECT, quoted
 from constrain.schema.reader.capture import Capture
 from constrain.schema.reader.context import Place
@@ -105,17 +106,9 @@ class SchemaFutures(Futures):
 
     def _rest_of_container(self, frame: Frame, formula: Formula, seen: Seen[Any]) -> int:
         """As a number, so that hashing a key does not walk the stack."""
-        barred = frozenset([each for each in seen if frame.kind != OBJECT or not _is_passed(each, formula)])
+        barred = frozenset([each for each in seen if frame.kind != OBJECT or not is_passed(each, formula)])
         return self._numbers.setdefault((frame.kind, formula, barred, self._place(frame.place)), len(self._numbers))
 
 
 def _follows_text(state: StringState) -> bool:
     return bool(state.words or state.near or state.quoted.keeps_text)
-
-
-def _is_passed(key: str, formula: Formula) -> bool:
-    """Whether the order of keys already keeps this one from coming again."""
-    return all(
-        any(type(part) is Order and part.rank(key) < part.position for part in conjuncts(branch))
-        for branch in disjuncts(formula)
-    )

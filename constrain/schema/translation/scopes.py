@@ -7,13 +7,10 @@ from urllib.parse import urljoin, urlsplit
 
 from constrain.schema.document import Document
 from constrain.schema.drafts import Dialect, Draft
-from constrain.schema.references import lookup
+from constrain.schema.references import RECURSIVE, lookup
 
 Path = tuple[Any, ...]
 """A JSON pointer, built only when someone reads it: a root such as ("#",), or (parent, *segments)."""
-
-_RECURSIVE = ""
-"""The name under which `$recursiveAnchor` is kept among the dynamic anchors."""
 
 
 def pointer(path: Path) -> str:
@@ -55,9 +52,7 @@ class Scopes:
         address, _, fragment = reference.partition("#")
         is_anchor = bool(fragment) and not fragment.startswith("/")
         target = self._look_up(address if is_anchor else reference, scope, path)
-        name = (
-            fragment if keyword == "$dynamicRef" and is_anchor else _RECURSIVE if keyword == "$recursiveRef" else None
-        )
+        name = fragment if keyword == "$dynamicRef" and is_anchor else RECURSIVE if keyword == "$recursiveRef" else None
         if name is not None and name in self._dynamic_anchors(target.scope.uri):
             outer = self._root_uri if name in self._dynamic_anchors(self._root_uri) else dict(scope.anchors).get(name)
             if outer is not None:
