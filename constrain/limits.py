@@ -14,7 +14,10 @@ class Limits:
     """Levels to which a schema, its references or a combination of constraints nests."""
 
     seconds: float = 20.0
-    """Processor time for one step: to read or compile a constraint, or for one mask, token or ending."""
+    """Processor time for one step: to read or compile a constraint, or for one mask, token or ending.
+
+    A large constraint gets as much again for every 2 MiB of its size.
+    """
 
     search_steps: int = 200_000
     """Steps of one search for a valid ending. A step takes some microseconds."""

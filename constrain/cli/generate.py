@@ -133,7 +133,8 @@ def regex_command(
 ) -> None:
     """Generate text that a regex matches in full, and print it."""
     pattern = checked_argument(pattern, "PATTERN")
-    _generate(Regex(pattern), lambda: Provenance(["regex", pattern], [], []), **options)
+    constraint = Regex(pattern, limits=read_limits(options["limits"]))
+    _generate(constraint, lambda: Provenance(["regex", pattern], [], []), **options)
 
 
 @_with_shared_options

@@ -72,7 +72,7 @@ def validate_command(
     limits = read_limits(limit)
     constraint: Constraint
     if regex:
-        constraint = Regex(checked_argument(schema, "PATTERN"))
+        constraint = Regex(checked_argument(schema, "PATTERN"), limits=limits)
     elif is_text:
         constraint = grammar_maker(schema, start, longest_match, indentation, limits)()
     else:

@@ -8,7 +8,8 @@ from functools import partial
 from typing import Any
 
 from constrain.automata import Term
-from constrain.constraints.cache import CompileCache, check_size
+from constrain.constraints.cache import CompileCache
+from constrain.constraints.keys import limits_for
 from constrain.engine.alphabet import Alphabet
 from constrain.engine.compiled import Blueprint, CompiledConstraint, machine_of
 from constrain.engine.exact_bytes import ExactBytes
@@ -64,7 +65,7 @@ class Constraint(ABC):
         return type(self).parse is not Constraint.parse
 
     def start(self, limits: Limits) -> State:
-        _checked_key(self, limits)
+        limits = limits_for(_key_of(self, limits), limits)
         with LOCK:
             return guarded(limits, lambda: self._open(Workspace(limits)).enter(None))
 
@@ -115,11 +116,10 @@ def walk(constraint: Constraint) -> Iterator[Constraint]:
             pending += constraint._parts[::-1]
 
 
-def _checked_key(constraint: Constraint, limits: Limits) -> Hashable:
+def _key_of(constraint: Constraint, limits: Limits) -> Hashable:
     if constraint._nesting > limits.depth:
         raise too_deep(limits.depth)
-    check_size(key := guarded(limits, constraint._key), limits)
-    return key
+    return guarded(limits, constraint._key)
 
 
 def compile(
@@ -155,9 +155,11 @@ def _compile(
     if not isinstance(vocabulary, Vocabulary):
         raise TypeError(f"{type(vocabulary).__name__} is not a Vocabulary: use Vocabulary.from_transformers(tokenizer)")
     limits = checked_limits(limits)
-    key, make = _checked_key(constraint, limits), partial(_blueprint, constraint, vocabulary, limits, lead)
+    key = _key_of(constraint, limits)
+    allowed = limits_for(key, limits)
+    make = partial(_blueprint, constraint, vocabulary, allowed, lead)
     with LOCK:
-        compiled = guarded(limits, CompileCache.of(vocabulary).get, (lead, limits, key), make, keeps_masks)
+        compiled = guarded(allowed, CompileCache.of(vocabulary).get, (lead, limits, key), make, keeps_masks)
     compiled._reduced = partial(_reduced, constraint, key, vocabulary, limits, lead)
     return compiled
 

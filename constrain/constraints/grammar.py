@@ -19,7 +19,7 @@ from constrain.cfg.source import Site, Source
 from constrain.cfg.sql_names import name_rules
 from constrain.cfg.states import entrance
 from constrain.constraints.base import Constraint
-from constrain.constraints.cache import check_size
+from constrain.constraints.keys import limits_for
 from constrain.engine.either import whole_ending
 from constrain.engine.spelling import ending_characters
 from constrain.engine.state import LOCK, Opening, Workspace
@@ -54,9 +54,8 @@ class _Grammar(Constraint):
             raise InvalidError("start", f"{start!r:.60} is not a name", "Pass the name of one rule")
         embed = _checked(embed)
         self._source, self._start, self._longest_match, self._markers = source, start, longest_match, markers
-        self._embedded_names, self._limits = tuple(embed), checked_limits(limits)
+        self._embedded_names, self._limits = tuple(embed), limits_for(source.text, checked_limits(limits))
         self._set_parts(tuple(embed.values()))
-        check_size(source.text, self._limits)
         self._load()
 
     @abstractmethod

@@ -7,7 +7,7 @@ from collections.abc import Hashable, Mapping
 from typing import Any, Literal, get_args
 
 from constrain.constraints.base import Constraint
-from constrain.constraints.cache import check_size, snapshot
+from constrain.constraints.keys import limits_for, snapshot
 from constrain.engine.state import LOCK, Opening, Workspace
 from constrain.errors import InvalidError
 from constrain.guard import guarded
@@ -104,8 +104,7 @@ class JsonSchema(Constraint):
 
     def annotations(self, *, limits: Limits | None = None) -> list[tuple[str, str]]:
         """The JSON pointer and name of each keyword, or format, that has no say in what is valid."""
-        limits, reading = checked_limits(limits), self._reading.exactly("any")
-        check_size(self._fields(), limits)
+        limits, reading = limits_for(self._fields(), checked_limits(limits)), self._reading.exactly("any")
         with LOCK:
             return guarded(limits, Translation, self.document, reading, Workspace(limits)).annotations()
 

@@ -11,7 +11,7 @@ from typing import Any
 from constrain import automata
 from constrain.automata import ANYTHING, Term
 from constrain.constraints.base import Constraint
-from constrain.constraints.cache import check_size
+from constrain.constraints.keys import limits_for
 from constrain.constraints.tables import fsm_term, substrings_term
 from constrain.engine.exact_bytes import ControlToken
 from constrain.engine.language import Node, start_node
@@ -75,9 +75,8 @@ class Regex(_Regular):
     """The texts that `re.fullmatch(pattern, text, flags)` matches. The pattern is read at once, within `limits`."""
 
     def __init__(self, pattern: str | re.Pattern[str], flags: int = 0, *, limits: Limits | None = None) -> None:
-        self.pattern, self.flags, limits = pattern, flags, checked_limits(limits)
-        check_size(getattr(pattern, "pattern", pattern), limits)
-        guarded(limits, self._term)
+        self.pattern, self.flags = pattern, flags
+        guarded(limits_for(getattr(pattern, "pattern", pattern), checked_limits(limits)), self._term)
 
     def __repr__(self) -> str:
         return f"Regex({self.pattern!r:.200})"

@@ -6,7 +6,7 @@ Invariant: a request is data from an untrusted caller. It names no file and no P
 from collections.abc import Collection
 
 from constrain.constraints import Choice, Constraint, JsonSchema, Regex
-from constrain.constraints.cache import check_size
+from constrain.constraints.keys import limits_for
 from constrain.errors import InvalidError
 from constrain.guard import guarded
 from constrain.integrations.grammar_text import read_grammar
@@ -20,7 +20,7 @@ FORMS = "json", "regex", "choice", "grammar", "structural_tag"
 def read_constraint(form: str, value: object, control: Collection[str], limits: Limits) -> Constraint:
     """`form` is one of `FORMS`. `control` names the vocabulary's control tokens."""
     if isinstance(value, str):
-        check_size(value, limits)
+        limits_for(value, limits)  # Refuses a long text before it is parsed.
     match form, value:
         case "json", str(text):
             return guarded(limits, _read_schema, text)

@@ -119,6 +119,12 @@ def test_what_is_read_at_once_takes_limits_too():
             read()
 
 
+def test_a_large_constraint_gets_more_time():
+    schema = {"type": "array", "minItems": 100_000, "uniqueItems": True, "description": "x" * (5 << 20)}
+    with pytest.raises(LimitError, match=r"more than 0\.75\."):
+        constrain.compile(JsonSchema.exact(schema), BYTES, limits=Limits(seconds=0.25, search_steps=10**12))
+
+
 def test_the_depth_can_be_raised():
     schema = nested(lambda inner: {"allOf": [inner]}, 6000)
     with pytest.raises(LimitError, match=r"Limits\.depth"):
