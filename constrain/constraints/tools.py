@@ -14,6 +14,8 @@ from constrain.constraints.text import Text
 from constrain.constraints.tool_definitions import Tool, read_tool
 from constrain.engine.state import Opening, Workspace
 from constrain.errors import ConstraintError, InvalidError
+from constrain.guard import guarded
+from constrain.limits import DEFAULT_LIMITS
 
 Format = Literal["hermes", "llama3"]
 
@@ -74,7 +76,7 @@ class Tools(Constraint):
     @property
     def definitions(self) -> list[dict[str, Any]]:
         """The tools in OpenAI's form, as `apply_chat_template(tools=...)` takes them."""
-        return [copy.deepcopy(tool.definition) for tool in self._tools.values()]
+        return guarded(DEFAULT_LIMITS, copy.deepcopy, [tool.definition for tool in self._tools.values()])
 
     def _read_choice(self, choice: object) -> tuple[str, list[str]]:
         if isinstance(choice, str) and choice in ("auto", "required", "none"):
@@ -125,7 +127,7 @@ class Tools(Constraint):
                 call, end = json.JSONDecoder().raw_decode(text, offset)
                 tool, head = self._tools[call["name"]], self._head(call["name"])
                 arguments = text[text.index(head, offset) + len(head) : end - 1]
-            except (KeyError, TypeError, ValueError):
+            except (KeyError, TypeError, ValueError, RecursionError):
                 problem = f"{text[offset:]!r:.80} is not a whole call of one of these tools, as they write it"
                 raise InvalidError("Tools.parse", problem, "Pass a complete output of this constraint") from None
             calls.append({"name": tool.name, "arguments": tool.arguments.parse(arguments)})
@@ -136,7 +138,10 @@ class Tools(Constraint):
         """Tells a model about the tools, where its chat template does not."""
         call = f'{{"name": <function name>, "{_ARGUMENTS_KEY[self._format]}": <JSON object>}}'
         form = f"{_OPEN_CALL}\n{call}\n{_CLOSE_CALL}" if self._format == "hermes" else call
-        listed = "\n".join(json.dumps(each["function"], ensure_ascii=False, default=str) for each in self.definitions)
+        lines = (
+            json.dumps(tool.definition["function"], ensure_ascii=False, default=str) for tool in self._tools.values()
+        )
+        listed = guarded(DEFAULT_LIMITS, "\n".join, lines)
         return f"You can call these functions:\n{listed}\nTo call one, write:\n{form}"
 
 

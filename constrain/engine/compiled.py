@@ -1,7 +1,7 @@
 """A constraint that is ready for one vocabulary."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 from weakref import ref
 
 from constrain.engine.machine import Machine
@@ -17,6 +17,9 @@ class CompiledConstraint:
     def __init__(self, machine: Machine) -> None:
         self._machine = machine
         self.vocabulary = machine.vocabulary
+
+    def __copy__(self) -> Self:
+        return self
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self._reduced()

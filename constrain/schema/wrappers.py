@@ -106,5 +106,5 @@ def arguments_schema(parameters: object, where: str) -> dict[str, Any]:
     schema = {"type": "object", **parameters}
     # A schema that declares no keys takes any, but a tool that declares no parameters has none.
     if not any(value for key, value in schema.items() if key not in ("type", "title", "description", "$schema")):
-        schema["additionalProperties"] = False
+        schema.setdefault("additionalProperties", False)
     return schema

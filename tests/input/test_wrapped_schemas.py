@@ -104,3 +104,8 @@ def test_tools_take_anthropics_form():
     assert Tools([ANTHROPIC_TOOL]).definitions == [
         {"type": "function", "function": {"name": "n", "parameters": SCHEMA}}
     ]
+
+
+def test_a_tool_may_take_any_arguments():
+    tool = {"name": "n", "parameters": {"type": "object", "additionalProperties": {}}}
+    assert validate('{"a": 1}', tool)

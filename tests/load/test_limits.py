@@ -226,3 +226,11 @@ def test_a_dependent_schema_evaluates_no_item():
 def test_an_id_outside_the_vocabulary_is_not_decoded(token):
     with pytest.raises(IndexError, match=f"{token} is not a token id"):
         BYTES.decode([97, token])
+
+
+def test_tools_that_are_too_deep_for_python_give_errors_of_ours():
+    tools = constrain.Tools([{"name": "f", "parameters": nested(with_member, 400, {})}])
+    with pytest.raises(LimitError, match="nests deeper"):
+        assert tools.definitions
+    with pytest.raises(ConstraintError, match="not a whole call"):
+        tools.parse('<tool_call>\n{"name": "f", "arguments": ' + '{"a": ' * 3000 + "1" + "}" * 3001 + "\n</tool_call>")

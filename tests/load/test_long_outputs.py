@@ -138,3 +138,11 @@ def test_many_objects_that_must_differ(member, pool):
         assert accepts(compiled, json.dumps(items)) == oracle.is_valid(items)
     vocabulary = vocabulary_from(['[{"b":1,"a":"a"},{"b":1,"a":1}]'], rng, count=60)
     checked_walk(JsonSchema.exact(schema | {"minItems": 7}, whitespace="compact"), vocabulary, rng, 60, favoured=b'"},')
+
+
+def test_the_empty_key_tells_two_long_objects_apart():
+    """Its hash is 0."""
+    compiled = constrain.compile(JsonSchema({"type": "object"}), BYTES)
+    head, tail = ("".join(f'"{word}": 0, ' for word in words) for words in (WORDS[:65], "wxyz"))
+    assert accepts(compiled, "{" + head + tail + '"": 1}')
+    assert not accepts(compiled, "{" + head + '"": 0, ' + tail + '"": 1}')

@@ -1,3 +1,4 @@
+import copy
 import pickle
 import subprocess
 import sys
@@ -59,3 +60,12 @@ def test_a_combination_that_was_stored_with_its_parts_alone_opens():
     combination = JsonSchema(int) + "!"
     combination.__dict__ = {"_parts": combination._parts}
     assert pickle.loads(pickle.dumps(combination)).parse("12!") == 12
+
+
+def test_a_copy_of_a_matcher_goes_its_own_way():
+    compiled = copy.copy(constrain.compile(Regex("aa?"), new_vocabulary()))
+    matcher = compiled.matcher()
+    assert copy.copy(matcher).advance(ord("a"))
+    assert matcher.completion() == b"a"
+    with pytest.raises(TypeError, match="pickle its compiled constraint"):
+        pickle.dumps(matcher)

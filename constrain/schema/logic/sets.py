@@ -60,7 +60,8 @@ class LongSet(Set[_Item]):
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, LongSet) or self._checksum != other._checksum:
             return False
-        return (self._log is other._log and self._latest == other._latest) or set(self) == set(other)
+        is_same = self._log is other._log and (self._logged, self._latest) == (other._logged, other._latest)
+        return is_same or set(self) == set(other)
 
     @property
     def ordered(self) -> tuple[_Item, ...]:
