@@ -14,8 +14,9 @@ bench: .venv/installed-for-bench
 	rm -rf build/bench
 	$(BIN)/jsonschemabench masks --trial --engines constrain,llguidance --output build/bench/masks.jsonl
 
+# Each worker loads the models, which takes some gigabytes.
 test: .venv/installed-for-tests
-	$(BIN)/python -m pytest
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses=2 --dist=loadfile
 
 test-hosts: $(HOST_TESTS)
 
