@@ -56,7 +56,7 @@ CASES: dict[str, tuple[int, Callable[[int], Case]]] = {
         lambda n: (JsonSchema.exact({"patternProperties": {f"^{key}": INTEGER for key in words(n)}}), {"a": 1}, 1),
     ),
     "schema: dependentRequired": (
-        30,
+        100,
         lambda n: (JsonSchema.exact({"dependentRequired": {key: [key + "s"] for key in words(n)}}), {"a": 1}, 1),
     ),
     "output: items": (1000, lambda n: (JsonSchema({"items": record(["a", "b"])}), [{"a": 1, "b": 22}] * n, 1)),

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from constrain import automata
 from constrain.automata import ANYTHING, Term
 from constrain.engine.language import Verdicts
+from constrain.schema.logic.clusters import Clusters
 from constrain.schema.logic.formula import (
     AnyOf,
     Formula,
@@ -116,21 +117,31 @@ def _live_keys(context: Context, goal: Formula, seen: Seen[str], keys: list[str]
             asked = keys if own is None else [key for key in own if key in wanted]
             live.update(_addable(context, plan, [key for key in asked if key not in live] if live else keys))
             if case.wanted or case.low > len(case.required) or any(type(part) is AnyOf for part in conjuncts(branch)):
-                open_branches.append(branch)
-    for branch in open_branches:
-        for key in keys:
+                open_branches.append((branch, plan))
+    for branch, witness in open_branches:
+        doubtful = [key for key in keys if key not in live]
+        if clusters := Clusters.of(context.algebra, branch):
+            doubtful = [key for key in doubtful if solver.plan(clusters.around(key), OBJECT, seen, first=key)]
+            live.update(_in_order(witness, doubtful))
+        for key in doubtful:
             if key not in live and (plan := solver.plan(branch, OBJECT, seen, first=key)) is not None:
                 live.update(_addable(context, plan, [other for other in keys if other not in live]))
     return live
 
 
+def _in_order(plan: Plan, keys: list[str]) -> list[str]:
+    """The keys that may come before all of the witness."""
+    assert isinstance(plan.case, ObjectCase)
+    if (order := plan.case.order) is None:
+        return keys
+    last = order.rank(plan.parts[0].key or "") if plan.parts else len(order.ranks)
+    return [key for key in keys if order.position <= order.rank(key) <= last]
+
+
 def _addable(context: Context, plan: Plan, keys: list[str]) -> list[str]:
     """The keys that the witness has, or could be given, and that could be its next."""
-    case = plan.case
+    case, keys = plan.case, _in_order(plan, keys)
     assert isinstance(case, ObjectCase)
-    if (order := case.order) is not None:
-        last = order.rank(plan.parts[0].key or "") if plan.parts else len(order.ranks)
-        keys = [key for key in keys if order.position <= order.rank(key) <= last]
     if not case.has_room(len(plan.parts) + 1):
         planned = {part.key for part in plan.parts}
         return [key for key in keys if key in planned]

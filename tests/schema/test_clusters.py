@@ -1,0 +1,82 @@
+"""Objects with many small choices, against the enumeration of all that they allow."""
+
+import json
+import random
+from itertools import permutations, product
+
+import pytest
+from jsonschema import Draft202012Validator
+
+import constrain
+from constrain import JsonSchema, UnsatisfiableError
+from constrain.schema.logic import clusters
+from constrain.schema.logic.solver import Solver
+from support.reference import BYTES, accepts, allowed
+
+KEYS = "abcde"
+OBJECTS = [
+    {key: value for key, value in zip(KEYS, values, strict=True) if value is not None}
+    for values in product([None, 0, 1], repeat=len(KEYS))
+]
+
+
+def random_choice(rng):
+    key, other = rng.sample(rng.choice(["ab", "cd", "ab", "cd", KEYS]), 2)
+    has, is_one = {"required": [key]}, {"properties": {other: {"const": 1}}}
+    return rng.choice(
+        [
+            {"dependentRequired": {key: [other]}},
+            {"dependentSchemas": {key: is_one}},
+            {"not": {"required": [key, other]}},
+            {"anyOf": [has, {"required": [other]}]},
+            {"if": is_one, "then": has, "else": {"not": has}},
+        ]
+    )
+
+
+def prefixes(texts):
+    following = {}
+    for text in texts:
+        for end in range(len(text)):
+            following.setdefault(text[:end], set()).add(text[end])
+    return following
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("ordered", [False, True])
+def test_a_key_is_offered_if_some_valid_object_goes_on_with_it(ordered, seed, monkeypatch):
+    monkeypatch.setattr(clusters, "_FEW_CLAUSES", 0)
+    rng, checked = random.Random(seed), 0
+    for _ in range(8):
+        schema = {"type": "object", "properties": {key: {"enum": [0, 1]} for key in KEYS}}
+        schema |= {"additionalProperties": False, "required": rng.sample(KEYS, rng.randint(0, 1))}
+        schema |= {"allOf": [random_choice(rng) for _ in range(rng.randint(2, 4))]}
+        schema |= rng.choice([{}, {}, {}, {"maxProperties": 3}])
+        valid = filter(Draft202012Validator(schema).is_valid, OBJECTS)
+        members = [each for value in valid for each in ([value.items()] if ordered else permutations(value.items()))]
+        texts = [json.dumps(dict(each), separators=",:").encode() for each in members]
+        constraint = JsonSchema(schema, whitespace="compact", key_order="declared" if ordered else "any")
+        if not texts:
+            with pytest.raises(UnsatisfiableError):
+                constrain.compile(constraint, BYTES)
+            continue
+        compiled, following = constrain.compile(constraint, BYTES), prefixes(texts)
+        for text in rng.sample(texts, min(len(texts), 20)):
+            matcher = compiled.matcher()
+            for end, byte in enumerate(text):
+                assert allowed(matcher, BYTES) & set(b"abcde01,}") == following[text[:end]] & set(b"abcde01,}"), schema
+                assert matcher.advance(byte)
+                checked += 1
+    assert checked > 500
+
+
+def test_no_search_goes_through_the_dependencies_of_other_keys(monkeypatch):
+    def steps(count):
+        spent.clear()
+        schema = {"dependentRequired": {f"key{at}": [f"other{at}"] for at in range(count)}}
+        assert accepts(constrain.compile(JsonSchema.exact(schema), BYTES), '{"key3": 1, "other3": 2}')
+        return sum(spent)
+
+    spent, spend = [], Solver.spend
+    monkeypatch.setattr(Solver, "spend", lambda solver, steps=1: (spent.append(steps), spend(solver, steps)))
+    assert steps(200) < 12 * steps(20)
