@@ -32,7 +32,10 @@ class Limits:
     """Characters in the shortest valid form of one JSON value."""
 
     cache_entries: int = 200_000
-    """Transitions that a compiled constraint keeps. Past that it forgets them, which changes no answer."""
+    """Transitions that a compiled constraint keeps. Past that it forgets them, which changes no answer.
+
+    A large constraint gets as many again for every MiB of its size.
+    """
 
     cache_bytes: int = 256 << 20
     """About how much memory a vocabulary's scans may fill. Past that it forgets them, which changes no answer."""

@@ -12,7 +12,7 @@ from constrain.limits import Limits
 from constrain.schema.translation.hints import Hinted
 
 _LARGEST_SNAPSHOT = 16 << 20
-_LARGE = 2 << 20
+_MEBIBYTE = 1 << 20
 
 
 def snapshot(data: object) -> Hashable:
@@ -41,7 +41,7 @@ class _Unlike:
 
 
 def limits_for(key: Hashable, limits: Limits) -> Limits:
-    """Refuse a constraint that is too large, and give a large one more time."""
+    """Refuse a constraint that is too large. A large one gets more time, and room for the work of its first mask."""
     size, pending = 0, [key]
     for part in pending:
         if type(part) is tuple:
@@ -53,7 +53,9 @@ def limits_for(key: Hashable, limits: Limits) -> Limits:
     if size > limits.size:
         problem = f"the constraint takes about {size:,} bytes, and {limits.size:,} are allowed"
         raise LimitError("Limits.size", problem, "Leave out what is not needed, or pass a larger Limits(size=...)")
-    return limits if size < _LARGE else replace(limits, seconds=limits.seconds * (1 + size // _LARGE))
+    if not (more := size // _MEBIBYTE):
+        return limits
+    return replace(limits, seconds=limits.seconds * (1 + more // 2), cache_entries=limits.cache_entries * (1 + more))
 
 
 class _Pickler(pickle.Pickler):

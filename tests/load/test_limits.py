@@ -9,6 +9,7 @@ import pytest
 
 import constrain
 from constrain import ConstraintError, Gbnf, JsonSchema, Lark, LimitError, Limits, Regex, validate
+from constrain.engine.compiled import machine_of
 from support.reference import BYTES, accepts, allowed
 
 INTEGER = {"type": "integer"}
@@ -123,6 +124,14 @@ def test_a_large_constraint_gets_more_time():
     schema = {"type": "array", "minItems": 100_000, "uniqueItems": True, "description": "x" * (5 << 20)}
     with pytest.raises(LimitError, match=r"more than 0\.75\."):
         constrain.compile(JsonSchema.exact(schema), BYTES, limits=Limits(seconds=0.25, search_steps=10**12))
+
+
+@pytest.mark.parametrize(("padding", "is_forgotten"), [(0, True), (8 << 20, False)])
+def test_a_large_constraint_keeps_more(padding, is_forgotten):
+    schema = {"properties": {f"key{at}": {"minimum": at} for at in range(100)}, "description": "x" * padding}
+    compiled = constrain.compile(JsonSchema(schema), BYTES, limits=Limits(cache_entries=200))
+    assert compiled.matcher().advance(ord("{"))
+    assert (machine_of(compiled).entries < 200) == is_forgotten
 
 
 def test_the_depth_can_be_raised():
