@@ -10,6 +10,7 @@ import regress
 from pydantic_core import SchemaError, SchemaValidator, core_schema
 
 from constrain import ConstraintError, InvalidError, automata
+from constrain.automata.ecma_syntax import is_unicode_pattern
 from constrain.automata.rust_syntax import rust_search
 from fuzz.target import Target, as_text, encoded
 
@@ -85,6 +86,8 @@ def check_ecma(data: bytes) -> bool:
     source = as_text(data)
     with suppress(ConstraintError):
         automata.agreed_pattern(source)
+    if "\\u{" in source and not is_unicode_pattern(source):
+        return False  # Without the `u` flag that is a repeated "u", and `regress` still reads a code point.
     return not _REGRESS_IS_WRONG.search(source) and _compare(source, automata.ecma_pattern, _ecma_judge)
 
 

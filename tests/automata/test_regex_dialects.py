@@ -169,6 +169,13 @@ def test_ordinary_patterns_are_plain(source: str) -> None:
     assert all(term.is_plain for term in (ecma_pattern(source), python_regex(source), *agreed_pattern(source)))
 
 
+def test_a_braced_escape_is_a_repeated_letter_without_the_unicode_flag() -> None:
+    """The lone brace rules out the flag. The verdicts are those of Node 20; `regress` gives the opposite ones."""
+    term = ecma_pattern(r"\u{1}u{")
+    assert matches(term, "uu{")
+    assert not matches(term, "\x01u{")
+
+
 def test_long_and_deep_patterns_fit_the_stack() -> None:
     assert matches(ecma_pattern("^" + "(?:a|(?=b))" * 1500 + "b$"), "b")
     for opening, closing, depth in [
