@@ -22,6 +22,9 @@ _REPEAT = re.compile(r"[*+]|\{[0-9,\s]+\}")
 _REGRESS_IS_WRONG = re.compile(r"\\[bB][*+?{]|\\u[dD][89a-fA-F]..[*?{]")
 """It lets a word boundary be repeated, and finds no match where a lone surrogate is optional."""
 
+_REGRESS_NEEDS_UNICODE = re.compile(r"\\u\{|\(\?[ms]*i")
+"""Without the `u` flag, it still reads braces as a code point, and folds the long s to an ASCII letter."""
+
 _LARGE_COUNT = re.compile(r"[{,]\s*[0-9]{2}")
 
 
@@ -86,8 +89,8 @@ def check_ecma(data: bytes) -> bool:
     source = as_text(data)
     with suppress(ConstraintError):
         automata.agreed_pattern(source)
-    if "\\u{" in source and not is_unicode_pattern(source):
-        return False  # Without the `u` flag that is a repeated "u", and `regress` still reads a code point.
+    if _REGRESS_NEEDS_UNICODE.search(source) and not is_unicode_pattern(source):
+        return False
     return not _REGRESS_IS_WRONG.search(source) and _compare(source, automata.ecma_pattern, _ecma_judge)
 
 

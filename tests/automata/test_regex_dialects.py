@@ -169,11 +169,11 @@ def test_ordinary_patterns_are_plain(source: str) -> None:
     assert all(term.is_plain for term in (ecma_pattern(source), python_regex(source), *agreed_pattern(source)))
 
 
-def test_a_braced_escape_is_a_repeated_letter_without_the_unicode_flag() -> None:
-    """The lone brace rules out the flag. The verdicts are those of Node 20; `regress` gives the opposite ones."""
-    term = ecma_pattern(r"\u{1}u{")
-    assert matches(term, "uu{")
-    assert not matches(term, "\x01u{")
+@pytest.mark.parametrize(("source", "found", "missed"), [(r"\u{1}]", "u]", "\x01]"), ("(?i:s)]", "S]", "\u017f]")])
+def test_patterns_without_the_unicode_flag_that_regress_misreads(source: str, found: str, missed: str) -> None:
+    """The lone bracket rules out the flag. The verdicts are those of Node 20."""
+    assert matches(ecma_pattern(source), found)
+    assert not matches(ecma_pattern(source), missed)
 
 
 def test_long_and_deep_patterns_fit_the_stack() -> None:
