@@ -22,8 +22,8 @@ _REPEAT = re.compile(r"[*+]|\{[0-9,\s]+\}")
 _REGRESS_IS_WRONG = re.compile(r"\\[bB][*+?{]|\\u[dD][89a-fA-F]..[*?{]")
 """It lets a word boundary be repeated, and finds no match where a lone surrogate is optional."""
 
-_REGRESS_NEEDS_UNICODE = re.compile(r"\\u\{|\(\?[ms]*i")
-"""Without the `u` flag, it still reads braces as a code point, and folds the long s to an ASCII letter."""
+_REGRESS_NEEDS_UNICODE = re.compile(r"\\u\{|\(\?[ms]*i|\[.*\\k", re.DOTALL)
+"""Without the `u` flag it reads braces as a code point, folds the long s to ASCII, and lets a class name a group."""
 
 _LARGE_COUNT = re.compile(r"[{,]\s*[0-9]{2}")
 

@@ -207,6 +207,7 @@ def test_assertions_do_not_see_past_their_own_pattern() -> None:
         (ecma_pattern, r"(a)\1", UnsupportedError, r"column 4: the backreference \\1"),
         (ecma_pattern, r"(?<x>a)\k<x>", UnsupportedError, "backreference"),
         (ecma_pattern, r"ab[z-a]", InvalidError, "column 4"),
+        (ecma_pattern, r"(?<x>[\k<x>])", InvalidError, "not an escape"),
         (ecma_pattern, "(a" * 2000 + ")?" * 2000, UnsupportedError, "nests"),
     ],
     ids=lambda value: str(getattr(value, "__name__", value))[:20],
