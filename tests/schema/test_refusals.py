@@ -100,6 +100,13 @@ def test_a_shortest_value_of_absurd_size_is_a_limit():
             compiled(schema)
 
 
+def test_a_maximum_length_that_means_no_bound_can_be_negated():
+    bounded = {"properties": {"k": {"type": "string", "maxLength": 2**31 - 1}}}
+    constraint = compiled({"oneOf": [bounded, {"properties": {"k": {"type": "string"}}, "required": ["k"]}]})
+    assert accepts(constraint, b"{}")
+    assert not accepts(constraint, b'{"k":"x"}')
+
+
 def test_a_search_that_is_too_long_is_a_limit_that_callers_can_raise():
     pigeons = [{"anyOf": [{"properties": {hole: {"const": bird}}} for hole in "abcd"]} for bird in range(5)]
     schema = {"type": "object", "required": list("abcd"), "allOf": pigeons}
