@@ -42,3 +42,8 @@ class BudgetError(ConstraintError):
     def __init__(self, where: str, problem: str, remedy: str, needed: int = 0) -> None:
         super().__init__(where, problem, remedy)
         self.needed = needed
+
+
+def placed_in(place: str, error: ConstraintError) -> ConstraintError:
+    """The same error, for a part of something larger."""
+    return type(error)(f"{place}, {error.where}", error.problem, error.remedy)

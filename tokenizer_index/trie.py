@@ -14,6 +14,7 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tokenizer_index import kernels
 from tokenizer_index.codec import BETWEEN, UTF8, Codec, Partial
@@ -32,6 +33,11 @@ def pack(token_ids: Iterable[int]) -> Packed:
 
 def unpack(packed: Packed) -> Ints:
     return np.frombuffer(packed, np.int32)
+
+
+def bit_flags(row: Ints) -> NDArray[np.bool_]:
+    """For each token, whether a bitmask has it."""
+    return np.unpackbits(row.view(np.uint8), bitorder="little").view(bool)
 
 
 class Trie:

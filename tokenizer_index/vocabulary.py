@@ -106,6 +106,11 @@ _loaded: WeakKeyDictionary[Any, dict[Hashable, Vocabulary]] = WeakKeyDictionary(
 _loading = Lock()
 
 
+def byte_vocabulary() -> Vocabulary:
+    """One token for each byte, and EOS. It can spell everything."""
+    return Vocabulary([*(bytes([byte]) for byte in range(256)), None], eos_ids=[256])
+
+
 def _load(
     read: Callable[[Any], TokenTable], tokenizer: Any, eos_ids: Iterable[int] | None, edition: Hashable = None
 ) -> Vocabulary:

@@ -29,6 +29,7 @@ from constrain.limits import Limits
 from constrain.validation.assertions import counted
 from constrain.validation.values import listed
 from tokenizer_index import Vocabulary
+from tokenizer_index.vocabulary import byte_vocabulary
 
 _PLACES_SHOWN = 4
 
@@ -69,7 +70,7 @@ def check_command(
         make = partial(
             _checked, reading(source, draft=draft, formats=formats, nullable=nullable, resources=given), limits
         )
-    vocabulary = _bytes_vocabulary() if tokenizer is None else _load_vocabulary(tokenizer)
+    vocabulary = byte_vocabulary() if tokenizer is None else _load_vocabulary(tokenizer)
     try:
         constraint = make()
         matcher = compile(constraint, vocabulary, limits=limits).matcher()
@@ -105,10 +106,6 @@ def _print_annotations(annotations: list[tuple[str, str]]) -> None:
     say("Only annotations, not enforced:" if places else "Every keyword is enforced.")
     for keyword, pointers in sorted(places.items()):
         say(f"  {keyword} at {listed(pointers, 'and', most=_PLACES_SHOWN)}")
-
-
-def _bytes_vocabulary() -> Vocabulary:
-    return Vocabulary([*(bytes([byte]) for byte in range(256)), None], eos_ids=[256])
 
 
 def _load_vocabulary(name: str) -> Vocabulary:

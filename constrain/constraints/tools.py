@@ -13,7 +13,7 @@ from constrain.constraints.regular import Choice, Excludes, Regex, Verbatim
 from constrain.constraints.text import Text
 from constrain.constraints.tool_definitions import Tool, read_tool
 from constrain.engine.state import Opening, Workspace
-from constrain.errors import ConstraintError, InvalidError
+from constrain.errors import ConstraintError, InvalidError, placed_in
 from constrain.guard import guarded
 from constrain.limits import DEFAULT_LIMITS
 
@@ -155,4 +155,4 @@ class _Arguments(Constraint):
         try:
             return self._tool.arguments._open(workspace)
         except ConstraintError as error:
-            raise type(error)(f"tool {self._tool.name!r}, {error.where}", error.problem, error.remedy) from None
+            raise placed_in(f"tool {self._tool.name!r}", error) from None

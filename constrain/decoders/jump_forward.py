@@ -19,6 +19,7 @@ from constrain.engine.outlook import Outlook
 from constrain.errors import LimitError
 from constrain.models.protocol import Logits
 from tokenizer_index import Vocabulary
+from tokenizer_index.trie import bit_flags
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ class _Jumping(Stepwise):
             return None
         row: NDArray[np.int32] = np.empty(vocabulary.bitmask_words, dtype=np.int32)
         progress.fill_bitmask(row)
-        allowed = np.flatnonzero(np.unpackbits(row.view(np.uint8), bitorder="little")).tolist()
+        allowed = np.flatnonzero(bit_flags(row)).tolist()
         if any(len(vocabulary.tokens[token] or b"") > len(text) for token in allowed):
             return None
         return self._speller.first_token(text)

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tokenizer_index.kernels import Ints
-from tokenizer_index.trie import Trie, View, unpack
+from tokenizer_index.trie import Trie, View, bit_flags, unpack
 
 if TYPE_CHECKING:
     from constrain.engine.state import Reach, State
@@ -30,7 +30,7 @@ def flags(trie: Trie, reach: Reach) -> Flags:
     row = trie.bitmask(listed + doubtful)
     for more in dense:
         row |= more
-    return np.unpackbits(row.view(np.uint8), bitorder="little").view(bool)
+    return bit_flags(row)
 
 
 def is_small(reach: Reach) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 
 from constrain.engine.state import Lexeme, Scan, State
 from tokenizer_index.kernels import Ints
-from tokenizer_index.trie import View, pack
+from tokenizer_index.trie import View, bit_flags, pack
 
 _SPACE = 0x20
 
@@ -41,7 +41,7 @@ class LeadingSpace(Lexeme):
     def groups(self, view: View) -> Iterator[Ints]:
         if (spaced := view.child(_SPACE)) is not None:
             yield from self.start.groups(spaced)
-            is_spaced = np.unpackbits(_tokens_from(spaced).view(np.uint8), bitorder="little").view(bool)
+            is_spaced = bit_flags(_tokens_from(spaced))
             yield from (group[~is_spaced[group]] for group in self.start.groups(view))
         else:
             yield from self.start.groups(view)

@@ -11,7 +11,7 @@ import numpy as np
 from constrain.engine.alphabet import OPEN_CONTROL
 from constrain.engine.leading_space import LeadingSpace
 from constrain.engine.machine import Machine
-from constrain.engine.state import LOCK, State
+from constrain.engine.state import LOCK, State, allows_no_other
 from constrain.guard import guarded
 from tokenizer_index.kernels import Ints, fill_row
 
@@ -97,7 +97,7 @@ class Matcher:
         state = state.start if type(state) is LeadingSpace else state  # That space is optional, and is not text.
         ending = self._machine.ending_text(state).partition(bytes([OPEN_CONTROL]))[0]
         for at, forced in enumerate(ending):
-            if state.accepting or any(state.step(byte) for byte in range(256) if byte != forced):
+            if not allows_no_other(state, forced):
                 return ending[:at]
             state = state.passing(bytes([forced]))[1]
         return ending

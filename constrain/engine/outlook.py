@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 from constrain.engine.alphabet import OPEN_CONTROL
 from constrain.engine.machine import Machine
 from constrain.engine.progress import Progress
-from constrain.engine.state import LOCK, State
+from constrain.engine.state import LOCK, State, allows_no_other
 from constrain.guard import guarded
-from tokenizer_index.trie import View, unpack
+from tokenizer_index.trie import View, bit_flags, unpack
 
 _END = 256
 """Stands among bytes for EOS."""
@@ -65,7 +65,7 @@ class Outlook:
             if at == 0 or self._sees_inside_tokens:
                 is_forced = self._next_bytes(state) == (forced,)
             else:
-                is_forced = not state.accepting and not any(state.step(b) for b in range(256) if b != forced)
+                is_forced = allows_no_other(state, forced)
             if not is_forced:
                 return ending[:at]
             state = state.passing(bytes([forced]))[1]
@@ -130,7 +130,7 @@ class Outlook:
         key = ("first bytes", dense.tobytes(), listed)
         found: tuple[int, ...] | None = self._root.memo.get(key)
         if found is None:
-            tokens = np.flatnonzero(np.unpackbits(dense.view(np.uint8), bitorder="little"))
+            tokens = np.flatnonzero(bit_flags(dense))
             counts = np.bincount(self._first_bytes[np.concatenate([tokens, unpack(listed)])])
             found = self._root.remember(key, tuple(np.flatnonzero(counts).tolist()), dense.nbytes + len(listed))
         return found

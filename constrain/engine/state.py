@@ -249,3 +249,8 @@ def ending_text(state: State, known: dict[State, bytes]) -> bytes:
 def united(reaches: Iterable[Reach]) -> Reach:
     listed, dense, doubtful = zip(*reaches, strict=True)
     return b"".join(listed), sum(dense, ()), b"".join(doubtful)
+
+
+def allows_no_other(state: State, byte: int) -> bool:
+    """Whether the output can neither end here, nor go on with another byte than this."""
+    return not state.accepting and not any(state.step(other) for other in range(256) if other != byte)

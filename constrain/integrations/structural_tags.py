@@ -13,7 +13,7 @@ from constrain.automata import Term
 from constrain.constraints import Choice, Constraint, Excludes, Gbnf, JsonSchema, Regex, Text
 from constrain.constraints.combinations import Alternation, Concatenation
 from constrain.engine.state import Opening, Workspace
-from constrain.errors import ConstraintError, InvalidError, UnsupportedError
+from constrain.errors import ConstraintError, InvalidError, UnsupportedError, placed_in
 from constrain.guard import tick
 from constrain.integrations.grammar_text import read_lark
 from constrain.limits import Limits
@@ -242,4 +242,4 @@ class _Placed(Constraint):
         try:
             return work()
         except ConstraintError as error:
-            raise type(error)(f"{self._where}, {error.where}", error.problem, error.remedy) from None
+            raise placed_in(self._where, error) from None

@@ -24,6 +24,7 @@ from constrain.integrations.request_forms import FORMS, read_constraint
 from constrain.integrations.serving import mask_logits, operator_limits, served_vocabulary
 from constrain.limits import Limits
 from tokenizer_index import Vocabulary
+from tokenizer_index.vocabulary import byte_vocabulary
 
 __all__ = ["LogitsProcessor"]
 
@@ -131,4 +132,4 @@ def _compile(arguments: Mapping[str, object], vocabulary: Vocabulary, limits: Li
 @cache
 def _any_bytes() -> Vocabulary:
     """Admission is not told the tokenizer, so it checks a constraint against one that can spell everything."""
-    return Vocabulary([*(bytes([byte]) for byte in range(256)), None], eos_ids=[256])
+    return byte_vocabulary()

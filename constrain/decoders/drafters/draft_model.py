@@ -19,6 +19,7 @@ from constrain.decoders.sample import Sample
 from constrain.engine import Progress
 from constrain.models.loading import load
 from constrain.models.protocol import Logits, Model, Output
+from tokenizer_index.trie import bit_flags
 
 _ROWS_KEPT = 8  # What is read ahead for one node is needed again for the next.
 
@@ -85,7 +86,7 @@ class _Modelling(Drafting):
             return None
         to_target = self._translation.to_target[: len(logits)]
         progress.fill_bitmask(self._mask)
-        is_allowed = np.unpackbits(self._mask.view(np.uint8), bitorder="little").view(bool)
+        is_allowed = bit_flags(self._mask)
         masked = np.where(is_allowed[to_target] & (to_target >= 0), logits, -np.inf)
         return masked if np.isfinite(masked.max()) else None
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 from constrain import automata
-from constrain.errors import ConstraintError, InvalidError
+from constrain.errors import ConstraintError, InvalidError, placed_in
 from constrain.guard import tick
 from constrain.schema.document import Document
 from constrain.schema.logic.algebra import Algebra
@@ -79,7 +79,7 @@ class Translator:
             else:
                 pattern = Pattern(term := automata.ecma_pattern(source), term)
         except ConstraintError as error:
-            raise type(error)(f"{pointer(path)}, {error.where}", error.problem, error.remedy) from None
+            raise placed_in(pointer(path), error) from None
         self.patterns.setdefault(pattern, path)
         return pattern
 
