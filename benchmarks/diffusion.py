@@ -29,9 +29,9 @@ import referencing
 import transformers
 
 import constrain
-from constrain.constraints.holes import Witnesses
 from constrain.decoders import Diffusion
 from constrain.engine.compiled import machine_of
+from constrain.infilling.witnesses import Witnesses
 from constrain.models.masked_tokens import masked_vocabulary
 
 FREE = constrain.Text()

@@ -16,7 +16,6 @@ from constrain.api.generation import Generation
 from constrain.api.job import Job, check_arguments
 from constrain.constraints.base import Constraint, compile_and_keep
 from constrain.constraints.combinations import split_checks
-from constrain.constraints.holes import Witnesses
 from constrain.constraints.regular import checked_text
 from constrain.decoders.diffusion.denoising import Diffusion, check_request
 from constrain.decoders.diffusion.painting import Painting
@@ -27,8 +26,9 @@ from constrain.decoders.protocol import Decoder, Request, random_generator
 from constrain.decoders.stepwise import Stepwise
 from constrain.engine import Progress
 from constrain.engine.alphabet import Alphabet, as_text
-from constrain.engine.canvas import MASK, Canvas
 from constrain.errors import BudgetError, UnsupportedError
+from constrain.infilling.canvas import MASK, Canvas
+from constrain.infilling.witnesses import Witnesses
 from constrain.limits import Limits
 from constrain.models import load
 from constrain.models.masked import MaskedModel

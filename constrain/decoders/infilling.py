@@ -14,7 +14,7 @@ from constrain.decoders.diffusion.painting import Painting
 from constrain.decoders.protocol import Decoded, Decoding, Question, Request
 from constrain.decoders.scores import log_total
 from constrain.decoders.stepwise import Stepwise
-from constrain.engine.canvas import Canvas, tokens_in
+from constrain.infilling.canvas import Canvas, tokens_in
 from constrain.models.protocol import Model, Output
 
 _TRIES = 32  # Each one that fails is a bounded search.

@@ -16,15 +16,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from constrain.constraints.base import Constraint, compile_and_keep
-from constrain.constraints.holes import Witnesses
 from constrain.decoders.diffusion.denoising import check_temperature
 from constrain.decoders.diffusion.painting import Painting
 from constrain.decoders.diffusion.steps import Rule, log_probabilities, step
 from constrain.decoders.protocol import random_generator
-from constrain.engine.canvas import MASK, PAD, Canvas, Slots, tokens_in
 from constrain.engine.compiled import machine_of
-from constrain.engine.lattice import Lattice, Weights, any_filling
 from constrain.errors import UnsatisfiableError, UnsupportedError
+from constrain.infilling.canvas import MASK, PAD, Canvas, Slots, tokens_in
+from constrain.infilling.lattice import Lattice, Weights, any_filling
+from constrain.infilling.witnesses import Witnesses
 from constrain.limits import Limits
 from constrain.models.masked_tokens import check_mask_id, masked_vocabulary
 from constrain.models.protocol import as_array

@@ -6,9 +6,9 @@ import zlib
 import numpy as np
 
 import constrain
-from constrain.constraints.holes import Witnesses
-from constrain.engine.canvas import MASK, PAD, Canvas
 from constrain.engine.compiled import machine_of
+from constrain.infilling.canvas import MASK, PAD, Canvas
+from constrain.infilling.witnesses import Witnesses
 from tokenizer_index import Vocabulary
 
 

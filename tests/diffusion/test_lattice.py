@@ -19,8 +19,8 @@ from small_canvases import (
 )
 
 import constrain
-from constrain.engine.canvas import MASK, PAD, Canvas
-from constrain.engine.lattice import Lattice
+from constrain.infilling.canvas import MASK, PAD, Canvas
+from constrain.infilling.lattice import Lattice
 from support.reference import allowed
 from support.toy import follows
 

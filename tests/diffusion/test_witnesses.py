@@ -10,8 +10,8 @@ import pytest
 from small_canvases import BYTES, fillings, random_canvas, text_of, vocabulary_of, witnesses_of
 
 import constrain
-from constrain.cfg.holes import HoleChart
-from constrain.engine.canvas import MASK, PAD, Canvas
+from constrain.infilling.canvas import MASK, PAD, Canvas
+from constrain.infilling.grammar_holes import HoleChart
 from constrain.limits import DEFAULT_LIMITS
 
 BRACKETS = 'start: ("(" start ")")*'

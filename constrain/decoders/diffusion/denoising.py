@@ -12,16 +12,16 @@ from dataclasses import KW_ONLY, dataclass
 from itertools import count, takewhile
 from typing import get_args
 
-from constrain.constraints.holes import Witnesses
 from constrain.decoders.diffusion.painting import Painting
 from constrain.decoders.diffusion.steps import Remasking, Rule, log_probabilities, step
 from constrain.decoders.options import is_count, is_within
 from constrain.decoders.protocol import Decoded, Decoder, Decoding, Question, Request
-from constrain.engine.canvas import MASK, PAD, Canvas, tokens_in
 from constrain.engine.checked import CheckedProgress
 from constrain.engine.machine import Machine
 from constrain.engine.progress import Progress
 from constrain.errors import UnsupportedError
+from constrain.infilling.canvas import MASK, PAD, Canvas, tokens_in
+from constrain.infilling.witnesses import Witnesses
 from constrain.models.masked import Blank, MaskedModel
 from constrain.models.protocol import Model
 

@@ -9,11 +9,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from constrain.constraints.holes import Witnesses
 from constrain.decoders.protocol import Decoded
-from constrain.engine.canvas import PAD, Canvas, Slots, tokens_in
 from constrain.engine.state import LOCK
 from constrain.errors import LimitError
+from constrain.infilling.canvas import PAD, Canvas, Slots, tokens_in
+from constrain.infilling.witnesses import Witnesses
 from constrain.models.bitmask import apply_bitmask
 from constrain.models.protocol import Logits
 from tokenizer_index.kernels import fill_row

@@ -15,9 +15,9 @@ import numpy as np
 
 from constrain.decoders.diffusion.painting import Painting
 from constrain.decoders.scores import log_total
-from constrain.engine.canvas import MASK
-from constrain.engine.lattice import Lattice, Weights, draw
-from constrain.engine.token_graph import TokenGraph
+from constrain.infilling.canvas import MASK
+from constrain.infilling.lattice import Lattice, Weights, draw
+from constrain.infilling.token_graph import TokenGraph
 from constrain.models.protocol import Logits
 from tokenizer_index import Vocabulary
 

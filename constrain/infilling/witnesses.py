@@ -14,19 +14,19 @@ from itertools import accumulate
 from typing import Literal
 from weakref import WeakKeyDictionary
 
-from constrain.cfg.futures import GrammarFutures
-from constrain.cfg.holes import HoleChart
 from constrain.cfg.states import Parse
-from constrain.engine.canvas import Canvas, Gap, Slots, tokens_in
-from constrain.engine.gap_search import NO_FILLING, Fillings, GuidedSearch, Hint, read_tokens, search_all
-from constrain.engine.lattice import any_filling
 from constrain.engine.leading_space import LeadingSpace
 from constrain.engine.machine import Machine
 from constrain.engine.state import LOCK, State
-from constrain.engine.token_graph import TokenGraph, build_graph
 from constrain.errors import LimitError, UnsatisfiableError
 from constrain.guard import guarded
-from constrain.schema.reader.futures import SchemaFutures
+from constrain.infilling.canvas import Canvas, Gap, Slots, tokens_in
+from constrain.infilling.gap_search import NO_FILLING, Fillings, GuidedSearch, Hint, read_tokens, search_all
+from constrain.infilling.grammar_futures import GrammarFutures
+from constrain.infilling.grammar_holes import HoleChart
+from constrain.infilling.lattice import any_filling
+from constrain.infilling.schema_futures import SchemaFutures
+from constrain.infilling.token_graph import TokenGraph, build_graph
 
 # Shares of `Limits.search_steps`. One output can take hundreds of proposals, but has only one template.
 _SHARE_FOR_PROPOSAL, _SHARE_FOR_PROPOSED_CHART, _SHARE_FOR_FIRST_TRY = 200, 40, 20

@@ -16,11 +16,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from constrain.engine.alphabet import OPEN_CONTROL
-from constrain.engine.futures import Futures
 from constrain.engine.machine import Machine
 from constrain.engine.state import LOCK, State
 from constrain.errors import LimitError
 from constrain.guard import guarded
+from constrain.infilling.futures import Futures
 from constrain.limits import Limits
 from tokenizer_index.kernels import DEAD, Ints, Nodes, kernel
 

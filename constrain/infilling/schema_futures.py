@@ -8,8 +8,8 @@ from __future__ import annotations
 from collections.abc import Hashable
 from typing import Any
 
-from constrain.engine.futures import Futures, alike_in_language, place_in_language, singly
 from constrain.engine.state import State
+from constrain.infilling.futures import Futures, alike_in_language, place_in_language, singly
 from constrain.schema.logic.formula import Formula
 from constrain.schema.logic.sets import Seen
 from constrain.schema.logic.steps import is_passed

@@ -8,8 +8,8 @@ from graphlib import CycleError, TopologicalSorter
 from constrain.cfg.productions import Productions
 from constrain.cfg.scanner import Scanner
 from constrain.cfg.states import Parse, Reader
-from constrain.engine.futures import Futures, place_in_language
 from constrain.engine.state import State
+from constrain.infilling.futures import Futures, place_in_language
 from tokenizer_index.codec import UTF8
 
 

@@ -17,8 +17,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from constrain.engine.alphabet import Alphabet
-from constrain.engine.canvas import MASK, PAD, Canvas, Slots
-from constrain.engine.token_graph import TokenGraph, owners
+from constrain.infilling.canvas import MASK, PAD, Canvas, Slots
+from constrain.infilling.token_graph import TokenGraph, owners
 from tokenizer_index.kernels import DEAD, Ints, kernel
 
 Weights: TypeAlias = NDArray[np.floating[Any]]
