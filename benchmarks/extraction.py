@@ -24,8 +24,8 @@ from extraction_cases import CASES, STRING, Case, record
 from xgrammar.contrib.hf import LogitsProcessor
 
 import constrain
+from constrain.chat.prompting import encode_prompt
 from constrain.decoders import Greedy, JumpForward
-from constrain.prompting import encode_prompt
 
 DEFAULT, GREEDY, XGRAMMAR, FREE, JUMP = "generate_json", "Greedy()", "XGrammar", "unconstrained", "JumpForward()"
 WARM_UP = Case("river", "The Douro ends at Porto.", record(name=STRING, mouth=STRING))

@@ -17,8 +17,8 @@ import torch
 import transformers
 from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
 
-from constrain.models import architectures
-from constrain.models.trees import TreeBatch
+from constrain.models.transformers import architectures
+from constrain.models.transformers.trees import TreeBatch
 
 SIZES = {
     64: ["vocab_size"],

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from constrain.api.job import long_prompt_error
+from constrain.chat.prompting import encode_prompt, usual_tokens
 from constrain.constraints.regular import checked_text
 from constrain.decoders.scores import log_total
 from constrain.errors import InvalidError, UnsatisfiableError
 from constrain.models import load
 from constrain.models.prompts import Prompt, as_token_ids
 from constrain.models.protocol import Model, Output
-from constrain.prompting import encode_prompt, usual_tokens
 
 _ROWS_A_CALL = 64  # Each is a row of logits as wide as the vocabulary.
 _SPACE_FOLLOWS = ".,:;!?)]="

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
+from constrain.decoders.aligned.target import log_softmax, without_budget
 from constrain.decoders.diffusion import Diffusion
 from constrain.decoders.protocol import Decoder, Request
-from constrain.decoders.target import log_softmax, without_budget
 from constrain.engine import Progress
 from constrain.engine.checked import CheckedProgress
 from constrain.errors import LimitError, UnsupportedError

@@ -14,16 +14,17 @@ from typing import Any
 
 from constrain.api.generation import Generation
 from constrain.api.job import Job, check_arguments
+from constrain.chat.prompting import encode_prompt, usual_tokens
 from constrain.constraints.base import Constraint, compile_and_keep
 from constrain.constraints.combinations import split_checks
 from constrain.constraints.regular import checked_text
 from constrain.decoders.diffusion.denoising import Diffusion, check_request
 from constrain.decoders.diffusion.painting import Painting
-from constrain.decoders.greedy import Greedy
 from constrain.decoders.infilling import MiddleMarks, fill_from_left
 from constrain.decoders.options import is_count
 from constrain.decoders.protocol import Decoder, Request, random_generator
-from constrain.decoders.stepwise import Stepwise
+from constrain.decoders.sampling.greedy import Greedy
+from constrain.decoders.sampling.stepwise import Stepwise
 from constrain.engine import Progress
 from constrain.engine.alphabet import Alphabet, as_text
 from constrain.errors import BudgetError, UnsupportedError
@@ -35,7 +36,6 @@ from constrain.models.masked import MaskedModel
 from constrain.models.prompts import Prompt
 from constrain.models.protocol import Model
 from constrain.models.widths import check_named
-from constrain.prompting import encode_prompt, usual_tokens
 
 
 @dataclass(frozen=True)

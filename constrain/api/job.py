@@ -11,6 +11,7 @@ from numbers import Integral
 from typing import Any
 
 from constrain.api.generation import Generation, stranded_error, to_generation
+from constrain.chat.prompting import encode_prompt, without_last_token
 from constrain.constraints import Constraint, JsonSchema
 from constrain.constraints.base import compile_and_keep
 from constrain.constraints.combinations import split_checks
@@ -25,7 +26,6 @@ from constrain.models import load
 from constrain.models.prompts import Prompt
 from constrain.models.protocol import Model, Session
 from constrain.models.widths import check_named
-from constrain.prompting import encode_prompt, without_last_token
 
 DEFAULT_MAX_TOKENS = 1024
 DEFAULT_SLOTS = 128

@@ -1,14 +1,14 @@
 """Ways to choose tokens under a constraint. Each states which distribution it follows."""
 
-from constrain.decoders.asap import Asap
-from constrain.decoders.beam import Beam
-from constrain.decoders.best_first import BestFirst
-from constrain.decoders.cars import Cars
+from constrain.decoders.aligned.asap import Asap
+from constrain.decoders.aligned.cars import Cars
+from constrain.decoders.aligned.smc import Smc
 from constrain.decoders.diffusion import Diffusion
-from constrain.decoders.greedy import Greedy
-from constrain.decoders.jump_forward import JumpForward
-from constrain.decoders.sample import Sample
-from constrain.decoders.smc import Smc
-from constrain.decoders.speculative import Speculative
+from constrain.decoders.sampling.greedy import Greedy
+from constrain.decoders.sampling.sample import Sample
+from constrain.decoders.search.beam import Beam
+from constrain.decoders.search.best_first import BestFirst
+from constrain.decoders.speculation.jump_forward import JumpForward
+from constrain.decoders.speculation.speculative import Speculative
 
 __all__ = ["Asap", "Beam", "BestFirst", "Cars", "Diffusion", "Greedy", "JumpForward", "Sample", "Smc", "Speculative"]

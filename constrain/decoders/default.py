@@ -1,9 +1,9 @@
 """The decoder that a call gets when it names none."""
 
 from constrain.decoders.diffusion import Diffusion
-from constrain.decoders.greedy import Greedy
 from constrain.decoders.protocol import Decoder
-from constrain.decoders.speculative import Speculative
+from constrain.decoders.sampling.greedy import Greedy
+from constrain.decoders.speculation.speculative import Speculative
 from constrain.models.masked import MaskedModel
 from constrain.models.protocol import Model
 

@@ -12,8 +12,8 @@ import numpy as np
 
 from constrain.decoders.diffusion.painting import Painting
 from constrain.decoders.protocol import Decoded, Decoding, Question, Request
+from constrain.decoders.sampling.stepwise import Stepwise
 from constrain.decoders.scores import log_total
-from constrain.decoders.stepwise import Stepwise
 from constrain.infilling.canvas import Canvas, tokens_in
 from constrain.models.protocol import Model, Output
 

@@ -38,7 +38,7 @@ def load(
             raise TypeError("tokenizer: a Vocabulary goes with a function and mask_id. Otherwise use FunctionModel.")
         return MaskedFunctionModel(tokenizer, model, int(mask_id), logit_shift or 0)
     try:
-        from constrain.models import pretrained
+        from constrain.models.transformers import pretrained
     except ModuleNotFoundError as error:
         if error.name not in ("torch", "transformers"):
             raise

@@ -9,8 +9,8 @@ from scripted import babbling, scripted
 
 import constrain
 from constrain import InvalidError, Text, Tools, UnsupportedError
+from constrain.chat.prompting import encode_prompt
 from constrain.decoders import Sample
-from constrain.prompting import encode_prompt
 from support.reference import BYTES, accepts
 from tokenizer_index import Vocabulary
 

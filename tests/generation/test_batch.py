@@ -10,7 +10,7 @@ from tiny_models import PIECES, record_passes, tiny_network, tiny_tokenizer
 from constrain import BudgetError, Check, Choice, JsonSchema, OutputError, Regex, generate, generate_batch, load
 from constrain.decoders import Asap, Beam, BestFirst, Greedy, Sample, Smc, Speculative
 from constrain.decoders.drafters import ForcedText, PromptLookup, TokenRecycling
-from constrain.models import slots
+from constrain.models.transformers import slots
 from support.toy import LANGUAGE, PATTERN, TOY, follows, masked_distribution
 
 RECORD = JsonSchema(

@@ -10,9 +10,10 @@ import pytest
 import constrain
 from constrain import Check, FunctionModel, LimitError, Regex, generate, generate_many
 from constrain.api.job import prepare
-from constrain.decoders import Smc, smc
-from constrain.decoders.target import Target
-from constrain.decoders.urn import Urn
+from constrain.decoders import Smc
+from constrain.decoders.aligned import smc
+from constrain.decoders.aligned.target import Target
+from constrain.decoders.aligned.urn import Urn
 from support.toy import BITS, DRAFT_BIGRAMS, LANGUAGE, PATTERN, TOY, TOY_DRAFT, follows, probability
 from tokenizer_index import Vocabulary
 

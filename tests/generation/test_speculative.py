@@ -18,7 +18,7 @@ from constrain.decoders.drafters.speller import Speller
 from constrain.engine import Progress
 from constrain.engine.outlook import Outlook
 from constrain.errors import LimitError
-from constrain.models.pass_cost import pass_cost
+from constrain.models.transformers.pass_cost import pass_cost
 from tokenizer_index import Vocabulary
 
 SCHEMA = {

@@ -8,9 +8,10 @@ import numpy as np
 import pytest
 
 from constrain import Check, Choice, FunctionModel, Regex, generate, generate_many
-from constrain.decoders import Asap, Cars, JumpForward, Sample, Speculative, rejection, speculative
-from constrain.decoders.drafters import DraftModel, ForcedText, PromptLookup, TokenRecycling, draft_model
-from constrain.decoders.rejection import Draws
+from constrain.decoders import Asap, Cars, JumpForward, Sample, Speculative
+from constrain.decoders.drafters import DraftModel, ForcedText, PromptLookup, TokenRecycling, draft_model, rejection
+from constrain.decoders.drafters.rejection import Draws
+from constrain.decoders.speculation import speculative
 from support.toy import (
     BIGRAMS,
     BITS,

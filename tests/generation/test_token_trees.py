@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 from tiny_models import ARCHITECTURES, record_passes, tiny_network, tiny_tokenizer, uncached_logits
 
-from constrain.models import FunctionModel, load, token_tree, trees
+from constrain.models import FunctionModel, load
+from constrain.models.transformers import token_tree, trees
 from tokenizer_index import Vocabulary
 
 PROMPT = [10, 11, 12]

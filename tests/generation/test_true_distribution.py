@@ -12,9 +12,9 @@ import constrain
 from constrain import Check, FunctionModel, JsonSchema, Lark, LimitError, Regex, generate, generate_many
 from constrain.api.job import prepare
 from constrain.decoders import Asap, Cars, Sample, Smc, Speculative
-from constrain.decoders.adaptive import Explorer
+from constrain.decoders.aligned.adaptive import Explorer
+from constrain.decoders.aligned.target import Target, log_softmax
 from constrain.decoders.protocol import run
-from constrain.decoders.target import Target, log_softmax
 from support.toy import (
     BIGRAMS,
     BITS,

@@ -11,11 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from constrain.decoders.drafters.protocol import Drafter, Drafting, Guess, Node
+from constrain.decoders.drafters.rejection import Probabilities, draw_siblings, spread
 from constrain.decoders.drafters.translation import Translation
 from constrain.decoders.options import check_options, is_count, is_within
 from constrain.decoders.protocol import Request
-from constrain.decoders.rejection import Probabilities, draw_siblings, spread
-from constrain.decoders.sample import Sample
+from constrain.decoders.sampling.sample import Sample
 from constrain.engine import Progress
 from constrain.models.loading import load
 from constrain.models.protocol import Logits, Model, Output

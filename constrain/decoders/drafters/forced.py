@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from constrain.decoders.drafters.protocol import Drafter, Drafting, Guess, Node
 from constrain.decoders.drafters.speller import Speller
 from constrain.decoders.protocol import Request
-from constrain.decoders.sample import Sample
+from constrain.decoders.sampling.sample import Sample
 from constrain.engine import Progress, State
 from constrain.engine.outlook import Outlook, state_of
 

@@ -12,7 +12,7 @@ from itertools import accumulate, islice
 from constrain.decoders.drafters.protocol import Drafter, Drafting, Guess, Node
 from constrain.decoders.drafters.speller import Speller
 from constrain.decoders.protocol import Request
-from constrain.decoders.sample import Sample
+from constrain.decoders.sampling.sample import Sample
 
 _LETTER = rb"[0-9A-Za-z\x80-\xff]"
 _IS_LETTER = re.compile(_LETTER)

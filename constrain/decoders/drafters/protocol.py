@@ -13,9 +13,9 @@ from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from constrain.decoders.drafters.rejection import Draws
 from constrain.decoders.protocol import Request
-from constrain.decoders.rejection import Draws
-from constrain.decoders.sample import Sample
+from constrain.decoders.sampling.sample import Sample
 from constrain.engine import Progress
 from constrain.models.protocol import Logits, Output
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from constrain.decoders.drafters.protocol import Drafter, Drafting, Guess, Node
 from constrain.decoders.protocol import Request
-from constrain.decoders.sample import Sample
+from constrain.decoders.sampling.sample import Sample
 from constrain.models.protocol import Logits, Output
 from tokenizer_index import Vocabulary
 

@@ -11,8 +11,8 @@ from itertools import count
 from constrain.decoders.drafters.protocol import Drafting, Guess, Node
 from constrain.engine import Progress
 from constrain.errors import LimitError
-from constrain.models.pass_cost import PassCost
 from constrain.models.protocol import Logits, Output
+from constrain.models.transformers.pass_cost import PassCost
 
 _UNTRIED = (0.0, 0.0, 4.0)  # Hits, trials, and how many trials the prior counts as.
 _MEMORY = 0.9  # What is left of each after another trial.

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from constrain.decoders.options import check_options, is_count, is_within
-from constrain.decoders.stepwise import Stepwise
+from constrain.decoders.sampling.stepwise import Stepwise
 from constrain.models.protocol import Logits
 
 

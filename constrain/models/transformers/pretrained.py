@@ -10,10 +10,10 @@ from weakref import WeakKeyDictionary
 import torch
 import transformers
 
-from constrain.models import masked_networks
-from constrain.models.autoregressive import CausalModel, EncoderDecoderModel
-from constrain.models.pass_cost import is_emulated_on_cpu
 from constrain.models.protocol import Model
+from constrain.models.transformers import masked_networks
+from constrain.models.transformers.autoregressive import CausalModel, EncoderDecoderModel
+from constrain.models.transformers.pass_cost import is_emulated_on_cpu
 
 # A bare network keeps the tokenizer that was found for it, and with that its vocabulary's memoised masks.
 _own_tokenizers: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()

@@ -14,11 +14,11 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from constrain.decoders.aligned.potentials import Expert, Reward, checked_reward
+from constrain.decoders.aligned.target import Target
+from constrain.decoders.aligned.urn import Urn
 from constrain.decoders.options import check_options, is_count, is_within
-from constrain.decoders.potentials import Expert, Reward, checked_reward
 from constrain.decoders.protocol import Decoded, Decoder, Decoding, Question, Request, one_by_one
-from constrain.decoders.target import Target
-from constrain.decoders.urn import Urn
 from constrain.engine import Progress
 from constrain.engine.checked import CheckedProgress, text_so_far
 from constrain.errors import LimitError

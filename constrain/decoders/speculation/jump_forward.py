@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from constrain.decoders.drafters.speller import Speller
-from constrain.decoders.greedy import Greedy
 from constrain.decoders.protocol import Decoded, Decoder, Decoding, Request
-from constrain.decoders.speculative import Speculative
-from constrain.decoders.stepwise import Step, Stepwise
+from constrain.decoders.sampling.greedy import Greedy
+from constrain.decoders.sampling.stepwise import Step, Stepwise
+from constrain.decoders.speculation.speculative import Speculative
 from constrain.engine import Progress
 from constrain.engine.outlook import Outlook
 from constrain.errors import LimitError

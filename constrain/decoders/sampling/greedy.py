@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from constrain.decoders.stepwise import Stepwise
+from constrain.decoders.sampling.stepwise import Stepwise
 from constrain.models.protocol import Logits
 
 

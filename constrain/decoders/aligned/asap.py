@@ -6,10 +6,10 @@ the chance of having to fall back on known endings tends to zero, and the limit 
 
 from dataclasses import dataclass, field
 
-from constrain.decoders.adaptive import Adaptive, Explorer
+from constrain.decoders.aligned.adaptive import Adaptive, Explorer
 from constrain.decoders.options import check_options, is_count
 from constrain.decoders.protocol import Decoded, Decoding
-from constrain.decoders.sample import Sample
+from constrain.decoders.sampling.sample import Sample
 from constrain.engine.checked import CheckedProgress
 from constrain.errors import LimitError
 

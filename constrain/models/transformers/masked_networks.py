@@ -10,12 +10,12 @@ from typing import Any
 
 import torch
 
-from constrain.models.autoregressive import TransformersModel, has_chat_template, named_ends
 from constrain.models.masked import MaskedModel
 from constrain.models.masked_tokens import masked_vocabulary
 from constrain.models.prompts import Message, plain_text
 from constrain.models.protocol import Logits, as_array
-from constrain.models.sessions import evaluating
+from constrain.models.transformers.autoregressive import TransformersModel, has_chat_template, named_ends
+from constrain.models.transformers.sessions import evaluating
 
 CONVENTIONS = {"llada": (126336, 0), "dream": (151666, 1)}
 """By model type: the mask id, and the shift of the logits."""

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from constrain.models.architectures import tree_reading
 from constrain.models.prompts import Message, plain_text
 from constrain.models.protocol import Batch, Model, Session
-from constrain.models.sessions import CausalSession, EncoderDecoderSession
-from constrain.models.trees import TreeBatch
+from constrain.models.transformers.architectures import tree_reading
+from constrain.models.transformers.sessions import CausalSession, EncoderDecoderSession
+from constrain.models.transformers.trees import TreeBatch
 from constrain.models.widths import check_width
 from tokenizer_index import Vocabulary
 

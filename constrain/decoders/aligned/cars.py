@@ -6,7 +6,7 @@ independent draws from the true conditional distribution, and there is nothing t
 
 from dataclasses import dataclass
 
-from constrain.decoders.adaptive import Adaptive, Explorer
+from constrain.decoders.aligned.adaptive import Adaptive, Explorer
 from constrain.decoders.protocol import Decoded, Decoding
 
 

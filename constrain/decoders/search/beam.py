@@ -12,10 +12,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass
 from itertools import takewhile, zip_longest
 
-from constrain.decoders import banks
-from constrain.decoders.hypotheses import Branches, Finished, Frontier, Hypothesis, Spellings, dead_end
 from constrain.decoders.options import check_options, is_count, is_within
 from constrain.decoders.protocol import Decoded, Decoder, Decoding, Question, Request, one_by_one
+from constrain.decoders.search import banks
+from constrain.decoders.search.hypotheses import Branches, Finished, Frontier, Hypothesis, Spellings, dead_end
 from constrain.engine.checked import CheckedProgress
 from constrain.models.protocol import Logits, Output
 

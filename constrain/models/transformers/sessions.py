@@ -16,8 +16,8 @@ import numpy as np
 import torch
 from transformers.cache_utils import DynamicLayer
 
-from constrain.models.architectures import CACHE_NAMES, is_causal, rescaling_length
 from constrain.models.protocol import Logits, Output, Session, as_array
+from constrain.models.transformers.architectures import CACHE_NAMES, is_causal, rescaling_length
 
 _locks: "WeakKeyDictionary[Any, threading.RLock]" = WeakKeyDictionary()
 

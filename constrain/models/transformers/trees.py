@@ -14,11 +14,11 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from constrain.models.architectures import TreeReading
 from constrain.models.protocol import Batch, Logits, Output, Session, as_array
-from constrain.models.sessions import evaluating, shared_length
-from constrain.models.slots import Placement, Slots
-from constrain.models.token_tree import TokenTree
+from constrain.models.transformers.architectures import TreeReading
+from constrain.models.transformers.sessions import evaluating, shared_length
+from constrain.models.transformers.slots import Placement, Slots
+from constrain.models.transformers.token_tree import TokenTree
 
 # A mask grows with the square of a prompt, so a longer one is read first, without.
 _LONGEST_MASKED_PROMPT = 2048

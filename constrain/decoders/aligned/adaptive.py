@@ -9,11 +9,11 @@ from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass
 
-from constrain.decoders.bounds import Node, forget
+from constrain.decoders.aligned.bounds import Node, forget
+from constrain.decoders.aligned.target import Target
+from constrain.decoders.aligned.urn import Urn
 from constrain.decoders.options import check_options, is_count, is_within
 from constrain.decoders.protocol import Decoded, Decoder, Decoding, Question, Request
-from constrain.decoders.target import Target
-from constrain.decoders.urn import Urn
 from constrain.errors import LimitError, UnsatisfiableError
 from constrain.models.protocol import Logits, Output
 

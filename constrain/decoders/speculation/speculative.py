@@ -13,15 +13,15 @@ import numpy as np
 
 from constrain.decoders.drafters import DraftModel, ForcedText, PromptLookup
 from constrain.decoders.drafters.protocol import Drafter
+from constrain.decoders.drafters.rejection import spread, verify
 from constrain.decoders.drafters.tree import DraftTree
-from constrain.decoders.greedy import Greedy
 from constrain.decoders.options import check_options, is_count, is_within
 from constrain.decoders.protocol import Decoded, Decoder, Decoding, Question, Request
-from constrain.decoders.rejection import spread, verify
-from constrain.decoders.sample import Sample
-from constrain.decoders.stepwise import Stepwise
-from constrain.models.pass_cost import PassCost, pass_cost
+from constrain.decoders.sampling.greedy import Greedy
+from constrain.decoders.sampling.sample import Sample
+from constrain.decoders.sampling.stepwise import Stepwise
 from constrain.models.protocol import Logits, Output
+from constrain.models.transformers.pass_cost import PassCost, pass_cost
 
 
 @dataclass(frozen=True)

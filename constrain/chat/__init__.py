@@ -1,0 +1,1 @@
+"""What a chat template says to a model."""

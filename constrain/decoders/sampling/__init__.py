@@ -1,0 +1,1 @@
+"""Decoders that choose one token at a time and never take it back."""

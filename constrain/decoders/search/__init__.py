@@ -1,0 +1,1 @@
+"""Decoders that look for the most probable valid outputs."""

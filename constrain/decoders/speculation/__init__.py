@@ -1,0 +1,1 @@
+"""Decoders that run another decoder on fewer model calls."""

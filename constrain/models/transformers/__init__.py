@@ -1,0 +1,1 @@
+"""The model protocol for networks of the transformers library."""
