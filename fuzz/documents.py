@@ -10,8 +10,8 @@ from typing import Any
 from ruamel.yaml import YAML
 
 from constrain import ConstraintError, JsonSchema
-from constrain.schema.json_text import decode, split_lines
-from constrain.schema.yaml_text import read_yaml
+from constrain.schema.sources.json_text import decode, split_lines
+from constrain.schema.sources.yaml_text import read_yaml
 from fuzz.target import Choices, Target, encoded
 
 

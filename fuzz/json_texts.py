@@ -6,8 +6,8 @@ from typing import Any, NoReturn
 
 from constrain import ConstraintError, validate
 from constrain.api.partial_json import PartialJson
-from constrain.schema import json_syntax
-from constrain.schema.json_text import decode, read_json
+from constrain.schema.sources import json_syntax
+from constrain.schema.sources.json_text import decode, read_json
 from fuzz.target import Target, as_text, encoded
 
 

@@ -10,8 +10,8 @@ from constrain.automata import ANYTHING, CharSet, Term
 from constrain.cfg.collapse import collapse
 from constrain.cfg.grammar import Grammar, terminals_of
 from constrain.cfg.indentation import Indentation, Markers
-from constrain.cfg.lexicon import Lexicon, Readings, Seam
-from constrain.cfg.longest import LongestMatch
+from constrain.cfg.lexer.lexicon import Lexicon, Readings, Seam
+from constrain.cfg.lexer.longest import LongestMatch
 from constrain.cfg.productions import Productions
 from constrain.limits import Limits
 

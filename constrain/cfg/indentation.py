@@ -15,7 +15,7 @@ from typing import NamedTuple
 from constrain import automata
 from constrain.automata import ANYTHING, NOTHING, Term
 from constrain.automata.tables import canonical
-from constrain.cfg.lexicon import Lexicon, Readings, Seam
+from constrain.cfg.lexer.lexicon import Lexicon, Readings, Seam
 from constrain.cfg.productions import Productions
 from constrain.limits import Limits
 

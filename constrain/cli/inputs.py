@@ -13,8 +13,8 @@ from constrain.cli.streams import checked_argument, from_argument
 from constrain.constraints import Gbnf, Lark, bundled
 from constrain.errors import InvalidError
 from constrain.limits import Limits
-from constrain.schema.json_text import decode, read_bytes
-from constrain.schema.schema_text import begins_as_yaml, read_schema_file
+from constrain.schema.sources.json_text import decode, read_bytes
+from constrain.schema.sources.schema_text import begins_as_yaml, read_schema_file
 
 DraftOption = Annotated[
     str | None,

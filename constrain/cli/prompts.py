@@ -12,8 +12,8 @@ from constrain.cli.output import warn
 from constrain.cli.streams import checked_argument, checked_text, input_name, read_input
 from constrain.errors import InvalidError
 from constrain.models.prompts import Prompt
-from constrain.schema import json_syntax
-from constrain.schema.json_text import split_lines
+from constrain.schema.sources import json_syntax
+from constrain.schema.sources.json_text import split_lines
 
 _FIELDS = ("prompt", "messages")
 _FORM = 'Write each line as {"prompt": "..."}, as {"messages": [...]} or as a JSON string'

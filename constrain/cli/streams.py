@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from constrain.errors import InvalidError
-from constrain.schema.json_text import decode, read_bytes
+from constrain.schema.sources.json_text import decode, read_bytes
 
 
 def from_argument(argument: str) -> str:

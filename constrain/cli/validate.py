@@ -28,8 +28,8 @@ from constrain.cli.output import BAD_CALL, FAILED, complain, say
 from constrain.cli.streams import checked_argument, input_name, read_input
 from constrain.constraints import Constraint, JsonSchema, Regex
 from constrain.errors import InvalidError
-from constrain.schema import json_syntax
-from constrain.schema.json_text import split_lines
+from constrain.schema.sources import json_syntax
+from constrain.schema.sources.json_text import split_lines
 from constrain.validation import judge_for
 from constrain.validation.assertions import counted
 from constrain.validation.report import Report, Violation

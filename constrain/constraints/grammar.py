@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING
 
 from constrain.automata.charset import SURROGATE
 from constrain.cfg.analysis import Analysis
-from constrain.cfg.gbnf_syntax import read_gbnf
 from constrain.cfg.grammar import Grammar, suggestion, terminals_of
 from constrain.cfg.indentation import Markers
-from constrain.cfg.plans import Planner
+from constrain.cfg.parser.plans import Planner
+from constrain.cfg.parser.states import entrance
 from constrain.cfg.source import Site, Source
-from constrain.cfg.sql_names import name_rules
-from constrain.cfg.states import entrance
+from constrain.cfg.syntax.gbnf_syntax import read_gbnf
+from constrain.cfg.syntax.sql_names import name_rules
 from constrain.constraints.base import Constraint
 from constrain.constraints.keys import limits_for
 from constrain.engine.either import whole_ending
@@ -26,7 +26,7 @@ from constrain.engine.state import LOCK, Opening, Workspace
 from constrain.errors import InvalidError
 from constrain.guard import guarded
 from constrain.limits import DEFAULT_LIMITS, Limits, checked_limits
-from constrain.schema.json_text import decode, read_bytes, split_lines
+from constrain.schema.sources.json_text import decode, read_bytes, split_lines
 from constrain.stack import descend
 
 if TYPE_CHECKING:
@@ -90,7 +90,7 @@ class _Grammar(Constraint):
 
     def warnings(self) -> list[str]:
         """A line for each likely slip, such as two terminals that match the same text at the same priority."""
-        from constrain.cfg.collisions import collisions  # interegular is slow to import.
+        from constrain.cfg.syntax.collisions import collisions  # interegular is slow to import.
 
         with LOCK:
             return [*self._grammar.warnings, *collisions(terminals_of(self._grammar), self._limits)]
@@ -149,7 +149,7 @@ class Lark(_Grammar):
         super().__init__(_source(grammar), start, embed, limits, longest_match, _markers(indentation))
 
     def _read(self) -> Grammar:
-        from constrain.cfg.lark_syntax import read_lark  # Lark is slow to import.
+        from constrain.cfg.syntax.lark_syntax import read_lark  # Lark is slow to import.
 
         return read_lark(self._source, self._start, self._embedded_names, self._folders, self._import)
 

@@ -12,7 +12,7 @@ from constrain.constraints.base import Constraint
 from constrain.constraints.json_schema import JsonSchema
 from constrain.constraints.regular import checked_text
 from constrain.errors import InvalidError, UnsupportedError
-from constrain.schema.wrappers import arguments_schema, parameters_key
+from constrain.schema.sources.wrappers import arguments_schema, parameters_key
 
 
 class Tool(NamedTuple):

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Hashable
 from graphlib import CycleError, TopologicalSorter
 
+from constrain.cfg.lexer.scanner import Scanner
+from constrain.cfg.parser.states import Parse, Reader
 from constrain.cfg.productions import Productions
-from constrain.cfg.scanner import Scanner
-from constrain.cfg.states import Parse, Reader
 from constrain.engine.state import State
 from constrain.infilling.futures import Futures, place_in_language
 from tokenizer_index.codec import UTF8

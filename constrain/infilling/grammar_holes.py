@@ -19,7 +19,7 @@ from typing import Literal, TypeAlias, TypeVar
 from constrain import automata
 from constrain.automata import NOTHING, Term
 from constrain.cfg.analysis import Analysis
-from constrain.cfg.lexicon import Lexicon, Readings, Seam
+from constrain.cfg.lexer.lexicon import Lexicon, Readings, Seam
 from constrain.cfg.productions import DONE
 from constrain.errors import LimitError
 from constrain.limits import Limits

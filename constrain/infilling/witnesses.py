@@ -14,7 +14,7 @@ from itertools import accumulate
 from typing import Literal
 from weakref import WeakKeyDictionary
 
-from constrain.cfg.states import Parse
+from constrain.cfg.parser.states import Parse
 from constrain.engine.leading_space import LeadingSpace
 from constrain.engine.machine import Machine
 from constrain.engine.state import LOCK, State

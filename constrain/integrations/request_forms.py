@@ -12,7 +12,7 @@ from constrain.guard import guarded
 from constrain.integrations.grammar_text import read_grammar
 from constrain.integrations.structural_tags import read_structural_tag
 from constrain.limits import Limits
-from constrain.schema.json_text import read_json
+from constrain.schema.sources.json_text import read_json
 
 FORMS = "json", "regex", "choice", "grammar", "structural_tag"
 

@@ -17,7 +17,7 @@ from constrain.errors import ConstraintError, InvalidError, UnsupportedError, pl
 from constrain.guard import tick
 from constrain.integrations.grammar_text import read_lark
 from constrain.limits import Limits
-from constrain.schema.json_text import read_json
+from constrain.schema.sources.json_text import read_json
 
 # A list of tags is compiled twice, for the first tag and for the others, so nesting multiplies the work.
 _DEEPEST = 16

@@ -16,8 +16,8 @@ from typing import TYPE_CHECKING, Any
 from constrain.errors import InvalidError, UnsupportedError
 from constrain.schema.drafts import DIALECTS, DRAFT_OF_METASCHEMA, RETIRED_METASCHEMAS, Dialect, Draft
 from constrain.schema.references import Index
-from constrain.schema.schema_text import is_file_name, read_schema_file, read_schema_text
-from constrain.schema.wrappers import unwrapped
+from constrain.schema.sources.schema_text import is_file_name, read_schema_file, read_schema_text
+from constrain.schema.sources.wrappers import unwrapped
 
 if TYPE_CHECKING:
     from pydantic import TypeAdapter
@@ -59,7 +59,7 @@ class Document:
         elif isinstance(source, Mapping):
             document = cls(unwrapped(dict(source)), default, resources)
         else:
-            from constrain.schema.python_types import describe
+            from constrain.schema.sources.python_types import describe
 
             adapter, contents = describe(source)
             # pydantic writes 2020-12 without saying so.

@@ -19,8 +19,8 @@ from referencing.exceptions import NoSuchResource, Unresolvable
 
 from constrain.errors import ConstraintError, InvalidError
 from constrain.schema.drafts import Draft, declared_draft, subschemas
-from constrain.schema.schema_text import read_schema_file
-from constrain.schema.wrappers import is_wrapper
+from constrain.schema.sources.schema_text import read_schema_file
+from constrain.schema.sources.wrappers import is_wrapper
 
 if TYPE_CHECKING:
     from referencing._core import Resolved, Resolver

@@ -4,7 +4,7 @@ An alternative of another type, or with another tag, is not the one that was mea
 would only distract. Invariant: the explanation is never empty.
 """
 
-from constrain.schema.json_syntax import Node
+from constrain.schema.sources.json_syntax import Node
 from constrain.validation.assertions import TYPE_PHRASES, mismatch
 from constrain.validation.subschema import Fault
 from constrain.validation.values import json_path

@@ -11,7 +11,7 @@ from difflib import get_close_matches
 
 from constrain.automata import ecma_pattern, matches
 from constrain.schema.drafts import Draft
-from constrain.schema.json_syntax import Node
+from constrain.schema.sources.json_syntax import Node
 from constrain.validation.alternatives import explain
 from constrain.validation.assertions import counted
 from constrain.validation.subschema import Fault, Subschema

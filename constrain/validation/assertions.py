@@ -10,7 +10,7 @@ from decimal import Decimal
 from constrain.automata import ecma_pattern, matches
 from constrain.schema.drafts import Draft
 from constrain.schema.formats import string_format
-from constrain.schema.json_syntax import Node, Number
+from constrain.schema.sources.json_syntax import Node, Number
 from constrain.validation.subschema import Fault, Subschema
 from constrain.validation.values import canonical, exact, is_multiple, listed, look_alike_note, shown, type_names
 

@@ -6,7 +6,7 @@ judges a value once, so nested alternatives cost no more than schema size times 
 
 from collections.abc import Generator
 
-from constrain.schema.json_syntax import Node
+from constrain.schema.sources.json_syntax import Node
 from constrain.schema.translation.translator import endless_reference
 from constrain.validation.applicators import APPLICATORS, LAST_APPLICATORS, Outcome
 from constrain.validation.assertions import ASSERTIONS

@@ -1,7 +1,7 @@
 """Judge JSON text by a schema, as the standard reads it, and give every error its place."""
 
-from constrain.schema import json_syntax
-from constrain.schema.json_text import Lines, decode
+from constrain.schema.sources import json_syntax
+from constrain.schema.sources.json_text import Lines, decode
 from constrain.validation.evaluation import faults_of
 from constrain.validation.report import Report, Violation
 from constrain.validation.subschema import Schemas

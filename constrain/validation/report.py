@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from constrain.schema.json_text import Lines
+from constrain.schema.sources.json_text import Lines
 
 
 @dataclass(frozen=True, kw_only=True)

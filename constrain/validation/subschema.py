@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from constrain.schema.document import Document
 from constrain.schema.drafts import Draft
-from constrain.schema.json_syntax import Node
+from constrain.schema.sources.json_syntax import Node
 from constrain.schema.translation.scopes import Scope, Scopes, Target
 from constrain.validation.values import canonical, shown
 

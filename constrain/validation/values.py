@@ -11,7 +11,7 @@ from decimal import MAX_EMAX, MAX_PREC, MIN_EMIN, Context, Decimal
 from itertools import islice
 from typing import Any
 
-from constrain.schema.json_syntax import Node, Number
+from constrain.schema.sources.json_syntax import Node, Number
 
 _EXACT = Context(prec=MAX_PREC, Emax=MAX_EMAX, Emin=MIN_EMIN)
 _FARTHEST_EXPONENT = Decimal(MAX_EMAX // 2)

@@ -7,7 +7,7 @@ from decimal import Decimal
 import pytest
 
 from constrain import InvalidError, JsonSchema, validate
-from constrain.schema import yaml_text
+from constrain.schema.sources import yaml_text
 
 PERSON = """\
 # A person

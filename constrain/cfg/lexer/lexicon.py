@@ -17,7 +17,7 @@ from constrain.automata.derivatives import product, total_moves
 from constrain.automata.scanning import Cuts, cuts, sees_earlier_text
 from constrain.automata.tables import canonical, split
 from constrain.cfg.grammar import Terminal
-from constrain.cfg.longest import LongestMatch
+from constrain.cfg.lexer.longest import LongestMatch
 from constrain.limits import Limits
 
 _PRINTABLE = CharSet.of([(ord(" "), ord("~"))])

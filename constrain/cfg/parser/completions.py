@@ -10,10 +10,10 @@ from itertools import count
 from typing import NamedTuple
 
 from constrain.cfg.analysis import Analysis
-from constrain.cfg.earley import Context, Recogniser
 from constrain.cfg.indentation import Layout
-from constrain.cfg.lexicon import Seam
-from constrain.cfg.plans import FREE, Planner, Steps
+from constrain.cfg.lexer.lexicon import Seam
+from constrain.cfg.parser.earley import Context, Recogniser
+from constrain.cfg.parser.plans import FREE, Planner, Steps
 from constrain.cfg.productions import bits
 from constrain.engine.state import Workspace
 from constrain.errors import LimitError

@@ -17,7 +17,7 @@ from ruamel.yaml.error import MarkedYAMLError
 
 from constrain.errors import InvalidError
 from constrain.guard import tick
-from constrain.schema.json_text import Lines, exact_fraction, exact_integer, split_lines
+from constrain.schema.sources.json_text import Lines, exact_fraction, exact_integer, split_lines
 
 _DEEPEST = 800
 """Python's `json`, which writes a schema into the prompt, goes little deeper."""

@@ -11,8 +11,8 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from constrain.cfg.places import Place, Places
-from constrain.cfg.scanner import Ending, Scanner
+from constrain.cfg.lexer.scanner import Ending, Scanner
+from constrain.cfg.parser.places import Place, Places
 from constrain.engine.state import Reach, Scan, State, Workspace
 from tokenizer_index.kernels import Ints
 from tokenizer_index.trie import Packed, View, unpack

@@ -29,8 +29,8 @@ from constrain.cfg.grammar import (
     Terminal,
     suggestion,
 )
-from constrain.cfg.lark_terminals import faulty_terminal
 from constrain.cfg.source import UNNAMED, Site, Source
+from constrain.cfg.syntax.lark_terminals import faulty_terminal
 from constrain.errors import ConstraintError
 
 _loader: Any = import_module("lark.load_grammar")

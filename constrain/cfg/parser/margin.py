@@ -7,10 +7,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable
 
-from constrain.cfg.earley import Context
 from constrain.cfg.indentation import Indentation, Layout
-from constrain.cfg.lexicon import Seam
-from constrain.cfg.places import Place, Places
+from constrain.cfg.lexer.lexicon import Seam
+from constrain.cfg.parser.earley import Context
+from constrain.cfg.parser.places import Place, Places
 from constrain.engine.either import either
 from constrain.engine.state import Reach, State, united
 from tokenizer_index.trie import View

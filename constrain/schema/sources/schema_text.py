@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from constrain.errors import InvalidError
-from constrain.schema.json_text import decode, read_bytes, read_json
-from constrain.schema.wrappers import SCHEMA_KEYS, is_wrapper
+from constrain.schema.sources.json_text import decode, read_bytes, read_json
+from constrain.schema.sources.wrappers import SCHEMA_KEYS, is_wrapper
 
 _YAML_SUFFIXES = (".yaml", ".yml")
 _FILE_NAME = re.compile(r"[^\n]{0,4096}\.(?:json|ya?ml)", re.IGNORECASE)
@@ -39,7 +39,7 @@ def read_schema_text(source: str | bytes, name: str, suffix: str = "") -> Any:
     elif suffix == ".json" or not begins_as_yaml(text):
         return read_json(text, name)
 
-    from constrain.schema.yaml_text import read_yaml  # ruamel.yaml is slow to import.
+    from constrain.schema.sources.yaml_text import read_yaml  # ruamel.yaml is slow to import.
 
     value = read_yaml(text, name)
     # A line such as "Error: not found" is YAML too, and as a schema it would accept everything.

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from constrain.errors import InvalidError
-from constrain.schema import json_syntax
+from constrain.schema.sources import json_syntax
 
 _LINE_BREAK = re.compile(r"\r\n?|\n")
 _NOT_TEXT = "\udcff"  # No well-formed text has a lone surrogate, so it can stand for bytes that do not decode.

@@ -10,13 +10,13 @@ from functools import cache
 from typing import NamedTuple
 
 from constrain.cfg.analysis import Analysis
-from constrain.cfg.groups import token_groups
 from constrain.cfg.indentation import Layout
-from constrain.cfg.margin import Line, Margin
-from constrain.cfg.places import Place, Places
-from constrain.cfg.plans import Planner, shortest_text
-from constrain.cfg.reach import Reaches, distinct
-from constrain.cfg.scanner import Scanner
+from constrain.cfg.lexer.scanner import Scanner
+from constrain.cfg.parser.margin import Line, Margin
+from constrain.cfg.parser.masks import Reaches, distinct
+from constrain.cfg.parser.places import Place, Places
+from constrain.cfg.parser.plans import Planner, shortest_text
+from constrain.cfg.parser.token_classes import token_groups
 from constrain.engine.either import Either, whole_ending
 from constrain.engine.grouping import is_small
 from constrain.engine.state import Accept, Reach, State, Workspace, united

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from constrain import automata
 from constrain.automata import Term
-from constrain.cfg.lexicon import Seam
-from constrain.cfg.scans import are_set, scan_terminal
+from constrain.cfg.lexer.lexicon import Seam
+from constrain.cfg.lexer.scans import are_set, scan_terminal
 from constrain.engine.language import Node
 from constrain.engine.state import Workspace
 from tokenizer_index.codec import BETWEEN, UTF8, Partial

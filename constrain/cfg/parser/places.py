@@ -9,13 +9,13 @@ from collections.abc import Iterable
 
 from constrain.automata import repeat
 from constrain.cfg.analysis import Analysis
-from constrain.cfg.earley import LOST, Context, Recogniser
-from constrain.cfg.endings import Endings
 from constrain.cfg.indentation import Layout
-from constrain.cfg.lexicon import Readings, Seam
-from constrain.cfg.plans import FREE, Planner
+from constrain.cfg.lexer.lexicon import Readings, Seam
+from constrain.cfg.lexer.scanner import SKIPPED, Ending, Scanner, Scanners, Thread
+from constrain.cfg.parser.completions import Endings
+from constrain.cfg.parser.earley import LOST, Context, Recogniser
+from constrain.cfg.parser.plans import FREE, Planner
 from constrain.cfg.productions import bits
-from constrain.cfg.scanner import SKIPPED, Ending, Scanner, Scanners, Thread
 from constrain.engine.language import start_node
 from constrain.engine.state import Workspace
 

@@ -16,7 +16,7 @@ from functools import lru_cache
 from constrain import automata
 from constrain.automata import ANYTHING, Term
 from constrain.cfg.analysis import Analysis
-from constrain.cfg.lexicon import Readings, Seam
+from constrain.cfg.lexer.lexicon import Readings, Seam
 from constrain.cfg.productions import DONE, bits
 from constrain.errors import LimitError
 from constrain.limits import Limits

@@ -1,0 +1,1 @@
+"""Terminals: what each matches, and which tokens fit inside it."""

@@ -1,0 +1,1 @@
+"""Rules: an Earley recogniser, and the engine's states on top of it."""

@@ -1,0 +1,1 @@
+"""The notations of grammars, read into plain data."""
