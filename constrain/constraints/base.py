@@ -12,12 +12,12 @@ from constrain.constraints.cache import CompileCache
 from constrain.constraints.keys import limits_for
 from constrain.engine.alphabet import Alphabet
 from constrain.engine.compiled import Blueprint, CompiledConstraint, machine_of
-from constrain.engine.exact_bytes import ExactBytes
-from constrain.engine.leading_space import LeadingSpace
-from constrain.engine.machine import Machine
+from constrain.engine.dfa import Machine
 from constrain.engine.precompute import precompute_masks
+from constrain.engine.protocol import LOCK, Opening, State, Workspace
 from constrain.engine.spelling import may_be_unspellable, missing_bytes
-from constrain.engine.state import LOCK, Opening, State, Workspace
+from constrain.engine.states.exact_bytes import ExactBytes
+from constrain.engine.states.leading_space import LeadingSpace
 from constrain.guard import guarded, tick
 from constrain.limits import Limits, checked_limits
 from constrain.stack import too_deep

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from constrain.constraints.base import Constraint
-from constrain.engine.state import Opening, Workspace
+from constrain.engine.protocol import Opening, Workspace
 from constrain.errors import InvalidError, UnsupportedError
 
 

@@ -17,8 +17,8 @@ from constrain.constraints.base import Constraint
 from constrain.constraints.check import Check, refusal_of_check
 from constrain.constraints.regular import Verbatim, control_names, live_node, open_term
 from constrain.constraints.text import Text
-from constrain.engine import openings
-from constrain.engine.state import Opening, Workspace
+from constrain.engine.protocol import Opening, Workspace
+from constrain.engine.states import combinators as openings
 from constrain.errors import InvalidError, UnsatisfiableError, UnsupportedError
 from constrain.stack import descend
 

@@ -20,9 +20,9 @@ from constrain.cfg.syntax.gbnf_syntax import read_gbnf
 from constrain.cfg.syntax.sql_names import name_rules
 from constrain.constraints.base import Constraint
 from constrain.constraints.keys import limits_for
-from constrain.engine.either import whole_ending
+from constrain.engine.protocol import LOCK, Opening, Workspace
 from constrain.engine.spelling import ending_characters
-from constrain.engine.state import LOCK, Opening, Workspace
+from constrain.engine.states.either import whole_ending
 from constrain.errors import InvalidError
 from constrain.guard import guarded
 from constrain.limits import DEFAULT_LIMITS, Limits, checked_limits

@@ -8,7 +8,7 @@ from typing import Any, Literal, get_args
 
 from constrain.constraints.base import Constraint
 from constrain.constraints.keys import limits_for, snapshot
-from constrain.engine.state import LOCK, Opening, Workspace
+from constrain.engine.protocol import LOCK, Opening, Workspace
 from constrain.errors import InvalidError
 from constrain.guard import guarded
 from constrain.limits import Limits, checked_limits

@@ -13,11 +13,11 @@ from constrain.automata import ANYTHING, Term
 from constrain.constraints.base import Constraint
 from constrain.constraints.keys import limits_for
 from constrain.constraints.tables import fsm_term, substrings_term
-from constrain.engine.exact_bytes import ControlToken
-from constrain.engine.language import Node, start_node
+from constrain.engine.protocol import Opening, Workspace
+from constrain.engine.scan.language import Node, start_node
 from constrain.engine.spelling import ending_characters
-from constrain.engine.state import Opening, Workspace
-from constrain.engine.text import TextState
+from constrain.engine.states.exact_bytes import ControlToken
+from constrain.engine.states.text import TextState
 from constrain.errors import InvalidError, UnsatisfiableError
 from constrain.guard import guarded
 from constrain.limits import Limits, checked_limits

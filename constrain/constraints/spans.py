@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 
 from constrain.constraints.base import Constraint
-from constrain.engine.state import LOCK, State
+from constrain.engine.protocol import LOCK, State
 from constrain.errors import InvalidError, UnsatisfiableError
 from constrain.guard import guarded
 from constrain.limits import Limits

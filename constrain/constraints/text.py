@@ -8,9 +8,9 @@ from constrain import automata
 from constrain.automata import ANY_CHAR, ANYTHING, EMPTY, Term
 from constrain.constraints.base import Constraint
 from constrain.constraints.regular import Verbatim, checked_phrases, containing, control_names, live_node, open_term
-from constrain.engine.counted import CountedText
-from constrain.engine.openings import any_of, in_sequence
-from constrain.engine.state import Opening, State, Workspace
+from constrain.engine.protocol import Opening, State, Workspace
+from constrain.engine.states.combinators import any_of, in_sequence
+from constrain.engine.states.counted import CountedText
 from constrain.errors import InvalidError
 
 

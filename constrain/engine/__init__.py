@@ -3,6 +3,6 @@
 from constrain.engine.compiled import CompiledConstraint
 from constrain.engine.matcher import Matcher, fill_bitmasks
 from constrain.engine.progress import Progress
-from constrain.engine.state import State
+from constrain.engine.protocol import State
 
 __all__ = ["CompiledConstraint", "Matcher", "Progress", "State", "fill_bitmasks"]

@@ -12,10 +12,10 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 
 from constrain.engine.alphabet import as_text
-from constrain.engine.exact_bytes import ExactBytes
-from constrain.engine.leading_space import LeadingSpace
-from constrain.engine.machine import Machine
+from constrain.engine.dfa import Machine
 from constrain.engine.progress import Progress
+from constrain.engine.states.exact_bytes import ExactBytes
+from constrain.engine.states.leading_space import LeadingSpace
 from tokenizer_index.codec import BETWEEN, UTF8
 
 Predicates = Sequence[Callable[[str], object]]

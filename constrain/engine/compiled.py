@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, Self
 from weakref import ref
 
-from constrain.engine.machine import Machine
+from constrain.engine.dfa import Machine
 from constrain.engine.matcher import Matcher
 
 

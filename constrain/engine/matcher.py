@@ -9,9 +9,9 @@ from typing import Any, NoReturn
 import numpy as np
 
 from constrain.engine.alphabet import OPEN_CONTROL
-from constrain.engine.leading_space import LeadingSpace
-from constrain.engine.machine import Machine
-from constrain.engine.state import LOCK, State, allows_no_other
+from constrain.engine.dfa import Machine
+from constrain.engine.protocol import LOCK, State, allows_no_other
+from constrain.engine.states.leading_space import LeadingSpace
 from constrain.guard import guarded
 from tokenizer_index.kernels import Ints, fill_row
 

@@ -15,8 +15,8 @@ from hashlib import blake2b
 
 import numpy as np
 
-from constrain.engine.machine import Edges, Machine
-from constrain.engine.state import LOCK, State
+from constrain.engine.dfa import Edges, Machine
+from constrain.engine.protocol import LOCK, State
 from constrain.errors import LimitError
 from tokenizer_index.kernels import Ints
 

@@ -9,9 +9,9 @@ from __future__ import annotations
 import numpy as np
 
 from constrain.engine.compiled import CompiledConstraint, machine_of
-from constrain.engine.machine import Machine
+from constrain.engine.dfa import Machine
 from constrain.engine.matcher import checked_row
-from constrain.engine.state import LOCK, State
+from constrain.engine.protocol import LOCK, State
 from constrain.errors import BudgetError
 from tokenizer_index.kernels import Ints, fill_row
 from tokenizer_index.trie import pack

@@ -13,9 +13,9 @@ from functools import lru_cache
 
 from constrain import automata
 from constrain.automata import NOTHING, CharSet, Term
-from constrain.engine.either import Either
-from constrain.engine.state import State
-from constrain.engine.text import TextState
+from constrain.engine.protocol import State
+from constrain.engine.states.either import Either
+from constrain.engine.states.text import TextState
 from tokenizer_index.codec import CLOSE, UTF8, Codec, Partial
 
 

@@ -15,8 +15,8 @@ from itertools import count
 from typing import Final, Literal, NamedTuple, TypeAlias
 
 from constrain.engine.alphabet import CLOSE_CONTROL, OPEN_CONTROL
-from constrain.engine.machine import Machine
-from constrain.engine.state import State
+from constrain.engine.dfa import Machine
+from constrain.engine.protocol import State
 from constrain.infilling.canvas import Gap
 from constrain.infilling.futures import Futures
 from tokenizer_index.kernels import Ints

@@ -8,7 +8,7 @@ from graphlib import CycleError, TopologicalSorter
 from constrain.cfg.lexer.scanner import Scanner
 from constrain.cfg.parser.states import Parse, Reader
 from constrain.cfg.productions import Productions
-from constrain.engine.state import State
+from constrain.engine.protocol import State
 from constrain.infilling.futures import Futures, place_in_language
 from tokenizer_index.codec import UTF8
 

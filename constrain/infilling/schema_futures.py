@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Hashable
 from typing import Any
 
-from constrain.engine.state import State
+from constrain.engine.protocol import State
 from constrain.infilling.futures import Futures, alike_in_language, place_in_language, singly
 from constrain.schema.logic.formula import Formula
 from constrain.schema.logic.sets import Seen

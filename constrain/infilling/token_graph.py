@@ -16,8 +16,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from constrain.engine.alphabet import OPEN_CONTROL
-from constrain.engine.machine import Machine
-from constrain.engine.state import LOCK, State
+from constrain.engine.dfa import Machine
+from constrain.engine.protocol import LOCK, State
 from constrain.errors import LimitError
 from constrain.guard import guarded
 from constrain.infilling.futures import Futures

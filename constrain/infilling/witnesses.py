@@ -15,9 +15,9 @@ from typing import Literal
 from weakref import WeakKeyDictionary
 
 from constrain.cfg.parser.states import Parse
-from constrain.engine.leading_space import LeadingSpace
-from constrain.engine.machine import Machine
-from constrain.engine.state import LOCK, State
+from constrain.engine.dfa import Machine
+from constrain.engine.protocol import LOCK, State
+from constrain.engine.states.leading_space import LeadingSpace
 from constrain.errors import LimitError, UnsatisfiableError
 from constrain.guard import guarded
 from constrain.infilling.canvas import Canvas, Gap, Slots, tokens_in

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from functools import partial, reduce
 from typing import NamedTuple
 
-from constrain.engine.language import check_size
+from constrain.engine.protocol import Opening, Workspace
+from constrain.engine.scan.language import check_size
 from constrain.engine.spelling import ending_characters
-from constrain.engine.state import Opening, Workspace
 from constrain.errors import ConstraintError, UnsupportedError
 from constrain.schema.document import Document
 from constrain.schema.logic import scalars

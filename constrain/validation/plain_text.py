@@ -7,7 +7,7 @@ import codecs
 from collections.abc import Iterator
 from itertools import groupby, islice
 
-from constrain.engine.state import LOCK, State
+from constrain.engine.protocol import LOCK, State
 from constrain.guard import guarded
 from constrain.limits import Limits
 from constrain.validation.report import Report, report_after

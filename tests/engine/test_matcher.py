@@ -171,7 +171,7 @@ def test_a_limit_leaves_the_matcher_unchanged():
 def test_forgetting_changes_no_answer(constraint, monkeypatch):
     vocabulary = vocabulary_from([SAMPLE], random.Random(0))
     expected = [trace(constrain.compile(constraint, vocabulary), seed) for seed in range(3)]
-    monkeypatch.setattr("constrain.engine.machine._MISSES_BETWEEN_TRIMS", 2)
+    monkeypatch.setattr("constrain.engine.dfa._MISSES_BETWEEN_TRIMS", 2)
     forgetful = constrain.compile(constraint, vocabulary, limits=Limits(cache_entries=1, cache_bytes=1))
     assert [trace(forgetful, seed) for seed in range(3)] == expected
 

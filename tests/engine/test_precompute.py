@@ -8,7 +8,7 @@ import pytest
 
 import constrain
 from constrain import Contains, JsonSchema, Limits, Regex, Text
-from constrain.engine.machine import Machine
+from constrain.engine.dfa import Machine
 from support.random_schemas import random_schema, random_spelling, random_value
 from support.reference import allowed, checked_walk, vocabulary_from
 from tokenizer_index import Vocabulary

@@ -16,7 +16,7 @@ from constrain.decoders import Beam, Greedy, JumpForward, Sample, Speculative
 from constrain.decoders.drafters import DraftModel, ForcedText, PromptLookup, TokenRecycling
 from constrain.decoders.drafters.speller import Speller
 from constrain.engine import Progress
-from constrain.engine.outlook import Outlook
+from constrain.engine.lookahead import Outlook
 from constrain.errors import LimitError
 from constrain.models.transformers.pass_cost import pass_cost
 from tokenizer_index import Vocabulary

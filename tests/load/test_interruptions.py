@@ -5,7 +5,7 @@ import pytest
 from workloads import MAKERS, compiled_afresh, forget_everything, new_vocabulary, walk
 
 import constrain
-from constrain.engine.state import LOCK
+from constrain.engine.protocol import LOCK
 
 
 class Interrupter:

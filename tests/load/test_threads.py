@@ -7,7 +7,7 @@ from workloads import MAKERS, compiled_afresh, forget_everything, walk
 
 import constrain
 from constrain import JsonSchema, Limits
-from constrain.engine.state import LOCK
+from constrain.engine.protocol import LOCK
 from constrain.schema.reader.frames import Frame
 from support.reference import BYTES
 from tokenizer_index import Vocabulary
@@ -39,7 +39,7 @@ def side_by_side(work):
 def test_threads_that_share_a_compiled_constraint_get_the_masks_of_one(name, limits, monkeypatch):
     alone = compiled_afresh(name)
     expected = [walk(alone, seed % 5) for seed in range(THREADS)]
-    monkeypatch.setattr("constrain.engine.machine._MISSES_BETWEEN_TRIMS", 16)
+    monkeypatch.setattr("constrain.engine.dfa._MISSES_BETWEEN_TRIMS", 16)
     shared = compiled_afresh(name, limits)
     assert side_by_side(lambda number: walk(shared, number % 5)) == expected
 

@@ -12,8 +12,8 @@ from constrain import automata
 from constrain.automata import Term
 from constrain.cfg.lexer.lexicon import Seam
 from constrain.cfg.lexer.scans import are_set, scan_terminal
-from constrain.engine.language import Node
-from constrain.engine.state import Workspace
+from constrain.engine.protocol import Workspace
+from constrain.engine.scan.language import Node
 from tokenizer_index.codec import BETWEEN, UTF8, Partial
 from tokenizer_index.kernels import UNLIMITED, Ints
 from tokenizer_index.trie import Packed, View, unpack

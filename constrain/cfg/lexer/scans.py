@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from constrain import automata
 from constrain.automata import Term
-from constrain.engine.language import Node, start_node
-from constrain.engine.state import Scan
+from constrain.engine.protocol import Scan
+from constrain.engine.scan.language import Node, start_node
 from tokenizer_index.codec import BETWEEN, UTF8, Partial
 from tokenizer_index.kernels import UNLIMITED, Ints
 from tokenizer_index.trie import Packed, View, unpack

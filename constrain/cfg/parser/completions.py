@@ -15,7 +15,7 @@ from constrain.cfg.lexer.lexicon import Seam
 from constrain.cfg.parser.earley import Context, Recogniser
 from constrain.cfg.parser.plans import FREE, Planner, Steps
 from constrain.cfg.productions import bits
-from constrain.engine.state import Workspace
+from constrain.engine.protocol import Workspace
 from constrain.errors import LimitError
 
 _Point = tuple[Context, Seam]

@@ -12,7 +12,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from constrain.cfg.productions import DONE, Productions, bits
-from constrain.engine.state import Workspace
+from constrain.engine.protocol import Workspace
 from constrain.guard import tick
 
 

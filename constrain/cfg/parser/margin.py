@@ -11,8 +11,8 @@ from constrain.cfg.indentation import Indentation, Layout
 from constrain.cfg.lexer.lexicon import Seam
 from constrain.cfg.parser.earley import Context
 from constrain.cfg.parser.places import Place, Places
-from constrain.engine.either import either
-from constrain.engine.state import Reach, State, united
+from constrain.engine.protocol import Reach, State, united
+from constrain.engine.states.either import either
 from tokenizer_index.trie import View
 
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from constrain.cfg.lexer.scanner import Ending, Scanner
 from constrain.cfg.parser.places import Place, Places
-from constrain.engine.state import Reach, Scan, State, Workspace
+from constrain.engine.protocol import Reach, Scan, State, Workspace
 from tokenizer_index.kernels import Ints
 from tokenizer_index.trie import Packed, View, unpack
 

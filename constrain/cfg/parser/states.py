@@ -17,9 +17,9 @@ from constrain.cfg.parser.masks import Reaches, distinct
 from constrain.cfg.parser.places import Place, Places
 from constrain.cfg.parser.plans import Planner, shortest_text
 from constrain.cfg.parser.token_classes import token_groups
-from constrain.engine.either import Either, whole_ending
-from constrain.engine.grouping import is_small
-from constrain.engine.state import Accept, Reach, State, Workspace, united
+from constrain.engine.protocol import Accept, Reach, State, Workspace, united
+from constrain.engine.scan.token_classes import is_small
+from constrain.engine.states.either import Either, whole_ending
 from tokenizer_index.codec import BETWEEN, UTF8
 from tokenizer_index.kernels import UNLIMITED, Ints
 from tokenizer_index.trie import View

@@ -6,8 +6,8 @@ from collections.abc import Hashable
 
 import numpy as np
 
-from constrain.engine.grouping import by_label
-from constrain.engine.state import State
+from constrain.engine.protocol import State
+from constrain.engine.scan.token_classes import by_label
 from tokenizer_index.kernels import DEAD, Ints
 from tokenizer_index.trie import View
 

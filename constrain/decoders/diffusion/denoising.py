@@ -17,7 +17,7 @@ from constrain.decoders.diffusion.steps import Remasking, Rule, log_probabilitie
 from constrain.decoders.options import is_count, is_within
 from constrain.decoders.protocol import Decoded, Decoder, Decoding, Question, Request
 from constrain.engine.checked import CheckedProgress
-from constrain.engine.machine import Machine
+from constrain.engine.dfa import Machine
 from constrain.engine.progress import Progress
 from constrain.errors import UnsupportedError
 from constrain.infilling.canvas import MASK, PAD, Canvas, tokens_in

@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 
 from constrain.decoders.protocol import Decoded
-from constrain.engine.state import LOCK
+from constrain.engine.protocol import LOCK
 from constrain.errors import LimitError
 from constrain.infilling.canvas import PAD, Canvas, Slots, tokens_in
 from constrain.infilling.witnesses import Witnesses

@@ -12,7 +12,7 @@ from constrain.decoders.drafters.speller import Speller
 from constrain.decoders.protocol import Request
 from constrain.decoders.sampling.sample import Sample
 from constrain.engine import Progress, State
-from constrain.engine.outlook import Outlook, state_of
+from constrain.engine.lookahead import Outlook, state_of
 
 _FORCED, _CHOSEN = 0.95, 0.9
 _MOST_REMEMBERED = 4096

@@ -12,7 +12,7 @@ from itertools import zip_longest
 import numpy as np
 
 from constrain.decoders.search.hypotheses import Branches, Hypothesis
-from constrain.engine.debts import can_pay, debt, payments
+from constrain.engine.required_text import can_pay, debt, payments
 from constrain.models.protocol import Logits
 
 

@@ -15,7 +15,7 @@ from constrain.decoders.sampling.greedy import Greedy
 from constrain.decoders.sampling.stepwise import Step, Stepwise
 from constrain.decoders.speculation.speculative import Speculative
 from constrain.engine import Progress
-from constrain.engine.outlook import Outlook
+from constrain.engine.lookahead import Outlook
 from constrain.errors import LimitError
 from constrain.models.protocol import Logits
 from tokenizer_index import Vocabulary

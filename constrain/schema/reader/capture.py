@@ -9,7 +9,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator
 
-from constrain.engine.state import Reach, State
+from constrain.engine.protocol import Reach, State
 from constrain.errors import LimitError
 from constrain.schema.logic.values import DEEPEST_COMPARED, too_deep_to_compare
 from tokenizer_index.kernels import Ints

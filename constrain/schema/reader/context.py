@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
 from typing import Any
 
-from constrain.engine.state import State
+from constrain.engine.protocol import State
 from constrain.errors import LimitError
 from constrain.schema.logic.formula import Formula
 from constrain.schema.logic.projection import Projection

@@ -9,8 +9,8 @@ import re
 from collections.abc import Hashable, Iterable
 from typing import Any
 
-from constrain.engine.language import Verdicts
-from constrain.engine.state import State
+from constrain.engine.protocol import State
+from constrain.engine.scan.language import Verdicts
 from constrain.schema.logic.formula import FALSE, TRUE, Formula, Repeats, Unique, key_vocabulary, leaves
 from constrain.schema.logic.sets import NOTHING_SEEN, Seen
 from constrain.schema.logic.solver import Plan

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from constrain import automata
 from constrain.automata import ANYTHING, Term
-from constrain.engine.language import Verdicts
+from constrain.engine.scan.language import Verdicts
 from constrain.schema.logic.clusters import Clusters
 from constrain.schema.logic.formula import (
     AnyOf,

@@ -12,9 +12,9 @@ from functools import lru_cache
 from itertools import count
 from math import lcm
 
-from constrain.engine.either import either
-from constrain.engine.language import Verdicts
-from constrain.engine.state import Lexeme, Scan, State
+from constrain.engine.protocol import Lexeme, Scan, State
+from constrain.engine.scan.language import Verdicts
+from constrain.engine.states.either import either
 from constrain.guard import tick
 from constrain.schema.logic.numerals import DigitLimits, Numeral, number_set, significand, whole_number
 from constrain.schema.logic.pieces import Piece

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Hashable
 from functools import partial
 
-from constrain.engine.language import Verdicts
-from constrain.engine.state import Reach, State
+from constrain.engine.protocol import Reach, State
+from constrain.engine.scan.language import Verdicts
 from constrain.schema.logic import scalars
 from constrain.schema.logic.formula import TRUE, Formula, Later, Numbers, Words, leaves
 from constrain.schema.logic.values import NUMBER, STRING

@@ -17,8 +17,8 @@ import numpy as np
 
 from constrain import automata
 from constrain.automata import ANYTHING, NOTHING, Term
-from constrain.engine.language import Node, TextScan, Verdicts, check_size, start_node
-from constrain.engine.state import Reach, State
+from constrain.engine.protocol import Reach, State
+from constrain.engine.scan.language import Node, TextScan, Verdicts, check_size, start_node
 from constrain.limits import Limits
 from constrain.schema.logic.scalars import Strings, others
 from constrain.schema.logic.sets import LongSet, Remainders, Seen

@@ -11,7 +11,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from constrain.automata.algebra import is_length_window
-from constrain.engine.state import State
+from constrain.engine.protocol import State
 from constrain.schema.logic import scalars
 from constrain.schema.logic.formula import FALSE, TRUE, Formula, Items, Repeats, leaves
 from constrain.schema.logic.sets import OrderedSet

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from constrain.engine.state import State
+from constrain.engine.protocol import State
 from constrain.schema.logic.formula import Formula
 from constrain.schema.logic.sets import Seen
 from constrain.schema.logic.solver import shortest_of

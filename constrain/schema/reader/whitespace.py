@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from constrain import automata
 from constrain.automata import CharSet, Term
-from constrain.engine.language import start_node
-from constrain.engine.state import Accept, Lexeme, Reach, Scan, State
-from constrain.engine.text import TextState
+from constrain.engine.protocol import Accept, Lexeme, Reach, Scan, State
+from constrain.engine.scan.language import start_node
+from constrain.engine.states.text import TextState
 from constrain.limits import Limits
 from tokenizer_index.trie import View
 

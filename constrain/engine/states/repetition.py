@@ -10,9 +10,9 @@ from functools import partial
 
 import numpy as np
 
-from constrain.engine.either import Deferred, either
-from constrain.engine.grouping import Grouping
-from constrain.engine.state import Accept, Reach, Scan, State, Workspace, united
+from constrain.engine.protocol import Accept, Reach, Scan, State, Workspace, united
+from constrain.engine.scan.token_classes import Grouping
+from constrain.engine.states.either import Deferred, either
 from tokenizer_index.kernels import Ints
 from tokenizer_index.trie import View, unpack
 

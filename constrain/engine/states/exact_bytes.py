@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from constrain.engine.alphabet import Alphabet
-from constrain.engine.state import Accept, Reach, State, united
+from constrain.engine.protocol import Accept, Reach, State, united
 from tokenizer_index.trie import View, pack
 
 

@@ -10,9 +10,9 @@ from collections.abc import Hashable
 
 from constrain import automata
 from constrain.automata import Term
-from constrain.engine.language import Node, start_node
-from constrain.engine.state import Reach, State
-from constrain.engine.text import TextState
+from constrain.engine.protocol import Reach, State
+from constrain.engine.scan.language import Node, start_node
+from constrain.engine.states.text import TextState
 from tokenizer_index.codec import BETWEEN, UTF8, Partial
 from tokenizer_index.kernels import UNLIMITED
 from tokenizer_index.trie import View

@@ -16,7 +16,7 @@ from tokenizer_index.kernels import Ints
 from tokenizer_index.trie import Trie, View, bit_flags, unpack
 
 if TYPE_CHECKING:
-    from constrain.engine.state import Reach, State
+    from constrain.engine.protocol import Reach, State
 
 Flags = NDArray[np.bool_]
 """One for each token id."""

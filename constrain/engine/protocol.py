@@ -13,7 +13,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from constrain.engine.alphabet import Alphabet
-from constrain.engine.grouping import Grouping, is_small
+from constrain.engine.scan.token_classes import Grouping, is_small
 from constrain.guard import tick
 from constrain.limits import Limits
 from tokenizer_index.kernels import Ints

@@ -16,7 +16,7 @@ from itertools import count
 from typing import Final, Literal, NamedTuple
 
 from constrain.engine.alphabet import CLOSE_CONTROL, OPEN_CONTROL, as_text
-from constrain.engine.state import State, Workspace, ending_text
+from constrain.engine.protocol import State, Workspace, ending_text
 from constrain.errors import LimitError
 from constrain.guard import tick
 

@@ -8,9 +8,9 @@ Invariant: nothing here decides what is valid, so a search that hits a limit onl
 
 import numpy as np
 
-from constrain.engine.machine import Machine
+from constrain.engine.dfa import Machine
 from constrain.engine.progress import Progress
-from constrain.engine.state import LOCK, State
+from constrain.engine.protocol import LOCK, State
 from constrain.errors import LimitError
 from tokenizer_index.kernels import Ints, fill_row
 

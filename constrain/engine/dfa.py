@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from constrain.engine.alphabet import Alphabet, as_text
-from constrain.engine.grouping import flags
-from constrain.engine.leading_space import LeadingSpace
-from constrain.engine.state import LOCK, Accept, State, Workspace, ending_text
+from constrain.engine.protocol import LOCK, Accept, State, Workspace, ending_text
+from constrain.engine.scan.token_classes import flags
+from constrain.engine.states.leading_space import LeadingSpace
 from constrain.errors import LimitError, UnsatisfiableError
 from constrain.guard import guarded, tick
 from tokenizer_index.kernels import Ints

@@ -6,10 +6,10 @@ from collections.abc import Hashable, Iterator
 
 from constrain import automata
 from constrain.engine.alphabet import OPEN_CONTROL
-from constrain.engine.either import either
-from constrain.engine.grouping import Grouping, by_label, is_small
-from constrain.engine.language import Node, TextScan
-from constrain.engine.state import Accept, Reach, State
+from constrain.engine.protocol import Accept, Reach, State
+from constrain.engine.scan.language import Node, TextScan
+from constrain.engine.scan.token_classes import Grouping, by_label, is_small
+from constrain.engine.states.either import either
 from tokenizer_index.codec import BETWEEN, CLOSE, UTF8, Codec, Partial, utf8_edges
 from tokenizer_index.kernels import UNLIMITED, Ints
 from tokenizer_index.trie import View

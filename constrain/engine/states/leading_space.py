@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from constrain.engine.state import Lexeme, Scan, State
+from constrain.engine.protocol import Lexeme, Scan, State
 from tokenizer_index.kernels import Ints
 from tokenizer_index.trie import View, bit_flags, pack
 

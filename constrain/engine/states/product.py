@@ -14,12 +14,12 @@ import numpy as np
 
 from constrain.automata import ANYTHING
 from constrain.engine.alphabet import as_text
-from constrain.engine.either import either
-from constrain.engine.grouping import Flags, Grouping, flags, is_small, layers
-from constrain.engine.joint_ending import NO_ENDING, JointEndings, Outcome, UnknownEndingError
-from constrain.engine.language import Node
-from constrain.engine.state import Accept, Reach, Scan, State, Workspace, united
-from constrain.engine.text import TextState
+from constrain.engine.protocol import Accept, Reach, Scan, State, Workspace, united
+from constrain.engine.scan.language import Node
+from constrain.engine.scan.token_classes import Flags, Grouping, flags, is_small, layers
+from constrain.engine.states.either import either
+from constrain.engine.states.joint_completion import NO_ENDING, JointEndings, Outcome, UnknownEndingError
+from constrain.engine.states.text import TextState
 from constrain.guard import tick
 from tokenizer_index.kernels import Ints
 from tokenizer_index.trie import View, pack, unpack

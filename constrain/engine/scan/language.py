@@ -17,8 +17,8 @@ from constrain import automata
 from constrain.automata import NOTHING, CharSet, Term
 from constrain.automata.algebra import distance_bounds, is_length_window
 from constrain.automata.terms import Intersection
-from constrain.engine.grouping import by_label
-from constrain.engine.state import Scan
+from constrain.engine.protocol import Scan
+from constrain.engine.scan.token_classes import by_label
 from constrain.errors import LimitError
 from constrain.guard import tick
 from constrain.limits import Limits

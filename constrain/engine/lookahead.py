@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from constrain.engine.alphabet import OPEN_CONTROL
-from constrain.engine.machine import Machine
+from constrain.engine.dfa import Machine
 from constrain.engine.progress import Progress
-from constrain.engine.state import LOCK, State, allows_no_other
+from constrain.engine.protocol import LOCK, State, allows_no_other
 from constrain.guard import guarded
 from tokenizer_index.trie import View, bit_flags, unpack
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Iterator
 
-from constrain.engine.grouping import Grouping
-from constrain.engine.state import Reach, State, united
+from constrain.engine.protocol import Reach, State, united
+from constrain.engine.scan.token_classes import Grouping
 from constrain.guard import tick
 from tokenizer_index.kernels import Ints
 from tokenizer_index.trie import View

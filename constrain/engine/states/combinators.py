@@ -6,13 +6,13 @@ from collections.abc import Callable, Sequence
 
 from constrain import automata
 from constrain.automata import ANY_CHAR
-from constrain.engine.either import Branches
-from constrain.engine.joint_ending import NO_ENDING
-from constrain.engine.language import Node, start_node
-from constrain.engine.product import Product
-from constrain.engine.repetition import Repetition
+from constrain.engine.protocol import Accept, Opening, State, Workspace, ending_text
+from constrain.engine.scan.language import Node, start_node
 from constrain.engine.spelling import ending_characters
-from constrain.engine.state import Accept, Opening, State, Workspace, ending_text
+from constrain.engine.states.either import Branches
+from constrain.engine.states.joint_completion import NO_ENDING
+from constrain.engine.states.product import Product
+from constrain.engine.states.repetition import Repetition
 from constrain.errors import LimitError
 from constrain.stack import descend
 

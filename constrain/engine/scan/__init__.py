@@ -1,0 +1,1 @@
+"""Sets of tokens, and the scans of the vocabulary that find them."""

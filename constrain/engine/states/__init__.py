@@ -1,0 +1,1 @@
+"""States that every front end can use: text, choice, repetition and intersection."""
