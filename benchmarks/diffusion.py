@@ -30,7 +30,7 @@ import transformers
 
 import constrain
 from constrain.decoders import Diffusion
-from constrain.engine.compiled import machine_of
+from constrain.engine.compiled import dfa_of
 from constrain.infilling.witnesses import Witnesses
 from constrain.models.masked_tokens import masked_vocabulary
 
@@ -157,7 +157,7 @@ def schemas(options):
         if options.verbose or not is_valid(text):
             print(f"{path.stem}, {seconds:.1f} s, {'valid' if is_valid(text) else 'INVALID'}: {text!r}", flush=True)
         if options.verbose:
-            counts["with a token graph"] += Witnesses(machine_of(compiled)).graph is not None
+            counts["with a token graph"] += Witnesses(dfa_of(compiled)).graph is not None
         counts["valid without the constraint"] += is_valid(constrain.generate(model, FREE, prompt, **shared).text)
     print(*(f"{name}: {count}" for name, count in counts.items()), sep="\n")
     return counts["valid"] == options.count

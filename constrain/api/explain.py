@@ -56,7 +56,7 @@ def _rows(session: Session, tokens: Output) -> Iterator[Logits]:
 
 
 def _allowed(progress: Progress, logprobs: Logits) -> NDArray[np.bool_]:
-    row: NDArray[np.int32] = np.empty(progress.machine.vocabulary.bitmask_words, dtype=np.int32)
+    row: NDArray[np.int32] = np.empty(progress.dfa.vocabulary.bitmask_words, dtype=np.int32)
     try:
         progress.fill_fitting_bitmask(row)
     except LimitError:  # It searches for the endings of tokens that no decoder had to try.

@@ -77,18 +77,18 @@ def infill(
         problem = f"{type(decoder).__name__} cannot fill holes"
         raise UnsupportedError("decoder", problem, "Pass Greedy(), Sample() or, for a masked model, Diffusion()")
     start = Progress.start(compile_and_keep(constraint, loaded.vocabulary, limits), None)
-    check_named(start.machine.alphabet, loaded.width)
+    check_named(start.dfa.alphabet, loaded.width)
     if isinstance(decoder, Diffusion):
         check_request(loaded, start)
     marks = MiddleMarks.of(loaded) if fill_in_middle and not isinstance(loaded, MaskedModel) else None
     if marks and prompt is None:  # Such a model learnt these tokens in bare files, not in a chat.
         prompt = loaded.tokenizer.encode("") if hasattr(loaded, "tokenizer") else []
     prompt_ids = encode_prompt(loaded, prompt, constraint if schema_in_prompt else None)
-    spelt = _spelt(template, loaded, start.machine.alphabet)
+    spelt = _spelt(template, loaded, start.dfa.alphabet)
     _check_room(loaded, prompt_ids, spelt, marks)
     # WordPiece has no bare space to put first, so there the hole has to hold text.
     canvas = _canvas(spelt, opens_with_text=_may_lose_space(template, loaded) and isinstance(spelt[0], Hole))
-    witnesses = Witnesses(start.machine)
+    witnesses = Witnesses(start.dfa)
     painting = Painting(witnesses, canvas, witnesses.first(canvas, "parts"))
 
     request = Request(model=loaded, prompt_ids=prompt_ids, start=start, rng=rng)

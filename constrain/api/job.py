@@ -58,7 +58,7 @@ class Job:
 
     def spell(self, tokens: Sequence[int]) -> bytes:
         """The text of an output, or of its start."""
-        return self.request.start.machine.text(tokens)[self.healed :]
+        return self.request.start.dfa.text(tokens)[self.healed :]
 
 
 def prepare(
@@ -82,9 +82,9 @@ def prepare(
     decoder = decoder or default_decoder(loaded)
     compiled = compile_and_keep(masked, loaded.vocabulary, limits, lead)
     if max_tokens is None and isinstance(decoder, Diffusion):
-        max_tokens = max(DEFAULT_SLOTS, 2 * len(Progress.start(compiled, None).ending))
+        max_tokens = max(DEFAULT_SLOTS, 2 * len(Progress.start(compiled, None).completion))
     start = _start(compiled, loaded, prompt_ids, max_tokens)
-    check_named(start.machine.alphabet, loaded.width)
+    check_named(start.dfa.alphabet, loaded.width)
     if checks:
         prefix = [check.prefix for check in checks if check.prefix is not None]
         complete = [check.complete for check in checks if check.complete is not None]
@@ -119,7 +119,7 @@ def _start(compiled: CompiledConstraint, model: Model, prompt_ids: list[int], ma
     try:
         if budget >= 0 and (room is None or room >= 0):
             return Progress.start(compiled, budget if room is None else min(budget, room))
-        needed = len(Progress.start(compiled, None).ending)
+        needed = len(Progress.start(compiled, None).completion)
     except BudgetError as error:
         needed = error.needed
     if room is None or needed <= room:

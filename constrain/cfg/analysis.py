@@ -10,7 +10,7 @@ from constrain.automata import ANYTHING, CharSet, Term
 from constrain.cfg.collapse import collapse
 from constrain.cfg.grammar import Grammar, terminals_of
 from constrain.cfg.indentation import Indentation, Markers
-from constrain.cfg.lexer.lexicon import Lexicon, Readings, Seam
+from constrain.cfg.lexer.lexicon import Lexicon, Lookaround, Readings
 from constrain.cfg.lexer.longest import LongestMatch
 from constrain.cfg.productions import Productions
 from constrain.limits import Limits
@@ -49,9 +49,9 @@ class Analysis:
         else:
             lexicon.keep_comments_whole({number: self.alphabets[number] for number in self.ignored})
 
-    def readings(self, terminal: int, seam: Seam, expected: int) -> Readings:
+    def readings(self, terminal: int, lookaround: Lookaround, expected: int) -> Readings:
         """What a terminal that the parser expects can match."""
-        readings = self.lexicon.readings(terminal, seam, expected)
+        readings = self.lexicon.readings(terminal, lookaround, expected)
         if self.indentation and terminal == self.indentation.newline:
             return self.indentation.line_breaks(readings)
         return readings
@@ -81,7 +81,7 @@ class Analysis:
         wide = automata.repeat(automata.concat(automata.chars(wide_starts), ANYTHING), 0, 1)
         return automata.concat(automata.repeat(automata.chars(narrow - wide_starts), 0, None), wide)
 
-    def ending_terms(self) -> list[Term]:
+    def completion_terms(self) -> list[Term]:
         """Languages whose characters include those of every ending."""
         return self.lexicon.texts(range(self.productions.end))
 

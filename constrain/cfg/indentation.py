@@ -15,11 +15,11 @@ from typing import NamedTuple
 from constrain import automata
 from constrain.automata import ANYTHING, NOTHING, Term
 from constrain.automata.tables import canonical
-from constrain.cfg.lexer.lexicon import Lexicon, Readings, Seam
+from constrain.cfg.lexer.lexicon import Lexicon, Lookaround, Readings
 from constrain.cfg.productions import Productions
 from constrain.limits import Limits
 
-# Values of `Seam.margin`. Zero allows no change.
+# Values of `Lookaround.margin`. Zero allows no change.
 MAY_DEDENT, MAY_CHANGE = 1, 2
 
 
@@ -73,19 +73,21 @@ class Indentation:
     def line_breaks(self, readings: Readings) -> Readings:
         """The newline terminal's readings, up to their last line feed."""
         found, lexicon = {}, self._lexicon
-        for seam, term in readings.items():
+        for lookaround, term in readings.items():
             head = _up_to_margin(term, bytes(list(self.blanks)).decode(), lexicon.limits)
             if head is None:
                 raise self._misshapen()
             if head is not NOTHING:
-                found[lexicon.seam(seam.ahead, seam.behind, MAY_CHANGE)] = head
+                found[lexicon.lookaround(lookaround.ahead, lookaround.behind, MAY_CHANGE)] = head
         return found
 
-    def after_change(self, seam: Seam, terminal: int) -> Seam | None:
-        """The seam after an indent or a dedent, if one can come here."""
-        if seam.margin < (MAY_CHANGE if terminal == self.indent else MAY_DEDENT):
+    def after_change(self, lookaround: Lookaround, terminal: int) -> Lookaround | None:
+        """The lookaround after an indent or a dedent, if one can come here."""
+        if lookaround.margin < (MAY_CHANGE if terminal == self.indent else MAY_DEDENT):
             return None
-        return self._lexicon.seam(seam.ahead, seam.behind, 0 if terminal == self.indent else MAY_DEDENT)
+        return self._lexicon.lookaround(
+            lookaround.ahead, lookaround.behind, 0 if terminal == self.indent else MAY_DEDENT
+        )
 
     def _misshapen(self) -> Exception:
         terminal = self._lexicon.terminals[self.newline]

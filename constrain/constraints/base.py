@@ -11,10 +11,10 @@ from constrain.automata import Term
 from constrain.constraints.cache import CompileCache
 from constrain.constraints.keys import limits_for
 from constrain.engine.alphabet import Alphabet
-from constrain.engine.compiled import Blueprint, CompiledConstraint, machine_of
-from constrain.engine.dfa import Machine
+from constrain.engine.compiled import Blueprint, CompiledConstraint, dfa_of
+from constrain.engine.dfa import TokenDfa
 from constrain.engine.precompute import precompute_masks
-from constrain.engine.protocol import LOCK, Opening, State, Workspace
+from constrain.engine.protocol import LOCK, Fragment, State, Workspace
 from constrain.engine.spelling import may_be_unspellable, missing_bytes
 from constrain.engine.states.exact_bytes import ExactBytes
 from constrain.engine.states.leading_space import LeadingSpace
@@ -35,7 +35,7 @@ class Constraint(ABC):
     _nesting = 1
 
     @abstractmethod
-    def _open(self, workspace: Workspace) -> Opening: ...
+    def _open(self, workspace: Workspace) -> Fragment: ...
 
     def _fields(self) -> Hashable:
         """What, with its type and its parts, decides its texts. By default it equals only itself."""
@@ -131,7 +131,7 @@ def compile(
     """
     compiled = _compile(constraint, vocabulary, limits, b"", keeps_masks=precompute)
     if precompute:
-        precompute_masks(machine_of(compiled))
+        precompute_masks(dfa_of(compiled))
     return compiled
 
 
@@ -176,13 +176,13 @@ def _reduced(
 def _blueprint(constraint: Constraint, vocabulary: Vocabulary, limits: Limits, lead: bytes) -> Blueprint:
     alphabet = Alphabet(vocabulary)
     workspace = Workspace(limits, alphabet)
-    enter, ending_bytes = constraint._open(workspace)
+    enter, completion_bytes = constraint._open(workspace)
     missing = missing_bytes(vocabulary.trie)
-    is_at_risk = bool(missing) and may_be_unspellable(missing, lead + ending_bytes())
+    is_at_risk = bool(missing) and may_be_unspellable(missing, lead + completion_bytes())
 
-    def build() -> Machine:
+    def build() -> TokenDfa:
         start = enter(None)
         start = ExactBytes(lead, start) if lead else LeadingSpace(start) if vocabulary.strips_leading_space else start
-        return Machine(start, workspace, alphabet, may_be_unspellable=is_at_risk)
+        return TokenDfa(start, workspace, alphabet, may_be_unspellable=is_at_risk)
 
     return Blueprint(build)

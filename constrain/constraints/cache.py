@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable
 from typing import Any
 
-from constrain.engine.compiled import Blueprint, CompiledConstraint, machine_of
+from constrain.engine.compiled import Blueprint, CompiledConstraint, dfa_of
 from tokenizer_index import Vocabulary
 
 _NEW_CONSTRAINTS = 8
@@ -50,7 +50,7 @@ class CompileCache:
         room = _ENTRIES_OF_KEPT
         for key, compiled in reversed(list(self._kept.items())):
             if room >= 0:
-                room -= max(_LEAST_ENTRIES, machine_of(compiled).entries)
+                room -= max(_LEAST_ENTRIES, dfa_of(compiled).entries)
             if room < 0:
                 self._drop(self._kept, key)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from constrain.constraints.base import Constraint
-from constrain.engine.protocol import Opening, Workspace
+from constrain.engine.protocol import Fragment, Workspace
 from constrain.errors import InvalidError, UnsupportedError
 
 
@@ -31,7 +31,7 @@ class Check(Constraint):
         shown = [f"{name}={getattr(each, '__name__', each)}" for name, each in given.items() if each is not None]
         return f"Check({', '.join(shown)})"
 
-    def _open(self, workspace: Workspace) -> Opening:
+    def _open(self, workspace: Workspace) -> Fragment:
         raise refusal_of_check()
 
 

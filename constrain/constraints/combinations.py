@@ -17,8 +17,8 @@ from constrain.constraints.base import Constraint
 from constrain.constraints.check import Check, refusal_of_check
 from constrain.constraints.regular import Verbatim, control_names, live_node, open_term
 from constrain.constraints.text import Text
-from constrain.engine.protocol import Opening, Workspace
-from constrain.engine.states import combinators as openings
+from constrain.engine.protocol import Fragment, Workspace
+from constrain.engine.states import combinators
 from constrain.errors import InvalidError, UnsatisfiableError, UnsupportedError
 from constrain.stack import descend
 
@@ -101,14 +101,14 @@ class Concatenation(Combination):
     def _fold(self, terms: list[Term]) -> Term:
         return automata.concat(*terms)
 
-    def _open(self, workspace: Workspace) -> Opening:
+    def _open(self, workspace: Workspace) -> Fragment:
         parts = []
         for is_regular, run in groupby(self._terms(workspace), lambda pair: pair[1] is not None):
             if is_regular:
                 parts.append(open_term(self._fold(_known(run)), self, workspace))
             else:
                 parts += [descend(part._open, workspace) for part, _ in run]
-        return openings.in_sequence(parts)
+        return combinators.in_sequence(parts)
 
     def parse(self, text: str) -> Any:
         """The value of the one part that has one, or a tuple of them if several do."""
@@ -125,7 +125,7 @@ class Alternation(Combination):
     def _fold(self, terms: list[Term]) -> Term:
         return automata.union(*terms)
 
-    def _open(self, workspace: Workspace) -> Opening:
+    def _open(self, workspace: Workspace) -> Fragment:
         terms, ways, errors = self._terms(workspace), [], []
         for part in [*(part for part, term in terms if term is None), None]:
             try:
@@ -137,7 +137,7 @@ class Alternation(Combination):
                 errors.append(error)
         if not ways:
             raise errors[0]
-        return openings.any_of(ways)
+        return combinators.any_of(ways)
 
     def parse(self, text: str) -> Any:
         """The value by the first alternative that takes the text."""
@@ -160,7 +160,7 @@ class Intersection(Combination):
     def _fold(self, terms: list[Term]) -> Term:
         return automata.intersection(*terms)
 
-    def _open(self, workspace: Workspace) -> Opening:
+    def _open(self, workspace: Workspace) -> Fragment:
         if split_checks(self)[1]:
             raise refusal_of_check()
         terms = self._terms(workspace)
@@ -169,9 +169,11 @@ class Intersection(Combination):
         # A part that is only kept from folding by its control tokens is regular in their names.
         inner = next((part for part in others if part._as_term(()) is None), others[0])
         regular = self._fold(_known((part, part._as_term(())) for part in self._parts if part is not inner))
-        if (opening := openings.both(inner._open(workspace), live_node(regular, self, workspace), workspace)) is None:
+        if (
+            fragment := combinators.both(inner._open(workspace), live_node(regular, self, workspace), workspace)
+        ) is None:
             raise UnsatisfiableError(f"{self!r:.200}", "the sides have no text in common", "Loosen one of them")
-        return opening
+        return fragment
 
     def parse(self, text: str) -> Any:
         return next((part for part in self._parts if part._has_value), self._parts[0]).parse(text)
@@ -200,7 +202,7 @@ class Repeated(Combination):
     def _fold(self, terms: list[Term]) -> Term:
         return automata.repeat(terms[0], self._low, self._high)
 
-    def _open(self, workspace: Workspace) -> Opening:
+    def _open(self, workspace: Workspace) -> Fragment:
         if (term := self._as_term(control_names(workspace))) is not None:
             return open_term(term, self, workspace)
         try:
@@ -208,8 +210,8 @@ class Repeated(Combination):
         except UnsatisfiableError:
             if self._low:
                 raise
-            return openings.EMPTY_TEXT
-        return openings.repeated(body, self._low, self._high, workspace)
+            return combinators.EMPTY_TEXT
+        return combinators.repeated(body, self._low, self._high, workspace)
 
     def parse(self, text: str) -> Any:
         """A list with the value of each round that is not empty."""

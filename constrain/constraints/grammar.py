@@ -20,9 +20,9 @@ from constrain.cfg.syntax.gbnf_syntax import read_gbnf
 from constrain.cfg.syntax.sql_names import name_rules
 from constrain.constraints.base import Constraint
 from constrain.constraints.keys import limits_for
-from constrain.engine.protocol import LOCK, Opening, Workspace
-from constrain.engine.spelling import ending_characters
-from constrain.engine.states.either import whole_ending
+from constrain.engine.protocol import LOCK, Fragment, Workspace
+from constrain.engine.spelling import completion_characters
+from constrain.engine.states.either import whole_completion
 from constrain.errors import InvalidError
 from constrain.guard import guarded
 from constrain.limits import DEFAULT_LIMITS, Limits, checked_limits
@@ -106,21 +106,23 @@ class _Grammar(Constraint):
         vars(changed).update(vars(self), _parts=descend(tuple, map(change, self._parts)))
         return changed
 
-    def _open(self, workspace: Workspace) -> Opening:
+    def _open(self, workspace: Workspace) -> Fragment:
         analysis, parts = self._analysis(workspace.limits), dict(zip(self._embedded_names, self._parts, strict=True))
-        openings = {number: descend(parts[name]._open, workspace) for number, name in analysis.embedded.items()}
-        starts = {number: opening.enter(None) for number, opening in openings.items()}
+        fragments = {number: descend(parts[name]._open, workspace) for number, name in analysis.embedded.items()}
+        starts = {number: fragment.enter(None) for number, fragment in fragments.items()}
         analysis.check_empty_embeddings({number for number, start in starts.items() if start.accepting})
-        texts = {number: whole_ending(start)[0] for number, start in starts.items()}
+        texts = {number: whole_completion(start)[0] for number, start in starts.items()}
         if (planner := self._planners.get(key := (workspace.limits, *texts.values()))) is None:
             planner = self._planners[key] = Planner(analysis, texts)
-        enter = entrance(analysis, planner, {number: opening.enter for number, opening in openings.items()}, workspace)
+        enter = entrance(
+            analysis, planner, {number: fragment.enter for number, fragment in fragments.items()}, workspace
+        )
 
-        def ending_bytes() -> bytes:
-            own = ending_characters(analysis.ending_terms()).encode()
-            return own + b"".join(opening.ending_bytes() for opening in openings.values())
+        def completion_bytes() -> bytes:
+            own = completion_characters(analysis.completion_terms()).encode()
+            return own + b"".join(fragment.completion_bytes() for fragment in fragments.values())
 
-        return Opening(enter, ending_bytes)
+        return Fragment(enter, completion_bytes)
 
 
 class Lark(_Grammar):

@@ -8,7 +8,7 @@ from typing import Any, Literal, get_args
 
 from constrain.constraints.base import Constraint
 from constrain.constraints.keys import limits_for, snapshot
-from constrain.engine.protocol import LOCK, Opening, Workspace
+from constrain.engine.protocol import LOCK, Fragment, Workspace
 from constrain.errors import InvalidError
 from constrain.guard import guarded
 from constrain.limits import Limits, checked_limits
@@ -118,11 +118,11 @@ class JsonSchema(Constraint):
             snapshot((document.contents, document.resources)),
         )
 
-    def _open(self, workspace: Workspace) -> Opening:
+    def _open(self, workspace: Workspace) -> Fragment:
         document = self.document
         if document.path is None:  # Its index may be older than its contents, under which the result is kept.
             document = Document(document.contents, document.dialect, document.resources)
-        return Translation(document, self._reading, workspace).opening()
+        return Translation(document, self._reading, workspace).fragment()
 
 
 def read_exactly(constraint: Constraint) -> Constraint:

@@ -13,9 +13,9 @@ from constrain.automata import ANYTHING, Term
 from constrain.constraints.base import Constraint
 from constrain.constraints.keys import limits_for
 from constrain.constraints.tables import fsm_term, substrings_term
-from constrain.engine.protocol import Opening, Workspace
+from constrain.engine.protocol import Fragment, Workspace
 from constrain.engine.scan.language import Node, start_node
-from constrain.engine.spelling import ending_characters
+from constrain.engine.spelling import completion_characters
 from constrain.engine.states.exact_bytes import ControlToken
 from constrain.engine.states.text import TextState
 from constrain.errors import InvalidError, UnsatisfiableError
@@ -30,8 +30,10 @@ def live_node(term: Term, owner: Constraint, workspace: Workspace) -> Node:
     return node
 
 
-def open_term(term: Term, owner: Constraint, workspace: Workspace) -> Opening:
-    return Opening(partial(TextState, live_node(term, owner, workspace)), lambda: ending_characters([term]).encode())
+def open_term(term: Term, owner: Constraint, workspace: Workspace) -> Fragment:
+    return Fragment(
+        partial(TextState, live_node(term, owner, workspace)), lambda: completion_characters([term]).encode()
+    )
 
 
 def control_names(workspace: Workspace) -> Container[str]:
@@ -67,7 +69,7 @@ class _Regular(Constraint):
     def _as_term(self, control: Container[str]) -> Term:
         return self._term()
 
-    def _open(self, workspace: Workspace) -> Opening:
+    def _open(self, workspace: Workspace) -> Fragment:
         return open_term(self._term(), self, workspace)
 
 
@@ -199,9 +201,9 @@ class Verbatim(Constraint):
     def _as_term(self, control: Container[str]) -> Term | None:
         return None if self.text in control else automata.literal(self.text)
 
-    def _open(self, workspace: Workspace) -> Opening:
+    def _open(self, workspace: Workspace) -> Fragment:
         if (term := self._as_term(control_names(workspace))) is not None:
             return open_term(term, self, workspace)
         assert workspace.alphabet is not None
         workspace.alphabet.admit(self.text)
-        return Opening(partial(ControlToken, workspace.alphabet, self.text), bytes)
+        return Fragment(partial(ControlToken, workspace.alphabet, self.text), bytes)

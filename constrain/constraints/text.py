@@ -8,7 +8,7 @@ from constrain import automata
 from constrain.automata import ANY_CHAR, ANYTHING, EMPTY, Term
 from constrain.constraints.base import Constraint
 from constrain.constraints.regular import Verbatim, checked_phrases, containing, control_names, live_node, open_term
-from constrain.engine.protocol import Opening, State, Workspace
+from constrain.engine.protocol import Fragment, State, Workspace
 from constrain.engine.states.combinators import any_of, in_sequence
 from constrain.engine.states.counted import CountedText
 from constrain.errors import InvalidError
@@ -46,7 +46,7 @@ class Text(Constraint):
         going_on = automata.concat(ANYTHING, automata.any_text(self._stops), automata.chars(ANY_CHAR), ANYTHING)
         return automata.intersection(automata.concat(ANYTHING, automata.any_text(stops)), automata.complement(going_on))
 
-    def _open(self, workspace: Workspace) -> Opening:
+    def _open(self, workspace: Workspace) -> Fragment:
         if not self._stops:
             return self._limited(ANYTHING, EMPTY, workspace)
         control, ways = control_names(workspace), []
@@ -58,7 +58,7 @@ class Text(Constraint):
             ways.append(self._limited(self._through(spelt), rests, workspace))
         return any_of(ways)
 
-    def _limited(self, term: Term, closing: Term, workspace: Workspace) -> Opening:
+    def _limited(self, term: Term, closing: Term, workspace: Workspace) -> Fragment:
         """`closing` is what may come after the last token of free text."""
         if not (most := self.max_tokens):
             return open_term(term if most is None else automata.intersection(term, closing), self, workspace)

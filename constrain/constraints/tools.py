@@ -12,7 +12,7 @@ from constrain.constraints.combinations import Alternation
 from constrain.constraints.regular import Choice, Excludes, Regex, Verbatim
 from constrain.constraints.text import Text
 from constrain.constraints.tool_definitions import Tool, read_tool
-from constrain.engine.protocol import Opening, Workspace
+from constrain.engine.protocol import Fragment, Workspace
 from constrain.errors import ConstraintError, InvalidError, placed_in
 from constrain.guard import guarded
 from constrain.limits import DEFAULT_LIMITS
@@ -97,7 +97,7 @@ class Tools(Constraint):
     def _head(self, name: str) -> str:
         return f'"name": {json.dumps(name, ensure_ascii=False)}, "{_ARGUMENTS_KEY[self._format]}": '
 
-    def _open(self, workspace: Workspace) -> Opening:
+    def _open(self, workspace: Workspace) -> Fragment:
         ways = [Choice([self._head(name)]) + _Arguments(self._tools[name]) for name in self._callable]
         members = Alternation(*ways) + "}"
         return (self._hermes(members) if self._format == "hermes" else self._llama3(members))._open(workspace)
@@ -151,7 +151,7 @@ class _Arguments(Constraint):
     def __init__(self, tool: Tool) -> None:
         self._tool = tool
 
-    def _open(self, workspace: Workspace) -> Opening:
+    def _open(self, workspace: Workspace) -> Fragment:
         try:
             return self._tool.arguments._open(workspace)
         except ConstraintError as error:

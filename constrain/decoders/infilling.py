@@ -87,7 +87,7 @@ def fill_from_left(
 
 def _starts_next_text(painting: Painting) -> Callable[[int], bool]:
     """A model that cannot see the text after a hole does not end there. It shows that it is done by starting on it."""
-    alphabet = painting.machine.alphabet
+    alphabet = painting.dfa.alphabet
     following = alphabet.text(painting.canvas.gaps()[1][0].then)
 
     def starts(token: int) -> bool:

@@ -110,4 +110,4 @@ def run(decoding: Decoding[T], session: Session) -> T:
 
 def forced_token(progress: Progress) -> int:
     """The token to take where no other is left: the next of the kept ending."""
-    return (progress.ending or progress.machine.vocabulary.eos_ids)[0]
+    return (progress.completion or progress.dfa.vocabulary.eos_ids)[0]

@@ -1,4 +1,4 @@
-"""Masks, matchers and endings for any constraint that can present itself as a `State`."""
+"""Masks, matchers and completions for any constraint that can present itself as a `State`."""
 
 from constrain.engine.compiled import CompiledConstraint
 from constrain.engine.matcher import Matcher, fill_bitmasks

@@ -1,4 +1,4 @@
-"""Control tokens as bytes, so that states and endings need no second kind of symbol.
+"""Control tokens as bytes, so that states and completions need no second kind of symbol.
 
 A control token is read as its name between two bytes that UTF-8 never uses. Only a state that waits for that
 token takes the first of them, and a text token that holds it is never read, so text cannot pass for one.

@@ -1,6 +1,6 @@
 """A position that also answers to predicates on the text.
 
-The masks, the kept ending and the budget are those of the constraint beside the predicates. They only rule
+The masks, the kept completion and the budget are those of the constraint beside the predicates. They only rule
 tokens out: nothing is known to pass until `after` has tried it.
 """
 
@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 
 from constrain.engine.alphabet import as_text
-from constrain.engine.dfa import Machine
+from constrain.engine.dfa import TokenDfa
 from constrain.engine.progress import Progress
 from constrain.engine.states.exact_bytes import ExactBytes
 from constrain.engine.states.leading_space import LeadingSpace
@@ -34,7 +34,7 @@ class CheckedProgress(Progress):
         unfinished: bytes = b"",
     ) -> None:
         """The next `lead` bytes belong to the prompt. `unfinished` is the start of a character after `text`."""
-        super().__init__(unchecked.machine, unchecked._state, unchecked.remaining, unchecked._ending)
+        super().__init__(unchecked.dfa, unchecked._state, unchecked.remaining, unchecked._completion)
         self._prefix, self._complete = prefix, complete
         self._lead, self.text, self._unfinished = lead, text, unfinished
 
@@ -51,7 +51,7 @@ class CheckedProgress(Progress):
             if not self.is_finished and not all(passes(self.text) for passes in self._complete):
                 return None
             return CheckedProgress(following, self._prefix, self._complete, 0, self.text)
-        piece = as_text(self.machine.alphabet.piece(token) or b"")
+        piece = as_text(self.dfa.alphabet.piece(token) or b"")
         piece = piece.removeprefix(b" ") if type(self._state) is LeadingSpace else piece
         data = self._unfinished + piece[self._lead :]
         added, used = codecs.utf_8_decode(data)
@@ -72,10 +72,10 @@ class CheckedProgress(Progress):
         return all(passes(text) for passes in self._prefix)
 
 
-def text_so_far(machine: Machine, tokens: Sequence[int]) -> str:
+def text_so_far(dfa: TokenDfa, tokens: Sequence[int]) -> str:
     """The whole characters of an output's start, without the bytes that a healed prompt lent it."""
-    lead = len(machine.start._data) if type(machine.start) is ExactBytes else 0
-    return machine.text(tokens)[lead:].decode(errors="ignore")
+    lead = len(dfa.start._data) if type(dfa.start) is ExactBytes else 0
+    return dfa.text(tokens)[lead:].decode(errors="ignore")
 
 
 def _characters(unfinished: bytes) -> Iterator[str]:

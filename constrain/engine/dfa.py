@@ -1,6 +1,6 @@
-"""The states of one constraint joined to a vocabulary: masks, token transitions and endings, each worked out once.
+"""The states of one constraint joined to a vocabulary: masks, token transitions and completions, each worked out once.
 
-Invariant: `advance` takes the tokens of `recipe`, and an ending is known, or sure to be found, after each.
+Invariant: `advance` takes the tokens of `recipe`, and a completion is known, or sure to be found, after each.
 """
 
 from __future__ import annotations
@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from constrain.engine.alphabet import Alphabet, as_text
-from constrain.engine.protocol import LOCK, Accept, State, Workspace, ending_text
+from constrain.engine.protocol import LOCK, Accept, State, Workspace, completion_text
 from constrain.engine.scan.token_classes import flags
 from constrain.engine.states.leading_space import LeadingSpace
 from constrain.errors import LimitError, UnsatisfiableError
@@ -35,7 +35,7 @@ class Edges(NamedTuple):
     labelled: tuple[State | None, ...]
 
 
-class Machine:
+class TokenDfa:
     def __init__(self, start: State, workspace: Workspace, alphabet: Alphabet, *, may_be_unspellable: bool) -> None:
         self.workspace, self.limits = workspace, workspace.limits
         self.alphabet, self.vocabulary, self.trie = alphabet, alphabet.vocabulary, alphabet.vocabulary.trie
@@ -49,18 +49,18 @@ class Machine:
 
         self.ends_tokens = workspace.counts_tokens or workspace.intersects
         """Whether its states need `after_token`."""
-        # A search for a joint ending goes byte by byte, so what it finds may take more tokens than a limit allows.
-        self._replays_endings = workspace.counts_tokens and workspace.intersects
-        self.checks_endings = may_be_unspellable or self._replays_endings
-        """Whether a state's own ending may have no valid spelling, so that masks have to look for one."""
-        self._is_plain = not (self.checks_endings or self.ends_tokens or alphabet.named)
+        # A search for a joint completion goes byte by byte, so what it finds may take more tokens than a limit allows.
+        self._replays_completions = workspace.counts_tokens and workspace.intersects
+        self.checks_completions = may_be_unspellable or self._replays_completions
+        """Whether a state's own completion may have no valid spelling, so that masks have to look for one."""
+        self._is_plain = not (self.checks_completions or self.ends_tokens or alphabet.named)
 
         self._eos = pack(self.vocabulary.eos_ids)
         self._misses = 0
-        self._ending_bytes: dict[State, bytes] = workspace.table()
-        self._endings: dict[State, tuple[int, ...] | None] = workspace.table()
+        self._completion_bytes: dict[State, bytes] = workspace.table()
+        self._completions: dict[State, tuple[int, ...] | None] = workspace.table()
         self._successors: dict[State, list[tuple[Ints, State]]] = workspace.table()
-        if self.checks_endings and self.ending(start) is None:
+        if self.checks_completions and self.completion(start) is None:
             raise self._unspellable()
 
     def __del__(self) -> None:
@@ -92,7 +92,9 @@ class Machine:
             if piece is not None and self._is_plain:
                 after = guarded(self.limits, state.read, piece)
             else:
-                after = self.read(state, token) if not self.checks_endings or self._is_offered(state, token) else None
+                after = (
+                    self.read(state, token) if not self.checks_completions or self._is_offered(state, token) else None
+                )
             if after is not None:
                 self.moves[state, token] = after
                 self._count_miss()
@@ -106,7 +108,7 @@ class Machine:
             return guarded(self.limits, lambda: state.accepting)
 
     def read(self, state: State, token: int) -> State | None:
-        """The state after a token other than EOS, whether or not its ending can be spelt. Needs the lock."""
+        """The state after a token other than EOS, whether or not its completion can be spelt. Needs the lock."""
         return guarded(self.limits, self._read, state, token)
 
     def _read(self, state: State, token: int) -> State | None:
@@ -124,14 +126,16 @@ class Machine:
 
     def _recipe(self, state: State) -> tuple[Ints, Packed]:
         eos = self._eos if state.accepting else b""
-        if self.checks_endings:
-            live = [group.tobytes() for group, after in self.successors(state) if self._ending(after) is not None]
-            return self.trie.bitmask(b"".join(live) + pack((self._ending(state) or ())[:1])), eos
-        listed, dense, doubtful = state.reach(self.trie.root)
+        if self.checks_completions:
+            live = [
+                members.tobytes() for members, after in self.successors(state) if self._completion(after) is not None
+            ]
+            return self.trie.bitmask(b"".join(live) + pack((self._completion(state) or ())[:1])), eos
+        listed, dense, dependent = state.mask(self.trie.root)
         base = self.trie.no_tokens if not dense else dense[0] if len(dense) == 1 else np.bitwise_or.reduce(dense)
-        if doubtful:
-            refused = pack(token for token in set(unpack(doubtful).tolist()) if self._read(state, token) is None)
-            listed += doubtful
+        if dependent:
+            refused = pack(token for token in set(unpack(dependent).tolist()) if self._read(state, token) is None)
+            listed += dependent
             if refused:
                 base, listed = (base | self.trie.bitmask(listed)) & ~self.trie.bitmask(refused), b""
         return base, listed + eos
@@ -157,52 +161,52 @@ class Machine:
 
     def _find_successors(self, state: State) -> list[tuple[Ints, State]]:
         by_future: dict[object, tuple[list[Ints], State]] = {}
-        for group in self._groups(state):
-            if (after := self._read(state, int(group[0]))) is not None:
+        for members in self._classes(state):
+            if (after := self._read(state, int(members[0]))) is not None:
                 # A merged group would be given the margin that only a group of different texts needs.
-                key = object() if after.remembers_text else after.future
-                by_future.setdefault(key, ([], after))[0].append(group)
-        return [(np.concatenate(groups), after) for groups, after in by_future.values()]
+                key = object() if after.remembers_text else after.key
+                by_future.setdefault(key, ([], after))[0].append(members)
+        return [(np.concatenate(classes), after) for classes, after in by_future.values()]
 
-    def _groups(self, state: State) -> Iterator[Ints]:
-        reach = state.reach(self.trie.root)
-        is_left, doubtful = flags(self.trie, reach), np.unique(unpack(reach[2]))
-        is_left[doubtful] = False
-        for group in state.groups(self.trie.root):
-            if len(group := group[is_left[group]]):
-                is_left[group] = False
-                yield group
-        yield from np.concatenate([np.flatnonzero(is_left).astype(np.int32), doubtful])[:, None]
+    def _classes(self, state: State) -> Iterator[Ints]:
+        mask = state.mask(self.trie.root)
+        is_left, dependent = flags(self.trie, mask), np.unique(unpack(mask[2]))
+        is_left[dependent] = False
+        for members in state.token_classes(self.trie.root):
+            if len(members := members[is_left[members]]):
+                is_left[members] = False
+                yield members
+        yield from np.concatenate([np.flatnonzero(is_left).astype(np.int32), dependent])[:, None]
 
     def text(self, tokens: Iterable[int]) -> bytes:
         """The text of an output, from its first token."""
         text = self.alphabet.text(tokens)
         return text.removeprefix(b" ") if type(self.start) is LeadingSpace else text
 
-    def ending_text(self, state: State) -> bytes:
-        """The bytes of the state's own ending. Needs the lock."""
-        return self._ending_bytes.get(state) or guarded(self.limits, ending_text, state, self._ending_bytes)
+    def completion_text(self, state: State) -> bytes:
+        """The bytes of the state's own completion. Needs the lock."""
+        return self._completion_bytes.get(state) or guarded(self.limits, completion_text, state, self._completion_bytes)
 
-    def ending(self, state: State) -> tuple[int, ...] | None:
-        """The tokens of a short ending; None if none that the vocabulary can spell is found."""
+    def completion(self, state: State) -> tuple[int, ...] | None:
+        """The tokens of a short completion; None if none that the vocabulary can spell is found."""
         with LOCK:
-            return guarded(self.limits, self._ending, state)
+            return guarded(self.limits, self._completion, state)
 
-    def _ending(self, state: State) -> tuple[int, ...] | None:
-        if (ending := self._endings.get(state, _UNKNOWN)) is _UNKNOWN:
+    def _completion(self, state: State) -> tuple[int, ...] | None:
+        if (completion := self._completions.get(state, _UNKNOWN)) is _UNKNOWN:
             tick()
-            ending = self._spell(state)
-            if ending is None and self.checks_endings:
-                ending = self._search_spelling(state)
-            if ending is not None and self._replays_endings and not self._ends(state, ending):
-                ending = None
-            self._endings[state] = ending
-        return ending
+            completion = self._spell(state)
+            if completion is None and self.checks_completions:
+                completion = self._search_spelling(state)
+            if completion is not None and self._replays_completions and not self._ends(state, completion):
+                completion = None
+            self._completions[state] = completion
+        return completion
 
-    def known_ending(self, state: State) -> tuple[int, ...]:
-        if (ending := self.ending(state)) is None:
+    def known_completion(self, state: State) -> tuple[int, ...]:
+        if (completion := self.completion(state)) is None:
             raise LimitError("vocabulary", "no ending was found that its tokens can spell", "Use another tokenizer")
-        return ending
+        return completion
 
     def _ends(self, start: State, tokens: tuple[int, ...]) -> bool:
         state: State | None = start
@@ -211,33 +215,33 @@ class Machine:
         return state is not None and state.accepting
 
     def _spell(self, state: State) -> tuple[int, ...] | None:
-        text = self.ending_text(state)
+        text = self.completion_text(state)
         spellings = [text, text[1:]] if type(state) is LeadingSpace and text[1:2] not in (b"", b" ") else [text]
         return min((ids for each in spellings if (ids := self.alphabet.spell(each)) is not None), key=len, default=None)
 
     def _search_spelling(self, start: State) -> tuple[int, ...] | None:
-        """Look, token by token, for a state whose own ending can be spelt."""
+        """Look, token by token, for a state whose own completion can be spelt."""
         queue: list[tuple[int, tuple[int, ...], State]] = [(0, (), start)]
         seen = set()
         for _ in range(_SPELLING_SEARCH_STATES):
             if not queue:
                 break
             _, path, state = heapq.heappop(queue)
-            for group, after in self.successors(state):
-                longer = (*path, int(group[0]))
-                if (ending := self._spell(after)) is not None:
-                    return longer + ending
+            for members, after in self.successors(state):
+                longer = (*path, int(members[0]))
+                if (completion := self._spell(after)) is not None:
+                    return longer + completion
                 # States that end alike are taken to be alike, which keeps loops out of the search.
-                if (text := self.ending_text(after)) not in seen:
+                if (text := self.completion_text(after)) not in seen:
                     seen.add(text)
                     heapq.heappush(queue, (len(longer) + len(text), longer, after))
         return None
 
     def _unspellable(self) -> UnsatisfiableError:
         start = self.start.start if type(self.start) is LeadingSpace else self.start
-        text = as_text(self.ending_text(start)).decode(errors="replace")
+        text = as_text(self.completion_text(start)).decode(errors="replace")
         missing = sorted({character for character in text if self.trie.tokenize(character.encode()) is None})
-        if self._replays_endings and not missing:
+        if self._replays_completions and not missing:
             problem = f"the shortest known output, {text[:60]!r}, takes more tokens than that"
             return UnsatisfiableError("Text(max_tokens=...)", problem, "Raise the limit")
         return UnsatisfiableError(

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from constrain.engine.alphabet import OPEN_CONTROL
-from constrain.engine.dfa import Machine
+from constrain.engine.dfa import TokenDfa
 from constrain.engine.progress import Progress
 from constrain.engine.protocol import LOCK, State, allows_no_other
 from constrain.guard import guarded
@@ -35,19 +35,19 @@ class Continuation(NamedTuple):
 
 
 def state_of(progress: Progress) -> State:
-    """Positions with the same state have the same outlook."""
+    """Positions with the same state have the same lookahead."""
     return progress._state
 
 
-class Outlook:
+class Lookahead:
     """Looks ahead of the positions of one compiled constraint."""
 
-    def __init__(self, machine: Machine) -> None:
-        self._machine, self._root = machine, machine.trie.root
-        # Elsewhere a state inside a token may have no ending, or its mask may take a search.
-        self._sees_inside_tokens = not (machine.checks_endings or machine.workspace.intersects)
+    def __init__(self, dfa: TokenDfa) -> None:
+        self._dfa, self._root = dfa, dfa.trie.root
+        # Elsewhere a state inside a token may have no completion, or its mask may take a search.
+        self._sees_inside_tokens = not (dfa.checks_completions or dfa.workspace.intersects)
         with LOCK:
-            self._first_bytes = _first_bytes(machine)
+            self._first_bytes = _first_bytes(dfa)
 
     def is_open(self, progress: Progress) -> bool:
         """Whether the model writes freely here, as in a string or a number."""
@@ -57,24 +57,24 @@ class Outlook:
     def forced_text(self, progress: Progress) -> bytes:
         """The start of the text that every valid continuation begins with."""
         with LOCK:
-            return guarded(self._machine.limits, self._forced_text, progress._state)
+            return guarded(self._dfa.limits, self._forced_text, progress._state)
 
     def _forced_text(self, state: State) -> bytes:
-        ending = self._ending(state)
-        for at, forced in enumerate(ending):
+        completion = self._completion(state)
+        for at, forced in enumerate(completion):
             if at == 0 or self._sees_inside_tokens:
                 is_forced = self._next_bytes(state) == (forced,)
             else:
                 is_forced = allows_no_other(state, forced)
             if not is_forced:
-                return ending[:at]
+                return completion[:at]
             state = state.passing(bytes([forced]))[1]
-        return ending
+        return completion
 
     def continuations(self, progress: Progress) -> list[Continuation]:
         """Texts that differ within the reach of one token. At an open place, they are the ways to close it."""
         with LOCK:
-            return guarded(self._machine.limits, self._continuations, progress._state)
+            return guarded(self._dfa.limits, self._continuations, progress._state)
 
     def _continuations(self, start: State) -> list[Continuation]:
         found: list[Continuation] = []
@@ -89,10 +89,10 @@ class Outlook:
                     continue
                 longer, below, part = text + bytes([byte]), view.child(byte), share / len(choices)
                 if not self._sees_inside_tokens:
-                    is_own = self._ending(state)[:1] == longer
+                    is_own = self._completion(state)[:1] == longer
                     found.append(Continuation(self._until_open(state) if is_own else longer, part))
                 elif below is None or part < _SMALLEST_SHARE:
-                    found.append(Continuation(longer + self._ending(after), part))
+                    found.append(Continuation(longer + self._completion(after), part))
                 else:
                     waiting.append((longer, after, below, part))
         return found
@@ -105,27 +105,27 @@ class Outlook:
                 return []
             options = _marks(options)
             if len(options) > _MOST_CHOICES:
-                options = _marks(tuple(self._ending(state)[:1]))
+                options = _marks(tuple(self._completion(state)[:1]))
         if len(options) > 1:
             options = tuple(byte for byte in options if byte not in _SELDOM_WRITTEN)
         return [byte for byte in options if byte != OPEN_CONTROL]
 
     def _until_open(self, state: State) -> bytes:
-        """The state's own ending, up to where a letter or a digit could be written instead."""
-        ending = self._ending(state)
-        for at, byte in enumerate(ending):
+        """The state's own completion, up to where a letter or a digit could be written instead."""
+        completion = self._completion(state)
+        for at, byte in enumerate(completion):
             if at and any(state.step(other) for other in b"e12" if other != byte):
-                return ending[:at]
+                return completion[:at]
             state = state.passing(bytes([byte]))[1]
-        return ending
+        return completion
 
-    def _ending(self, state: State) -> bytes:
-        return self._machine.ending_text(state)[:_CONTEXT_BYTES].partition(bytes([OPEN_CONTROL]))[0]
+    def _completion(self, state: State) -> bytes:
+        return self._dfa.completion_text(state)[:_CONTEXT_BYTES].partition(bytes([OPEN_CONTROL]))[0]
 
     def _next_bytes(self, state: State) -> tuple[int, ...]:
         """The first bytes of the allowed tokens. Reading them off the mask is far quicker than trying all 256."""
-        dense, listed = state.recipe or self._machine.recipe(state)
-        if dense is self._machine.trie.no_tokens and len(listed) < _FEW_LISTED:
+        dense, listed = state.recipe or self._dfa.recipe(state)
+        if dense is self._dfa.trie.no_tokens and len(listed) < _FEW_LISTED:
             return tuple(sorted(set(self._first_bytes[unpack(listed)].tolist())))
         key = ("first bytes", dense.tobytes(), listed)
         found: tuple[int, ...] | None = self._root.memo.get(key)
@@ -141,8 +141,8 @@ def _marks(options: tuple[int, ...]) -> tuple[int, ...]:
     return tuple(byte for byte in options if byte == _END or not bytes([byte]).isalnum())
 
 
-def _first_bytes(machine: Machine) -> NDArray[np.int16]:
-    root, vocabulary = machine.trie.root, machine.vocabulary
+def _first_bytes(dfa: TokenDfa) -> NDArray[np.int16]:
+    root, vocabulary = dfa.trie.root, dfa.vocabulary
     table: NDArray[np.int16] | None = root.memo.get("first bytes")
     if table is None:
         table = np.array([piece[0] if piece else OPEN_CONTROL for piece in vocabulary.tokens], np.int16)

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from constrain.engine.alphabet import OPEN_CONTROL
-from constrain.engine.dfa import Machine
+from constrain.engine.dfa import TokenDfa
 from constrain.engine.protocol import LOCK, State, allows_no_other
 from constrain.engine.states.leading_space import LeadingSpace
 from constrain.guard import guarded
@@ -35,11 +35,11 @@ class Matcher:
     Evaluation is lazy, so any call may raise `LimitError`. The matcher is then unchanged.
     """
 
-    __slots__ = ("_history", "_machine", "_moves", "_state", "_words")
+    __slots__ = ("_dfa", "_history", "_moves", "_state", "_words")
 
-    def __init__(self, machine: Machine) -> None:
-        self._machine, self._moves, self._state = machine, machine.moves, machine.start
-        self._words = machine.vocabulary.bitmask_words
+    def __init__(self, dfa: TokenDfa) -> None:
+        self._dfa, self._moves, self._state = dfa, dfa.moves, dfa.start
+        self._words = dfa.vocabulary.bitmask_words
         self._history = [self._state]
 
     def __copy__(self) -> Matcher:
@@ -52,7 +52,7 @@ class Matcher:
         """Set bit `t % 32` of word `t // 32` for each allowed token t, and clear all other bits."""
         if type(row) is not np.ndarray or row.dtype is not _INT32 or row.shape != (self._words,):
             row = checked_row(row, self._words)
-        base, listed = self._state.recipe or self._machine.recipe(self._state)
+        base, listed = self._state.recipe or self._dfa.recipe(self._state)
         if row.flags.writeable:
             fill_row(row, base, listed)
         else:
@@ -60,7 +60,7 @@ class Matcher:
 
     def advance(self, token: int) -> bool:
         """Take a token. False, and no change, if it is not allowed."""
-        state = self._moves.get((self._state, token)) or self._machine.advance(self._state, index(token))
+        state = self._moves.get((self._state, token)) or self._dfa.advance(self._state, index(token))
         if state is None:
             return False
         self._state = state
@@ -69,11 +69,11 @@ class Matcher:
 
     def is_accepting(self) -> bool:
         """Whether the output may end here."""
-        return self._machine.accepts(self._state)
+        return self._dfa.accepts(self._state)
 
     def is_finished(self) -> bool:
         """Whether EOS has been taken. From then on, only EOS is allowed."""
-        return self._state is self._machine.finished
+        return self._state is self._dfa.finished
 
     def rollback(self, n: int = 1) -> None:
         """Take back the last `n` tokens."""
@@ -84,32 +84,32 @@ class Matcher:
 
     def fork(self) -> Matcher:
         """An independent matcher at the same place, with the same history."""
-        twin = Matcher(self._machine)
+        twin = Matcher(self._dfa)
         twin._state, twin._history = self._state, self._history.copy()
         return twin
 
     def forced_bytes(self) -> bytes:
         """The text that every valid continuation starts with, up to the first control token."""
         with LOCK:
-            return guarded(self._machine.limits, self._forced_bytes, self._state)
+            return guarded(self._dfa.limits, self._forced_bytes, self._state)
 
     def _forced_bytes(self, state: State) -> bytes:
         state = state.start if type(state) is LeadingSpace else state  # That space is optional, and is not text.
-        ending = self._machine.ending_text(state).partition(bytes([OPEN_CONTROL]))[0]
-        for at, forced in enumerate(ending):
+        completion = self._dfa.completion_text(state).partition(bytes([OPEN_CONTROL]))[0]
+        for at, forced in enumerate(completion):
             if not allows_no_other(state, forced):
-                return ending[:at]
+                return completion[:at]
             state = state.passing(bytes([forced]))[1]
-        return ending
+        return completion
 
     def completion_tokens(self) -> list[int]:
-        """The tokens of a short valid ending, without EOS."""
-        return list(self._machine.known_ending(self._state))
+        """The tokens of a short valid completion, without EOS."""
+        return list(self._dfa.known_completion(self._state))
 
     def completion(self) -> bytes:
         """The bytes that `completion_tokens` adds to the text. A control token adds its name."""
         tokens = self.completion_tokens()
-        return self._machine.text(tokens) if len(self._history) == 1 else self._machine.alphabet.text(tokens)
+        return self._dfa.text(tokens) if len(self._history) == 1 else self._dfa.alphabet.text(tokens)
 
 
 def fill_bitmasks(matchers: Iterable[Matcher], rows: Any) -> None:

@@ -1,6 +1,6 @@
-"""What a front end gives the engine: immutable states that read bytes, scan views and know an ending.
+"""What a front end gives the engine: immutable states that read bytes, scan views and know a completion.
 
-Invariant: every state has a valid ending. `step` returns None rather than a state that has none, and a
+Invariant: every state has a valid completion. `step` returns None rather than a state that has none, and a
 scan offers only tokens that `step` would take. What cannot be settled byte by byte, because it counts tokens
 or rests on a bounded search, is settled by `after_token`.
 """
@@ -13,7 +13,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from constrain.engine.alphabet import Alphabet
-from constrain.engine.scan.token_classes import Grouping, is_small
+from constrain.engine.scan.token_classes import Partition, is_small
 from constrain.guard import tick
 from constrain.limits import Limits
 from tokenizer_index.kernels import Ints
@@ -25,21 +25,21 @@ LOCK = threading.RLock()
 Every method of a state needs it, and none takes it: a deep one runs in another thread than the one that holds it.
 """
 
-Reach = tuple[Packed, tuple[Ints, ...], Packed]
+SparseMask = tuple[Packed, tuple[Ints, ...], Packed]
 """The tokens that a state allows below a view: listed ones, dense bitmasks, and ones still in doubt."""
 
 _BYTES_A_TICK = 256
 _DENSE_FROM = 1500  # Tokens. Setting more bits than this, one by one, is slower than copying a row.
 
 
-class Opening(NamedTuple):
+class Fragment(NamedTuple):
     """A satisfiable constraint, ready to be read any number of times within one workspace."""
 
     enter: Callable[[State | None], State]
     """Its first state, given the live state that follows it. None is the end of the output."""
 
-    ending_bytes: Callable[[], bytes]
-    """The bytes that an ending may need. Asked only if a vocabulary lacks some."""
+    completion_bytes: Callable[[], bytes]
+    """The bytes that a completion may need. Asked only if a vocabulary lacks some."""
 
 
 class Workspace:
@@ -58,7 +58,7 @@ class Workspace:
         self.counts_tokens = self.intersects = False
         """Set by the constraints that do so: the states of either need `after_token`."""
         self.is_searching = False
-        """Whether a search for a joint ending is under way."""
+        """Whether a search for a joint completion is under way."""
         self._tables: list[dict[Any, Any]] = []
 
     def table(self) -> dict[Any, Any]:
@@ -81,20 +81,20 @@ class Workspace:
 class Scan:
     """What one lexeme makes of the tokens below a view.
 
-    `exits` are the places inside tokens where the lexeme ends, by label. `doubtful` tokens are those whose
+    `exits` are the places inside tokens where the lexeme ends, by label. `dependent` tokens are those whose
     fate depends on text that the label does not carry: the engine tries them byte by byte.
     """
 
-    __slots__ = ("dense", "doubtful", "exits", "listed", "onward")
+    __slots__ = ("dense", "dependent", "exits", "listed", "onward")
 
     def __init__(
         self,
         listed: Packed = b"",
         exits: tuple[tuple[Hashable, View], ...] = (),
         dense: tuple[Ints, ...] = (),
-        doubtful: Packed = b"",
+        dependent: Packed = b"",
     ) -> None:
-        self.exits, self.dense, self.doubtful = exits, dense, doubtful
+        self.exits, self.dense, self.dependent = exits, dense, dependent
         self.listed = listed + b"".join([view.tokens for _, view in exits]) if exits else listed
         self.onward = [(label, view) for label, view in exits if not view.is_leaf] if exits else ()
 
@@ -127,25 +127,25 @@ class State(ABC):
         return False
 
     @property
-    def future(self) -> Hashable:
+    def key(self) -> Hashable:
         """Equal for states that accept the same texts from here on, as far as that is plain to see."""
         return self
 
     @property
     def site(self) -> Hashable:
         """For precomputing: equal for states within one lexeme, and None for one that an output has made up."""
-        return self.future
+        return self.key
 
     @abstractmethod
     def step(self, byte: int) -> State | None: ...
 
     @abstractmethod
-    def reach(self, view: View) -> Reach:
+    def mask(self, view: View) -> SparseMask:
         """The tokens whose bytes below `view` can be read from here."""
 
     @abstractmethod
-    def finish(self) -> tuple[bytes, State]:
-        """The next stretch of a short ending, and the state after it. Not called on an accepting state."""
+    def completion_step(self) -> tuple[bytes, State]:
+        """The next stretch of a short completion, and the state after it. Not called on an accepting state."""
 
     def read(self, data: bytes) -> State | None:
         state: State | None = self
@@ -155,7 +155,7 @@ class State(ABC):
                 break
         return state
 
-    def groups(self, view: View) -> Iterator[Ints]:
+    def token_classes(self, view: View) -> Iterator[Ints]:
         """Sets of tokens below `view` that end in the same state. Tokens in no set count singly.
 
         The nodes of the view are all at one depth.
@@ -167,7 +167,7 @@ class State(ABC):
         return self
 
     def passing(self, data: bytes) -> tuple[bytes, State]:
-        """For `finish`: a stretch of ending, with the state found by reading it."""
+        """For `completion_step`: a stretch of completion, with the state found by reading it."""
         state: State | None = self
         for start in range(0, len(data), _BYTES_A_TICK):
             tick()
@@ -188,24 +188,24 @@ class Lexeme(State):
     def shift(self, label: Any) -> State:
         """The state after an exit."""
 
-    def reach(self, view: View) -> Reach:
+    def mask(self, view: View) -> SparseMask:
         scan = self.scan(view)
-        listed, dense, doubtful = scan.listed, scan.dense, scan.doubtful
+        listed, dense, dependent = scan.listed, scan.dense, scan.dependent
         for label, exit_view in scan.onward:
-            more_listed, more_dense, more_doubtful = self.shift(label).reach(exit_view)
+            more_listed, more_dense, more_dependent = self.shift(label).mask(exit_view)
             listed += more_listed
             dense += more_dense
-            doubtful += more_doubtful
-        return listed, dense, doubtful
+            dependent += more_dependent
+        return listed, dense, dependent
 
-    def groups(self, view: View) -> Iterator[Ints]:
-        if is_small(self.reach(view)):
+    def token_classes(self, view: View) -> Iterator[Ints]:
+        if is_small(self.mask(view)):
             return iter(())
-        scan, grouping = self.scan(view), Grouping(view.trie)
-        grouping.add((), (scan.listed, scan.dense, scan.doubtful))
+        scan, partition = self.scan(view), Partition(view.trie)
+        partition.add((), (scan.listed, scan.dense, scan.dependent))
         for label, exit_view in scan.onward:
-            grouping.add_state(self.shift(label), exit_view)
-        return grouping.groups()
+            partition.add_state(self.shift(label), exit_view)
+        return partition.token_classes()
 
 
 class Accept(State):
@@ -223,19 +223,19 @@ class Accept(State):
     def step(self, byte: int) -> None:
         return None
 
-    def reach(self, view: View) -> Reach:
+    def mask(self, view: View) -> SparseMask:
         return b"", (), b""
 
-    def finish(self) -> tuple[bytes, State]:
+    def completion_step(self) -> tuple[bytes, State]:
         return b"", self
 
 
-def ending_text(state: State, known: dict[State, bytes]) -> bytes:
-    """The bytes of a state's own ending. `known` remembers those of the states on the way."""
+def completion_text(state: State, known: dict[State, bytes]) -> bytes:
+    """The bytes of a state's own completion. `known` remembers those of the states on the way."""
     stretches = []
     while not state.accepting and state not in known:
         tick()
-        stretch, after = state.finish()
+        stretch, after = state.completion_step()
         stretches.append((state, stretch))
         state = after
     text = known.get(state, b"")
@@ -246,9 +246,9 @@ def ending_text(state: State, known: dict[State, bytes]) -> bytes:
     return text
 
 
-def united(reaches: Iterable[Reach]) -> Reach:
-    listed, dense, doubtful = zip(*reaches, strict=True)
-    return b"".join(listed), sum(dense, ()), b"".join(doubtful)
+def united(masks: Iterable[SparseMask]) -> SparseMask:
+    listed, dense, dependent = zip(*masks, strict=True)
+    return b"".join(listed), sum(dense, ()), b"".join(dependent)
 
 
 def allows_no_other(state: State, byte: int) -> bool:

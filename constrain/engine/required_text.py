@@ -1,6 +1,6 @@
 """What an output still owes its constraint, and the tokens that pay some of it at no loss of freedom.
 
-The debt is the length of a short ending, in bytes. Writing part of a required phrase lowers it, and leaves nearly
+The debt is the length of a short completion, in bytes. Writing part of a required phrase lowers it, and leaves nearly
 every token allowed that was allowed before. Closing a string lowers it too, but is no such payment.
 
 Invariant: nothing here decides what is valid, so a search that hits a limit only finds fewer payments.
@@ -8,7 +8,7 @@ Invariant: nothing here decides what is valid, so a search that hits a limit onl
 
 import numpy as np
 
-from constrain.engine.dfa import Machine
+from constrain.engine.dfa import TokenDfa
 from constrain.engine.progress import Progress
 from constrain.engine.protocol import LOCK, State
 from constrain.errors import LimitError
@@ -20,43 +20,43 @@ _FREEDOM_KEPT = 0.9  # Not all: under a bound on length, any text rules a few lo
 def debt(progress: Progress) -> int:
     try:
         with LOCK:
-            return len(progress.machine.ending_text(progress._state))
+            return len(progress.dfa.completion_text(progress._state))
     except LimitError:
-        return len(progress.machine.text(progress.ending))
+        return len(progress.dfa.text(progress.completion))
 
 
 def can_pay(progress: Progress) -> bool:
-    """Whether a token of the kept ending is a payment here. That is cheaper to tell than what `payments` does."""
-    machine, state = progress.machine, progress._state
+    """Whether a token of the kept completion is a payment here. That is cheaper to tell than what `payments` does."""
+    dfa, state = progress.dfa, progress._state
     try:
         with LOCK:
-            return any(_pays(machine, state, machine.read(state, token)) for token in set(progress.ending))
+            return any(_pays(dfa, state, dfa.read(state, token)) for token in set(progress.completion))
     except LimitError:
         return False
 
 
 def payments(progress: Progress) -> list[Ints]:
     """The tokens that pay, in groups that lead to the same state."""
-    machine, state = progress.machine, progress._state
+    dfa, state = progress.dfa, progress._state
     try:
         with LOCK:
-            if not machine.ending_text(state):
+            if not dfa.completion_text(state):
                 return []
-            return [group for group, after in machine.successors(state) if _pays(machine, state, after)]
+            return [members for members, after in dfa.successors(state) if _pays(dfa, state, after)]
     except LimitError:
         return []
 
 
-def _pays(machine: Machine, before: State, after: State | None) -> bool:
-    if after is None or len(machine.ending_text(after)) >= len(machine.ending_text(before)):
+def _pays(dfa: TokenDfa, before: State, after: State | None) -> bool:
+    if after is None or len(dfa.completion_text(after)) >= len(dfa.completion_text(before)):
         return False
-    allowed = _allowed(machine, before)
-    return _count(allowed & _allowed(machine, after)) >= _FREEDOM_KEPT * _count(allowed)
+    allowed = _allowed(dfa, before)
+    return _count(allowed & _allowed(dfa, after)) >= _FREEDOM_KEPT * _count(allowed)
 
 
-def _allowed(machine: Machine, state: State) -> Ints:
-    row = np.empty(machine.vocabulary.bitmask_words, dtype=np.int32)
-    fill_row(row, *(state.recipe or machine.recipe(state)))
+def _allowed(dfa: TokenDfa, state: State) -> Ints:
+    row = np.empty(dfa.vocabulary.bitmask_words, dtype=np.int32)
+    fill_row(row, *(state.recipe or dfa.recipe(state)))
     return row
 
 

@@ -1,7 +1,7 @@
 """Whether a vocabulary's gaps matter to a constraint.
 
 Many vocabularies lack a token for a few bytes. If a constraint never needs those, its masks have no dead
-ends as they are. Otherwise each group of tokens has to be checked for an ending, which is far slower.
+ends as they are. Otherwise each group of tokens has to be checked for a completion, which is far slower.
 """
 
 from collections.abc import Iterable
@@ -23,12 +23,12 @@ def missing_bytes(trie: Trie) -> frozenset[int]:
     return missing
 
 
-def ending_characters(terms: Iterable[Term]) -> str:
-    """The characters that the endings of these languages, and of their combinations, are made of."""
+def completion_characters(terms: Iterable[Term]) -> str:
+    """The characters that the completions of these languages, and of their combinations, are made of."""
     classes = automata.partition(set().union(*map(automata.char_sets, terms)))
     return "".join(chr(charset.example) for charset in classes)
 
 
 def may_be_unspellable(missing: frozenset[int], needed: bytes) -> bool:
-    # A token can stop inside any character, and the ending then has to finish it.
+    # A token can stop inside any character, and the completion then has to finish it.
     return not missing.isdisjoint(needed) or not missing.isdisjoint(_CONTINUATION_BYTES)

@@ -1,6 +1,6 @@
 """Tell which states accept the same texts, though reading made them apart, and which bytes they treat alike.
 
-Reading never needs more than `State.future`, so the states do not pay for this. A walk over all of them does: tokens
+Reading never needs more than `State.key`, so the states do not pay for this. A walk over all of them does: tokens
 stop inside characters in thousands of ways, and most languages treat all those characters alike.
 
 Invariant: states with equal keys accept the same texts.
@@ -34,7 +34,7 @@ class Futures:
             return place_in_language(state.node.terms, UTF8, state.partial), state.then
         if isinstance(state, Either):
             return frozenset(map(self.key, state.parts))
-        return state.future
+        return state.key
 
     def alike_bytes(self, state: State) -> list[bytes]:
         """Sets of bytes after which the state has one key. They hold every byte that it can read."""

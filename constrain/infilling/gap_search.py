@@ -15,7 +15,7 @@ from itertools import count
 from typing import Final, Literal, NamedTuple, TypeAlias
 
 from constrain.engine.alphabet import CLOSE_CONTROL, OPEN_CONTROL
-from constrain.engine.dfa import Machine
+from constrain.engine.dfa import TokenDfa
 from constrain.engine.protocol import State
 from constrain.infilling.canvas import Gap
 from constrain.infilling.futures import Futures
@@ -32,13 +32,13 @@ _SMALL_GROUP = 16
 _PENALTY_FOR_ALIKE = 2  # In detours: places with the same ending are probably alike.
 
 
-def read_tokens(machine: Machine, state: State | None, tokens: Iterable[int]) -> State | None:
+def read_tokens(dfa: TokenDfa, state: State | None, tokens: Iterable[int]) -> State | None:
     """Needs the lock. A mask that rests on a bounded search can refuse a token that has an ending, so none is asked."""
     for token in tokens:
-        if state is None or token in machine.vocabulary.eos_ids:
+        if state is None or token in dfa.vocabulary.eos_ids:
             return None
-        take = machine.read if machine.checks_endings else machine.advance
-        state = machine.moves.get((state, token)) or take(state, token)
+        take = dfa.read if dfa.checks_completions else dfa.advance
+        state = dfa.moves.get((state, token)) or take(state, token)
     return state
 
 
@@ -60,9 +60,9 @@ class _Entry(NamedTuple):
 class GuidedSearch:
     """Needs the lock."""
 
-    def __init__(self, machine: Machine, futures: Futures, gaps: Sequence[Gap], hints: Sequence[Hint]) -> None:
-        self._machine, self._key, self._gaps, self._hints = machine, futures.key, gaps, hints
-        self._fragments = [b"".join([machine.alphabet.piece(token) or b"" for token in gap.then]) for gap in gaps]
+    def __init__(self, dfa: TokenDfa, futures: Futures, gaps: Sequence[Gap], hints: Sequence[Hint]) -> None:
+        self._dfa, self._key, self._gaps, self._hints = dfa, futures.key, gaps, hints
+        self._fragments = [b"".join([dfa.alphabet.piece(token) or b"" for token in gap.then]) for gap in gaps]
         self._queue: list[tuple[int, int, int, int, Iterator[None]]] = []
         self._order = count()
         self._seen: set[Hashable] = set()
@@ -93,7 +93,7 @@ class GuidedSearch:
             return entry.state.accepting
         if not self._fragments[entry.number]:  # The text ends with this gap.
             self._steps -= _STEPS_PER_ENDING
-            room, ending = len(self._gaps[entry.number].slots), self._machine.ending(entry.state)
+            room, ending = len(self._gaps[entry.number].slots), self._dfa.completion(entry.state)
             if ending is not None and len(ending) <= room:
                 return self._take(entry, ending, detours)
             return self._leave(entry, b"", entry.state, self._hints[entry.number].own, detours)
@@ -114,7 +114,7 @@ class GuidedSearch:
         if self._leave(entry, text, state, b"", detours):
             yield
         self._steps -= _STEPS_PER_ENDING
-        yield from self._walk(entry, text, state, self._machine.ending_text(state), detours)
+        yield from self._walk(entry, text, state, self._dfa.completion_text(state), detours)
         whole = self._hints[entry.number].whole if not text else b""
         for start in reversed(range(len(whole))):
             if self._steps > 0 and self._leave(entry, text, state, whole[start:], detours):
@@ -142,7 +142,7 @@ class GuidedSearch:
                 continue
             longer = text + bytes([byte])
             self._steps -= _STEPS_PER_ENDING
-            is_alike = not self._is_new(entry.number, "ending", self._machine.ending_text(after))
+            is_alike = not self._is_new(entry.number, "ending", self._dfa.completion_text(after))
             self._push(
                 detours + 1 + _PENALTY_FOR_ALIKE * is_alike,
                 entry,
@@ -168,24 +168,24 @@ class GuidedSearch:
 
     def _spell(self, text: bytes) -> tuple[int, ...] | None:
         is_inside_control_token = text.count(OPEN_CONTROL) != text.count(CLOSE_CONTROL)
-        return None if is_inside_control_token else self._machine.alphabet.spell(text)
+        return None if is_inside_control_token else self._dfa.alphabet.spell(text)
 
     def _take(self, entry: _Entry, tokens: tuple[int, ...], detours: int) -> bool:
         gap = self._gaps[entry.number]
-        state = read_tokens(self._machine, entry.state, [*tokens, *gap.then]) if gap.fits(tokens) else None
+        state = read_tokens(self._dfa, entry.state, [*tokens, *gap.then]) if gap.fits(tokens) else None
         return state is not None and self._enter(_Entry(entry.number + 1, state, (*entry.fillings, tokens)), detours)
 
 
 def search_all(
-    machine: Machine, futures: Futures, start: State, gaps: Sequence[Gap], steps: int
+    dfa: TokenDfa, futures: Futures, start: State, gaps: Sequence[Gap], steps: int
 ) -> Fillings | Literal[False] | None:
     """Breadth first, a token at a time. Needs the lock."""
-    entries, is_proof = {futures.key(start): _Entry(0, start, ())}, not machine.ends_tokens
+    entries, is_proof = {futures.key(start): _Entry(0, start, ())}, not dfa.ends_tokens
     for number, gap in enumerate(gaps, 1):
         layer = [(entry.state, entry.fillings, tuple[int, ...]()) for entry in entries.values()]
         seen, entries = set(entries), {}
         for state, fillings, tokens in layer:
-            if gap.fits(tokens) and (after := read_tokens(machine, state, gap.then)) is not None:
+            if gap.fits(tokens) and (after := read_tokens(dfa, state, gap.then)) is not None:
                 if number == len(gaps) and after.accepting:
                     return (*fillings, tokens)
                 entries.setdefault(futures.key(after), _Entry(number, after, (*fillings, tokens)))
@@ -194,8 +194,8 @@ def search_all(
             if steps <= 0:
                 is_proof = False
                 continue
-            successors = _successors(machine, state)
-            steps -= len(machine.vocabulary) // _TOKENS_PER_STEP + _STEPS_PER_ENDING * len(successors)
+            successors = _successors(dfa, state)
+            steps -= len(dfa.vocabulary) // _TOKENS_PER_STEP + _STEPS_PER_ENDING * len(successors)
             for group, following in successors:
                 is_proof &= len(group) == 1 or not following.remembers_text
                 if (key := futures.key(following)) not in seen:
@@ -204,12 +204,12 @@ def search_all(
     return NO_FILLING if is_proof else None
 
 
-def _successors(machine: Machine, state: State) -> list[tuple[Ints, State]]:
+def _successors(dfa: TokenDfa, state: State) -> list[tuple[Ints, State]]:
     """The states after one group can differ by the text that they keep, so a small group is read token by token."""
     found = []
-    for group, after in machine.successors(state):
+    for group, after in dfa.successors(state):
         if 1 < len(group) <= _SMALL_GROUP:
-            found += [(one, own) for one in group[:, None] if (own := machine.read(state, int(one[0]))) is not None]
+            found += [(one, own) for one in group[:, None] if (own := dfa.read(state, int(one[0]))) is not None]
         else:
             found.append((group, after))
     return found

@@ -19,13 +19,13 @@ from typing import Literal, TypeAlias, TypeVar
 from constrain import automata
 from constrain.automata import NOTHING, Term
 from constrain.cfg.analysis import Analysis
-from constrain.cfg.lexer.lexicon import Lexicon, Readings, Seam
+from constrain.cfg.lexer.lexicon import Lexicon, Lookaround, Readings
 from constrain.cfg.productions import DONE
 from constrain.errors import LimitError
 from constrain.limits import Limits
 
 _Key = TypeVar("_Key")
-_Point: TypeAlias = tuple[int, Seam]
+_Point: TypeAlias = tuple[int, Lookaround]
 _Way: TypeAlias = tuple[float, tuple[tuple[int, str], ...]]
 """A weight, and the insertions that add up to it, each with its offset."""
 
@@ -35,11 +35,11 @@ _FREE: _Way = (0.0, ())
 class HoleChart:
     """For a grammar that has no indentation and embeds nothing. `holes` has the weight of a character at each offset.
 
-    With `has_seams` false, terminals ignore their neighbours, which is far quicker and takes more texts.
+    With `has_lookarounds` false, terminals ignore their neighbours, which is far quicker and takes more texts.
     """
 
-    def __init__(self, analysis: Analysis, text: str, holes: Mapping[int, float], *, has_seams: bool) -> None:
-        self._analysis, self._text, self._holes, self._has_seams = analysis, text, holes, has_seams
+    def __init__(self, analysis: Analysis, text: str, holes: Mapping[int, float], *, has_lookarounds: bool) -> None:
+        self._analysis, self._text, self._holes, self._has_lookarounds = analysis, text, holes, has_lookarounds
         self._spans: dict[tuple[int, Term], dict[int, _Way]] = {}
         self._skips: dict[_Point, dict[_Point, _Way]] = {}
         self._lexemes: dict[tuple[_Point, int], dict[_Point, _Way]] = {}
@@ -109,14 +109,14 @@ class HoleChart:
         """Add the points after a terminal to `found`. Returns those that it has brought nearer."""
         lexicon = self._analysis.lexicon
         readings: Readings = (
-            lexicon.readings(terminal, start[1], 0) if self._has_seams else _anywhere(lexicon, terminal)
+            lexicon.readings(terminal, start[1], 0) if self._has_lookarounds else _anywhere(lexicon, terminal)
         )
         self._steps -= len(readings)
         return [
-            (end, seam)
-            for seam, term in readings.items()
+            (end, lookaround)
+            for lookaround, term in readings.items()
             for end, more in self._ends(start[0], term).items()
-            if _keep(found, (end, seam), way, more)
+            if _keep(found, (end, lookaround), way, more)
         ]
 
     def _ends(self, start: int, term: Term) -> dict[int, _Way]:

@@ -47,7 +47,7 @@ class SchemaFutures(Futures):
             case FrameGap():
                 parts = state.spaces, state.marks, self._frame(state.frame)
             case ColonGap():
-                parts = self._frame(state.frame), state.key
+                parts = self._frame(state.frame), state.name
             case PartGap():
                 parts = state.spaces, self.key(state.whole)
             case Capture():

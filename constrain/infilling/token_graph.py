@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from constrain.engine.alphabet import OPEN_CONTROL
-from constrain.engine.dfa import Machine
+from constrain.engine.dfa import TokenDfa
 from constrain.engine.protocol import LOCK, State
 from constrain.errors import LimitError
 from constrain.guard import guarded
@@ -76,14 +76,14 @@ class TokenGraph(NamedTuple):
         return states
 
 
-def build_graph(machine: Machine, futures: Futures, limits: Limits) -> TokenGraph | None:
+def build_graph(dfa: TokenDfa, futures: Futures, limits: Limits) -> TokenGraph | None:
     """None if it is larger than the limits allow. The states must not need `after_token`."""
     try:
         with LOCK:
-            walked = guarded(limits, _walk, machine.start, futures, limits)
+            walked = guarded(limits, _walk, dfa.start, futures, limits)
     except LimitError:
         return None
-    return None if walked is None else _lift(*walked, machine, limits.search_steps // _SHARE_FOR_EDGES)
+    return None if walked is None else _lift(*walked, dfa, limits.search_steps // _SHARE_FOR_EDGES)
 
 
 def _walk(start: State, futures: Futures, limits: Limits) -> tuple[Ints, NDArray[np.bool_]] | None:
@@ -109,12 +109,12 @@ def _walk(start: State, futures: Futures, limits: Limits) -> tuple[Ints, NDArray
     return np.array(rows, np.int32), np.array([state.accepting for state in states])
 
 
-def _lift(table: Ints, is_accepting: NDArray[np.bool_], machine: Machine, most_edges: int) -> TokenGraph | None:
-    signatures = np.zeros(len(machine.vocabulary), np.uint64)
-    _sign(machine.trie.nodes, table, np.empty(machine.trie.height + 1, np.int32), signatures)
-    signatures[list(machine.alphabet.named)] = np.arange(1, len(machine.alphabet.named) + 1)
+def _lift(table: Ints, is_accepting: NDArray[np.bool_], dfa: TokenDfa, most_edges: int) -> TokenGraph | None:
+    signatures = np.zeros(len(dfa.vocabulary), np.uint64)
+    _sign(dfa.trie.nodes, table, np.empty(dfa.trie.height + 1, np.int32), signatures)
+    signatures[list(dfa.alphabet.named)] = np.arange(1, len(dfa.alphabet.named) + 1)
     _, examples, class_of = np.unique(signatures, return_index=True, return_inverse=True)
-    pieces = [machine.alphabet.piece(token) or b"" for token in examples.tolist()]
+    pieces = [dfa.alphabet.piece(token) or b"" for token in examples.tolist()]
     spellings = _rows([np.frombuffer(piece, np.uint8).astype(np.int32).tobytes() for piece in pieces])
 
     groups: dict[bytes, int] = {}

@@ -15,7 +15,7 @@ from typing import Literal
 from weakref import WeakKeyDictionary
 
 from constrain.cfg.parser.states import Parse
-from constrain.engine.dfa import Machine
+from constrain.engine.dfa import TokenDfa
 from constrain.engine.protocol import LOCK, State
 from constrain.engine.states.leading_space import LeadingSpace
 from constrain.errors import LimitError, UnsatisfiableError
@@ -32,7 +32,7 @@ from constrain.infilling.token_graph import TokenGraph, build_graph
 _SHARE_FOR_PROPOSAL, _SHARE_FOR_PROPOSED_CHART, _SHARE_FOR_FIRST_TRY = 200, 40, 20
 _CHART_STEPS_PER_STEP = 5  # A chart's steps are that much quicker than a state's.
 
-_graphs: WeakKeyDictionary[Machine, TokenGraph | None] = WeakKeyDictionary()
+_graphs: WeakKeyDictionary[TokenDfa, TokenGraph | None] = WeakKeyDictionary()
 
 
 class _AllFutures(SchemaFutures, GrammarFutures):
@@ -40,35 +40,35 @@ class _AllFutures(SchemaFutures, GrammarFutures):
 
 
 class Witnesses:
-    def __init__(self, machine: Machine) -> None:
-        self.machine, self._limits = machine, machine.limits
+    def __init__(self, dfa: TokenDfa) -> None:
+        self.dfa, self._limits = dfa, dfa.limits
 
     @property
     def graph(self) -> TokenGraph | None:
         """None for a constraint that has too many states, or counts tokens, or rests on a bounded search."""
-        machine = self.machine
+        dfa = self.dfa
         with LOCK:
-            if machine not in _graphs:
-                graph = None if machine.ends_tokens else build_graph(machine, _AllFutures(), self._limits)
-                _graphs[machine], machine.graph_bytes = graph, 0 if graph is None else graph.nbytes
-            return _graphs[machine]
+            if dfa not in _graphs:
+                graph = None if dfa.ends_tokens else build_graph(dfa, _AllFutures(), self._limits)
+                _graphs[dfa], dfa.graph_bytes = graph, 0 if graph is None else graph.nbytes
+            return _graphs[dfa]
 
     @property
     def known_graph(self) -> TokenGraph | None:
-        return _graphs.get(self.machine)
+        return _graphs.get(self.dfa)
 
     def state_after(self, tokens: Sequence[int]) -> State | None:
         with LOCK:
-            return read_tokens(self.machine, self.machine.start, tokens)
+            return read_tokens(self.dfa, self.dfa.start, tokens)
 
     def is_valid(self, slots: Slots) -> bool:
-        return (state := self.state_after(tokens_in(slots))) is not None and self.machine.accepts(state)
+        return (state := self.state_after(tokens_in(slots))) is not None and self.dfa.accepts(state)
 
     def first(self, canvas: Canvas, where: str) -> Slots:
         """Raises an error about `where` if none is found."""
         opening, gaps = canvas.gaps()
         if (start := self.state_after(opening)) is None:
-            text = self.machine.text(opening).decode(errors="replace")
+            text = self.dfa.text(opening).decode(errors="replace")
             raise UnsatisfiableError(where, f"no valid output starts with {text!r:.200}", "Correct that text")
         with LOCK:
             attempts = (each for each in self._attempts(canvas, start, gaps, where) if each is not None)
@@ -99,7 +99,7 @@ class Witnesses:
         with LOCK, suppress(LimitError):
             before = [*opening, *(token for gap, own in zip(gaps, kept, strict=False) for token in (*own, *gap.then))]
             if (start := self.state_after(before)) is not None:
-                search = GuidedSearch(self.machine, _AllFutures(), rest, hints)
+                search = GuidedSearch(self.dfa, _AllFutures(), rest, hints)
                 if (found := guarded(self._limits, search.run, start, steps // _SHARE_FOR_PROPOSAL)) is not None:
                     return canvas.filled([*kept, *found])
             if gaps and self.state_after(opening) is not None:
@@ -108,14 +108,14 @@ class Witnesses:
 
     def _attempts(self, canvas: Canvas, start: State, gaps: list[Gap], where: str) -> Iterator[Slots | None]:
         """The methods in order of cost. One that proves that there is no witness raises."""
-        machine, steps = self.machine, self._limits.search_steps
+        dfa, steps = self.dfa, self._limits.search_steps
         too_small = UnsatisfiableError(
             where, "no valid output has the fixed text, with holes of these sizes", "Correct it, or make them larger"
         )
 
         def guided(steps: int) -> Slots | None:
             with suppress(LimitError):
-                return filled(GuidedSearch(machine, _AllFutures(), gaps, [Hint()] * len(gaps)).run(start, steps))
+                return filled(GuidedSearch(dfa, _AllFutures(), gaps, [Hint()] * len(gaps)).run(start, steps))
             return None
 
         def filled(fillings: Fillings | None) -> Slots | None:
@@ -125,7 +125,7 @@ class Witnesses:
         if not gaps:
             raise UnsatisfiableError(where, "the text is not a complete output, and has no hole", "Add one")
         if self.graph is not None:
-            if (filling := any_filling(self.graph, machine.alphabet, canvas)) is None:
+            if (filling := any_filling(self.graph, dfa.alphabet, canvas)) is None:
                 raise too_small
             yield filling if self.is_valid(filling) else None
         with suppress(LimitError):
@@ -133,28 +133,28 @@ class Witnesses:
                 raise UnsatisfiableError(where, "no text in the holes can make the output valid", "Correct the rest")
             yield charted
         with suppress(LimitError):
-            if (found := search_all(machine, _AllFutures(), start, gaps, steps)) is NO_FILLING:
+            if (found := search_all(dfa, _AllFutures(), start, gaps, steps)) is NO_FILLING:
                 raise too_small
             yield filled(found)
         yield guided(steps)
 
     def _by_chart(self, canvas: Canvas, steps: int) -> Slots | Literal[False] | None:
         """None unless the constraint is a grammar whose own terminals read all of the text."""
-        start = self.machine.start
+        start = self.dfa.start
         parse = start.start if type(start) is LeadingSpace else start
         if type(parse) is not Parse or not parse.reader.is_closed:
             return None
         analysis, (opening, gaps) = parse.reader.analysis, canvas.gaps()
         try:
-            fragments = [self.machine.text(opening).decode(), *(self._bytes(gap.then).decode() for gap in gaps)]
+            fragments = [self.dfa.text(opening).decode(), *(self._bytes(gap.then).decode() for gap in gaps)]
         except UnicodeDecodeError:
             return None  # A gap lies inside a character.
         offsets = list(accumulate(map(len, fragments[:-1])))
         # Text weighs less where there is more room for it.
         holes = {offset: 1 / len(gap.slots) for offset, gap in zip(offsets, gaps, strict=True)}
         may_lose_space = parse is not start and not opening
-        for has_seams in (False, True) if analysis.lexicon.has_seams else (False,):
-            texts = HoleChart(analysis, "".join(fragments), holes, has_seams=has_seams).solve(steps)
+        for has_lookarounds in (False, True) if analysis.lexicon.has_lookarounds else (False,):
+            texts = HoleChart(analysis, "".join(fragments), holes, has_lookarounds=has_lookarounds).solve(steps)
             if not isinstance(texts, dict):
                 # Where the first hole is empty, a space at the start of the text after it would be dropped.
                 return None if may_lose_space and fragments[1].startswith(" ") else texts
@@ -162,7 +162,7 @@ class Witnesses:
             data[0] = (
                 b" " + data[0] if may_lose_space and (data[0] + fragments[1].encode()).startswith(b" ") else data[0]
             )
-            fillings = [self.machine.alphabet.spell(each) for each in data]
+            fillings = [self.dfa.alphabet.spell(each) for each in data]
             fitting = [own for own, gap in zip(fillings, gaps, strict=True) if own is not None and gap.fits(own)]
             if len(fitting) < len(gaps):
                 return None
@@ -171,4 +171,4 @@ class Witnesses:
         return None
 
     def _bytes(self, slots: Sequence[int]) -> bytes:
-        return b"".join([self.machine.alphabet.piece(token) or b"" for token in tokens_in(slots)])
+        return b"".join([self.dfa.alphabet.piece(token) or b"" for token in tokens_in(slots)])

@@ -46,7 +46,7 @@ def _host_config() -> transformers.GenerationConfig | None:
 
 def _count_outputs(start: Progress, most: int) -> int:
     """The token sequences that the processor lets through, up to `most`. Each open beginning leads to one or more."""
-    vocabulary, ended, beginnings = start.machine.vocabulary, 0, [start]
+    vocabulary, ended, beginnings = start.dfa.vocabulary, 0, [start]
     row = np.empty(vocabulary.bitmask_words, dtype=np.int32)
     while beginnings and ended + len(beginnings) < most:
         progress = beginnings.pop()

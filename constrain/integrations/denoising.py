@@ -20,7 +20,7 @@ from constrain.decoders.diffusion.denoising import check_temperature
 from constrain.decoders.diffusion.painting import Painting
 from constrain.decoders.diffusion.steps import Rule, log_probabilities, step
 from constrain.decoders.protocol import random_generator
-from constrain.engine.compiled import machine_of
+from constrain.engine.compiled import dfa_of
 from constrain.errors import UnsatisfiableError, UnsupportedError
 from constrain.infilling.canvas import MASK, PAD, Canvas, Slots, tokens_in
 from constrain.infilling.lattice import Lattice, Weights, any_filling
@@ -60,7 +60,7 @@ class CanvasProcessor:
             check_mask_id(tokenizer, int(mask_id))
         else:
             self._vocabulary = masked_vocabulary(tokenizer, int(mask_id))
-        self._witnesses = Witnesses(machine_of(compile_and_keep(constraint, self._vocabulary, limits)))
+        self._witnesses = Witnesses(dfa_of(compile_and_keep(constraint, self._vocabulary, limits)))
         self._mask_id, self._temperature, self._rng = int(mask_id), temperature, random_generator(seed)
         self._recent: dict[Slots, None] = {}
 
@@ -101,7 +101,7 @@ class CanvasProcessor:
         (own,), eos = canvases, self._vocabulary.eos_ids[0]
         self._painting(own)
         table = log_probabilities(scores[0, own.masked], own.masked, self._vocabulary)
-        lattice = Lattice(graph, self._witnesses.machine.alphabet, own, table)
+        lattice = Lattice(graph, self._witnesses.dfa.alphabet, own, table)
         marginals = np.zeros((len(own.slots), len(self._vocabulary)))
         marginals[range(len(own.slots)), [max(slot, 0) if slot != PAD else eos for slot in own.slots]] = 1
         marginals[own.masked] = np.exp(lattice.log_marginals())
@@ -115,7 +115,7 @@ class CanvasProcessor:
         if not self._witnesses.is_valid(slots):
             remedy = "Take every token from the logits that the hook returns"
             raise UnsatisfiableError("canvas", "it is not a valid output", remedy)
-        return self._witnesses.machine.text(tokens_in(slots)).decode()
+        return self._witnesses.dfa.text(tokens_in(slots)).decode()
 
     def _read(self, canvas: Any, logits: Any) -> tuple[list[Canvas], Weights]:
         ids, scores = _as_ids(canvas), as_array(logits)
@@ -125,7 +125,7 @@ class CanvasProcessor:
                 f"logits: shape {scores.shape} does not go with a canvas of shape {ids.shape} and "
                 f"{len(self._vocabulary)} tokens. Pass a row of scores for each slot, and cut the prompt from both."
             )
-        check_named(self._witnesses.machine.alphabet, width)
+        check_named(self._witnesses.dfa.alphabet, width)
         return list(map(self._canvas, np.atleast_2d(ids).tolist())), scores if ids.ndim == 2 else scores[None]
 
     def _canvas(self, ids: list[int]) -> Canvas:
@@ -138,7 +138,7 @@ class CanvasProcessor:
     def _painting(self, canvas: Canvas) -> Painting:
         """A canvas that was revealed from earlier answers has one of them as its witness, in whichever row."""
         witness = next(filter(canvas.agrees_with, reversed(self._recent)), None)
-        graph, alphabet = self._witnesses.graph, self._witnesses.machine.alphabet
+        graph, alphabet = self._witnesses.graph, self._witnesses.dfa.alphabet
         if witness is None and graph is not None and (witness := any_filling(graph, alphabet, canvas)) is None:
             problem = f"no valid output has its tokens and fits its {len(canvas.slots)} slots"
             raise UnsatisfiableError("canvas", problem, "Leave the prompt out of it, or make it longer")

@@ -157,7 +157,9 @@ class LogitsProcessor:
             return False
         progress: Progress | None = self._progress
         # A control token that the constraint ends with leaves no text.
-        for token in last or [token for token in self._progress.ending[:1] if self._vocabulary.tokens[token] is None]:
+        for token in last or [
+            token for token in self._progress.completion[:1] if self._vocabulary.tokens[token] is None
+        ]:
             progress = progress and progress.after(token)
         return progress is not None and progress.is_accepting
 
@@ -171,7 +173,7 @@ def _running_generate() -> FrameType | None:
 
 
 def _masked(progress: Progress, scores: NDArray[np.single]) -> NDArray[np.single]:
-    row = np.empty(progress.machine.vocabulary.bitmask_words, dtype=np.int32)
+    row = np.empty(progress.dfa.vocabulary.bitmask_words, dtype=np.int32)
     fill_or_empty(progress, row)
     masked = np.array(scores, dtype=np.single)
     apply_bitmask(masked, row)

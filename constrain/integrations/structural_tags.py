@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from constrain.automata import Term
 from constrain.constraints import Choice, Constraint, Excludes, Gbnf, JsonSchema, Regex, Text
 from constrain.constraints.combinations import Alternation, Concatenation
-from constrain.engine.protocol import Opening, Workspace
+from constrain.engine.protocol import Fragment, Workspace
 from constrain.errors import ConstraintError, InvalidError, UnsupportedError, placed_in
 from constrain.guard import tick
 from constrain.integrations.grammar_text import read_lark
@@ -235,7 +235,7 @@ class _Placed(Constraint):
     def _as_term(self, control: Container[str]) -> Term | None:
         return self._parts[0]._as_term(control)
 
-    def _open(self, workspace: Workspace) -> Opening:
+    def _open(self, workspace: Workspace) -> Fragment:
         return self._placing(lambda: self._parts[0]._open(workspace))
 
     def _placing(self, work: Callable[[], T]) -> T:

@@ -90,7 +90,7 @@ class LogitsProcessor(transformers.LogitsProcessor):
         """Earlier ids have been last in their turn, or are the prompt's, where some models mark images with others."""
         check_width(self._vocabulary, width)
         for start in self._starts:
-            check_named(start.machine.alphabet, width)
+            check_named(start.dfa.alphabet, width)
         known = max(width, len(self._vocabulary))
         for index, token in enumerate(ids[:, -1:].flatten().tolist()):
             if not 0 <= token < known:

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from functools import partial, reduce
 from typing import NamedTuple
 
-from constrain.engine.protocol import Opening, Workspace
+from constrain.engine.protocol import Fragment, Workspace
 from constrain.engine.scan.language import check_size
-from constrain.engine.spelling import ending_characters
+from constrain.engine.spelling import completion_characters
 from constrain.errors import ConstraintError, UnsupportedError
 from constrain.schema.document import Document
 from constrain.schema.logic import scalars
@@ -59,7 +59,7 @@ class Translation:
         )
         self._formula = self._translator.formula(self._translator.scopes.root)
 
-    def opening(self) -> Opening:
+    def fragment(self) -> Fragment:
         reading = self._reading
         separators = (", ", ": ") if reading.whitespace == "spaced" else (",", ":")
         style = Style(*separators, None if reading.is_exact else self._digit_limits())
@@ -73,7 +73,7 @@ class Translation:
         context = Context(
             solver, layout, EVERY_SPELLING if reading.is_exact else PLAINEST_SPELLING, frames.open_container
         )
-        return Opening(partial(frames.open_document, context, formula), self._ending_bytes)
+        return Fragment(partial(frames.open_document, context, formula), self._completion_bytes)
 
     def annotations(self) -> list[tuple[str, str]]:
         """The JSON pointer and name of each keyword, or format, that has no say in what is valid."""
@@ -81,9 +81,9 @@ class Translation:
         found = [(pointer(path), str(name)) for path, name in self._translator.annotations if name not in idle]
         return list(dict.fromkeys(found))
 
-    def _ending_bytes(self) -> bytes:
+    def _completion_bytes(self) -> bytes:
         words = "".join([each for each in self._translator.scalars() if isinstance(each, str)])
-        patterns = ending_characters(term for pattern in self._translator.patterns for term in pattern)
+        patterns = completion_characters(term for pattern in self._translator.patterns for term in pattern)
         return quoted(string.printable + words + patterns).encode(errors="ignore")
 
     def _check_pattern_sizes(self, solver: Solver) -> None:
@@ -112,10 +112,10 @@ class Translation:
     def _too_narrow(self) -> ConstraintError:
         """Raises the exact reading's own error, if it has no value either."""
         reading, limits = self._reading, self._algebra.limits
-        Translation(self._document, reading.exactly(reading.whitespace), Workspace(limits)).opening()
+        Translation(self._document, reading.exactly(reading.whitespace), Workspace(limits)).fragment()
         if not reading.extra_keys:
             try:
-                Translation(self._document, reading._replace(extra_keys=True), Workspace(limits)).opening()
+                Translation(self._document, reading._replace(extra_keys=True), Workspace(limits)).fragment()
             except UnsupportedError:
                 pass
             else:

@@ -6,7 +6,7 @@ import zlib
 import numpy as np
 
 import constrain
-from constrain.engine.compiled import machine_of
+from constrain.engine.compiled import dfa_of
 from constrain.infilling.canvas import MASK, PAD, Canvas
 from constrain.infilling.witnesses import Witnesses
 from tokenizer_index import Vocabulary
@@ -22,7 +22,7 @@ BYTES = vocabulary_of([*(bytes([byte]) for byte in range(256)), '{"', '":', '", 
 
 
 def witnesses_of(constraint, vocabulary, **limits):
-    return Witnesses(machine_of(constrain.compile(constraint, vocabulary, limits=constrain.Limits(**limits))))
+    return Witnesses(dfa_of(constrain.compile(constraint, vocabulary, limits=constrain.Limits(**limits))))
 
 
 def text_of(slots, vocabulary):

@@ -62,7 +62,7 @@ def weighed(constraint, vocabulary, is_valid, canvas, seed):
         for slots in fillings(canvas, vocabulary)
         if pads_only_at_ends(slots, canvas) and is_valid(text_of(slots, vocabulary))
     }
-    return Lattice(witnesses.graph, witnesses.machine.alphabet, canvas, table), weights
+    return Lattice(witnesses.graph, witnesses.dfa.alphabet, canvas, table), weights
 
 
 @pytest.mark.parametrize(("constraint", "vocabulary", "is_valid"), CASES)
@@ -101,7 +101,7 @@ def test_samples_follow_the_weights(canvas):
 def test_unlikely_forced_tokens_do_not_underflow():
     witnesses = witnesses_of(constrain.Regex("a{40}b|c{40}a"), LETTERS)
     table = np.tile(np.array([-500, -1, -900, -900, -501, -900, -900], np.float32), (41, 1))
-    lattice = Lattice(witnesses.graph, witnesses.machine.alphabet, Canvas.blank(41), table)
+    lattice = Lattice(witnesses.graph, witnesses.dfa.alphabet, Canvas.blank(41), table)
     assert lattice.log_total == pytest.approx(-20001)
     assert lattice.best() == (*[0] * 40, 1)
 

@@ -14,7 +14,7 @@ from pydantic import BaseModel, HttpUrl
 import constrain
 from constrain import Choice, Contains, Excludes, Gbnf, JsonSchema, Lark, Limits, Regex, Substring, Text, Tools
 from constrain.constraints.cache import CompileCache
-from constrain.engine.compiled import machine_of
+from constrain.engine.compiled import dfa_of
 from support.random_schemas import random_schema, random_value
 from support.reference import BYTES, accepts, allowed, vocabulary_from
 from tokenizer_index import Vocabulary
@@ -122,7 +122,7 @@ def test_changing_a_schema_later_does_not_reach_what_was_kept(reading):
 def test_constraints_used_once_are_dropped_and_do_not_push_out_those_in_use():
     vocabulary = fresh_vocabulary()
     in_use = [constrain.compile(Regex("x"), vocabulary) for _ in range(2)][-1]
-    once = [weakref.ref(machine_of(constrain.compile(Regex(str(number)), vocabulary))) for number in range(100)]
+    once = [weakref.ref(dfa_of(constrain.compile(Regex(str(number)), vocabulary))) for number in range(100)]
     assert not any(reference() for reference in once)
     assert len(CompileCache.of(vocabulary)._new) < 20
     assert constrain.compile(Regex("x"), vocabulary) is in_use
@@ -151,7 +151,7 @@ def masks_along_the_ending(compiled):
 def test_a_matcher_that_outlives_its_compiled_constraint_shares_its_masks_with_the_next():
     vocabulary = fresh_vocabulary()
     matcher = constrain.compile(Regex("ab"), vocabulary).matcher()
-    assert machine_of(constrain.compile(Regex("ab"), vocabulary)) is matcher._machine
+    assert dfa_of(constrain.compile(Regex("ab"), vocabulary)) is matcher._dfa
 
 
 def test_precomputed_masks_are_kept_from_the_first_time():

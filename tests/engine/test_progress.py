@@ -72,10 +72,10 @@ def test_a_vocabulary_is_checked_in_few_groups_whose_tokens_share_their_ending(
     progress = Progress.start(compiled, 100)
     for token in vocabulary.trie.tokenize(text.encode()):
         progress = progress.after(token)
-    machine, reads = progress.machine, []
-    progress = Progress(machine, progress._state, len(progress.ending) + 1, progress.ending)
-    read = machine.read
-    monkeypatch.setattr(machine, "read", lambda *arguments: reads.append(arguments) or read(*arguments))
+    dfa, reads = progress.dfa, []
+    progress = Progress(dfa, progress._state, len(progress.completion) + 1, progress.completion)
+    read = dfa.read
+    monkeypatch.setattr(dfa, "read", lambda *arguments: reads.append(arguments) or read(*arguments))
     fit = fitting(progress, vocabulary)
     assert len(reads) < 3000 < len(fit)
     sample = random.Random(0).sample(range(len(vocabulary)), 1500)
@@ -88,5 +88,5 @@ def test_groups_keep_apart_tokens_that_leave_a_text_at_different_places():
     vocabulary = vocabulary_from(['x{"a": "{"a": "b", "n": 1}{{"a"'], random.Random(0), count=1500, longest=14)
     progress = Progress.start(constrain.compile(Text() + RECORD, vocabulary), 100)
     for slack in range(1, 6):
-        tight = Progress(progress.machine, progress._state, len(progress.ending) + slack - 1, progress.ending)
+        tight = Progress(progress.dfa, progress._state, len(progress.completion) + slack - 1, progress.completion)
         assert fitting(tight, vocabulary) == {token for token in range(len(vocabulary)) if tight.after(token)}

@@ -303,7 +303,7 @@ def test_a_limit_error_falls_back_on_the_kept_ending(decoder, method, monkeypatc
     original = getattr(Progress, method)
 
     def failing(progress, argument):
-        if progress.remaining < 19 and (method == "fill_bitmask" or argument not in (*progress.ending[:1], 95)):
+        if progress.remaining < 19 and (method == "fill_bitmask" or argument not in (*progress.completion[:1], 95)):
             raise LimitError.exceeded("search_steps", 1, "masking")
         return original(progress, argument)
 

@@ -16,7 +16,7 @@ from constrain.decoders import Beam, Greedy, JumpForward, Sample, Speculative
 from constrain.decoders.drafters import DraftModel, ForcedText, PromptLookup, TokenRecycling
 from constrain.decoders.drafters.speller import Speller
 from constrain.engine import Progress
-from constrain.engine.lookahead import Outlook
+from constrain.engine.lookahead import Lookahead
 from constrain.errors import LimitError
 from constrain.models.transformers.pass_cost import pass_cost
 from tokenizer_index import Vocabulary
@@ -248,7 +248,7 @@ def test_a_limit_that_only_a_draft_meets_changes_nothing(model, monkeypatch):
         raise LimitError.exceeded("search_steps", 1, "looking ahead")
 
     refused = []
-    monkeypatch.setattr(Outlook, "continuations", refuse)
+    monkeypatch.setattr(Lookahead, "continuations", refuse)
     drafted, plain = (generate(model, Regex("abc[a-c]{9}"), decoder=each) for each in (Speculative(), Greedy()))
     assert (drafted.token_ids, drafted.finish, len(refused)) == (plain.token_ids, "complete", 1)
 
@@ -268,7 +268,7 @@ def test_forced_text_is_what_trying_every_byte_finds(model, case):
     compiled = constrain.compile(constraint, model.vocabulary)
     matcher, progress = compiled.matcher(), Progress.start(compiled, None)
     for token in generate(model, constraint, [5], decoder=Sample(), max_tokens=max_tokens, seed=1).token_ids:
-        assert Outlook(progress.machine).forced_text(progress) == matcher.forced_bytes()[:24]
+        assert Lookahead(progress.dfa).forced_text(progress) == matcher.forced_bytes()[:24]
         matcher.advance(token)
         progress = progress.after(token)
 

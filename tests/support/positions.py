@@ -54,6 +54,6 @@ def consistent_walk(constraint, vocabulary, rng, length, slack=3):
         tokens.append(rng.choice(sorted(fit - eos)))
         assert matcher.advance(tokens[-1])
         progress = progress.after(tokens[-1])
-    tokens += progress.ending
+    tokens += progress.completion
     assert takes(compiled, tokens)
     return text_of(tokens, vocabulary)

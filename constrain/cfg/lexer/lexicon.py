@@ -1,9 +1,9 @@
 """What each terminal can match at a given point, and what it then demands of the text that follows.
 
-Lookarounds, lazy repeats, comments and longest match all reach past a terminal's own text. A `Seam` carries that from
-one terminal to the next, so that between seams a terminal is an ordinary regular language.
+Lookarounds, lazy repeats, comments and longest match all reach past a terminal's own text. A `Lookaround` carries that
+from one terminal to the next, so that between lookarounds a terminal is an ordinary regular language.
 
-Invariant: a reading's texts are not empty, and meet the demand of the seam before them as far as they go.
+Invariant: a reading's texts are not empty, and meet the demand of the lookaround before them as far as they go.
 """
 
 from __future__ import annotations
@@ -23,7 +23,7 @@ from constrain.limits import Limits
 _PRINTABLE = CharSet.of([(ord(" "), ord("~"))])
 
 
-class Seam:
+class Lookaround:
     """The point between two terminals. A lexicon makes one object for each."""
 
     __slots__ = ("ahead", "behind", "fingerprint", "margin")
@@ -42,12 +42,12 @@ class Seam:
         """An embedded constraint meets no demand, so it stays out where any printable text would join a comment."""
         return self.ahead.accepts_empty and bool(automata.first_characters(self.ahead) & _PRINTABLE)
 
-    def __lt__(self, other: Seam) -> bool:
+    def __lt__(self, other: Lookaround) -> bool:
         return self.fingerprint < other.fingerprint
 
 
-Readings = dict[Seam, Term]
-"""A terminal's texts, sorted by the seam after them."""
+Readings = dict[Lookaround, Term]
+"""A terminal's texts, sorted by the lookaround after them."""
 
 
 class Lexicon:
@@ -59,9 +59,9 @@ class Lexicon:
         """The terminals whose own patterns look outside their text."""
         self._comments: dict[int, Cuts] = {}
         self._watched: dict[int, slice] = {}
-        self._seams: dict[tuple[Term, tuple[Term, ...], int], Seam] = {}
+        self._lookarounds: dict[tuple[Term, tuple[Term, ...], int], Lookaround] = {}
         self._own: dict[tuple[int, tuple[Term, ...], int], Cuts] = {}
-        self._readings: dict[tuple[int, Seam, int], Readings] = {}
+        self._readings: dict[tuple[int, Lookaround, int], Readings] = {}
         behind: list[Term] = []
         for number, terminal in enumerate(terminals):
             if terminal.pattern is not None:
@@ -71,7 +71,7 @@ class Lexicon:
                         self._watched[number] = slice(len(behind), len(behind) + len(prefixes))
                         behind += prefixes
                     self._check(number, cuts(terminal.pattern, None, limits))
-        self.start = self.seam(ANYTHING, tuple(behind))
+        self.start = self.lookaround(ANYTHING, tuple(behind))
 
     def _check(self, number: int, found: Cuts) -> None:
         terminal = self.terminals[number]
@@ -109,14 +109,14 @@ class Lexicon:
                 self._comments[number] = found
 
     @property
-    def has_seams(self) -> bool:
+    def has_lookarounds(self) -> bool:
         """Whether any terminal has a say in the text around it."""
         return bool(self.reaching or self._comments) or self.longest is not None
 
-    def seam(self, ahead: Term, behind: tuple[Term, ...], margin: int = 0) -> Seam:
-        if (seam := self._seams.get((ahead, behind, margin))) is None:
-            seam = self._seams[ahead, behind, margin] = Seam(ahead, behind, margin)
-        return seam
+    def lookaround(self, ahead: Term, behind: tuple[Term, ...], margin: int = 0) -> Lookaround:
+        if (lookaround := self._lookarounds.get((ahead, behind, margin))) is None:
+            lookaround = self._lookarounds[ahead, behind, margin] = Lookaround(ahead, behind, margin)
+        return lookaround
 
     def cuts(self, number: int, behind: tuple[Term, ...]) -> Cuts:
         """What a terminal's pattern matches, with no regard to other terminals."""
@@ -147,17 +147,17 @@ class Lexicon:
         """Those of the expected terminals that take some text from this one."""
         return expected & self.longest.winners(number) if self.longest else 0
 
-    def readings(self, number: int, seam: Seam, expected: int) -> Readings:
+    def readings(self, number: int, lookaround: Lookaround, expected: int) -> Readings:
         """`expected` has a bit for each terminal that competes for the same text."""
         winners = self.winners(number, expected)
-        if (readings := self._readings.get((number, seam, winners))) is None:
+        if (readings := self._readings.get((number, lookaround, winners))) is None:
             readings = {}
-            for ahead, term in self._own_cuts(number, seam.behind, winners).items():
-                for (left, behind), texts in _across(term, seam.ahead, seam.behind, self.limits).items():
+            for ahead, term in self._own_cuts(number, lookaround.behind, winners).items():
+                for (left, behind), texts in _across(term, lookaround.ahead, lookaround.behind, self.limits).items():
                     if (both := canonical(automata.intersection(ahead, left), self.limits)) is not NOTHING:
-                        after = self.seam(both, behind)
+                        after = self.lookaround(both, behind)
                         readings[after] = automata.union(readings.get(after, NOTHING), texts)
-            self._readings[number, seam, winners] = readings
+            self._readings[number, lookaround, winners] = readings
         return readings
 
     def _own_cuts(self, number: int, behind: tuple[Term, ...], winners: int) -> Cuts:
@@ -172,7 +172,7 @@ class Lexicon:
 def _across(
     term: Term, ahead: Term, behind: tuple[Term, ...], limits: Limits
 ) -> dict[tuple[Term, tuple[Term, ...]], Term]:
-    """A term's texts, sorted by what they leave of a seam."""
+    """A term's texts, sorted by what they leave of a lookaround."""
     if not behind:
         # Most demands are settled by one character, and then the term need not be walked.
         steps = product([automata.moves(term), total_moves(ahead, ())]) if ahead is not ANYTHING else []

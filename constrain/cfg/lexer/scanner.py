@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from constrain import automata
 from constrain.automata import Term
-from constrain.cfg.lexer.lexicon import Seam
+from constrain.cfg.lexer.lexicon import Lookaround
 from constrain.cfg.lexer.scans import are_set, scan_terminal
 from constrain.engine.protocol import Workspace
 from constrain.engine.scan.language import Node
@@ -21,8 +21,8 @@ from tokenizer_index.trie import Packed, View, unpack
 SKIPPED = -1
 """In place of a terminal's number: ignored text."""
 
-Ending = tuple[int, Seam]
-"""A terminal that has been read, and the seam after it."""
+Ending = tuple[int, Lookaround]
+"""A terminal that has been read, and the lookaround after it."""
 
 
 class Thread(NamedTuple):

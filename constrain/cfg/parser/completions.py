@@ -1,6 +1,6 @@
-"""A short ending from any context: the plans of its productions, joined down the stack.
+"""A short completion from any Earley set: the plans of its productions, joined down the stack.
 
-Each context's way out is worked out once, from those of the contexts below it, and without recursion.
+Each Earley set's way out is worked out once, from those of the Earley sets below it, and without recursion.
 """
 
 from __future__ import annotations
@@ -11,14 +11,14 @@ from typing import NamedTuple
 
 from constrain.cfg.analysis import Analysis
 from constrain.cfg.indentation import Layout
-from constrain.cfg.lexer.lexicon import Seam
-from constrain.cfg.parser.earley import Context, Recogniser
+from constrain.cfg.lexer.lexicon import Lookaround
+from constrain.cfg.parser.earley import EarleySet, Recogniser
 from constrain.cfg.parser.plans import FREE, Planner, Steps
 from constrain.cfg.productions import bits
 from constrain.engine.protocol import Workspace
 from constrain.errors import LimitError
 
-_Point = tuple[Context, Seam]
+_Point = tuple[EarleySet, Lookaround]
 
 
 class _Way(NamedTuple):
@@ -32,32 +32,32 @@ class _Way(NamedTuple):
 _ARRIVED = _Way(0, 0, (), None)
 
 
-class Endings:
+class Completions:
     def __init__(self, analysis: Analysis, planner: Planner, recogniser: Recogniser, workspace: Workspace) -> None:
         self._analysis, self._planner, self._recogniser = analysis, planner, recogniser
         self._ways: dict[_Point, _Way | None] = workspace.table()
-        self._verdicts: dict[tuple[Seam, int], bool | None] = workspace.table()
+        self._verdicts: dict[tuple[Lookaround, int], bool | None] = workspace.table()
 
-    def verdict(self, seam: Seam, expected: int) -> bool | None:
-        if (seam, expected) not in self._verdicts:
-            self._verdicts[seam, expected] = self._planner.has_ending(seam, expected)
-        return self._verdicts[seam, expected]
+    def verdict(self, lookaround: Lookaround, expected: int) -> bool | None:
+        if (lookaround, expected) not in self._verdicts:
+            self._verdicts[lookaround, expected] = self._planner.has_ending(lookaround, expected)
+        return self._verdicts[lookaround, expected]
 
-    def exists(self, context: Context, seam: Seam) -> bool:
-        verdict = self.verdict(seam, context.outlook.expected)
-        return self._way(context, seam) is not None if verdict is None else verdict
+    def exists(self, earley_set: EarleySet, lookaround: Lookaround) -> bool:
+        verdict = self.verdict(lookaround, earley_set.prediction.expected)
+        return self._way(earley_set, lookaround) is not None if verdict is None else verdict
 
-    def text(self, context: Context, seam: Seam, layout: Layout) -> bytes:
-        """From a point that has an ending. After a line break, it starts with the blanks of the new line."""
-        way = self._way(context, seam if self._analysis.lexicon.has_seams else FREE)
+    def text(self, earley_set: EarleySet, lookaround: Lookaround, layout: Layout) -> bytes:
+        """From a point that has a completion. After a line break, it starts with the blanks of the new line."""
+        way = self._way(earley_set, lookaround if self._analysis.lexicon.has_lookarounds else FREE)
         assert way is not None, "a state has no ending"
         limit, indentation = self._analysis.limits.instance_length, self._analysis.indentation
         if way.length > limit:
             raise LimitError.exceeded("instance_length", limit, "the shortest ending of the grammar")
-        pieces, columns, is_line_start = [], list(layout.columns), bool(seam.margin)
+        pieces, columns, is_line_start = [], list(layout.columns), bool(lookaround.margin)
         while way is not None:
             for terminal, planned in way.steps:
-                text, seam = self._planner.spell(seam, terminal, planned)
+                text, lookaround = self._planner.spell(lookaround, terminal, planned)
                 if indentation is None:
                     pieces.append(text)
                 elif terminal == indentation.indent:
@@ -70,10 +70,10 @@ class Endings:
             way = way.rest
         return b"".join(pieces)
 
-    def _way(self, context: Context, seam: Seam) -> _Way | None:
-        if (context, seam) not in self._ways:
-            self._settle((context, seam))
-        return self._ways[context, seam]
+    def _way(self, earley_set: EarleySet, lookaround: Lookaround) -> _Way | None:
+        if (earley_set, lookaround) not in self._ways:
+            self._settle((earley_set, lookaround))
+        return self._ways[earley_set, lookaround]
 
     def _settle(self, start: _Point) -> None:
         """Find the points that have no way yet, then run Dijkstra's algorithm back from those that have."""
@@ -92,7 +92,7 @@ class Endings:
                     for after, (length, steps) in self._planner.rest(item, point[1]).items():
                         if origin is None:
                             offer(point, item, length, steps, _ARRIVED)
-                        elif length:  # The context already holds whatever follows an empty rest.
+                        elif length:  # The Earley set already holds whatever follows an empty rest.
                             target = self._recogniser.after(origin, rule_at[item]), after
                             if target not in ways:
                                 if target not in sources:

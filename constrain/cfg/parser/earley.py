@@ -3,7 +3,7 @@
 A set keeps its items as the bits of one integer for each origin, and drops finished ones. What a symbol makes of a set
 is remembered, so a chain of right recursion is walked once: that is Leo's optimisation.
 
-Invariant: every context can be finished, and nothing here recurses.
+Invariant: every Earley set can be finished, and nothing here recurses.
 """
 
 from __future__ import annotations
@@ -16,17 +16,17 @@ from constrain.engine.protocol import Workspace
 from constrain.guard import tick
 
 
-class Context:
+class EarleySet:
     """The parser's state between two terminals. Equal ones are one object, until the workspace forgets them."""
 
-    __slots__ = ("items", "outlook")
+    __slots__ = ("items", "prediction")
 
-    def __init__(self, items: dict[Context | None, int], outlook: Outlook) -> None:
-        self.items, self.outlook = items, outlook
+    def __init__(self, items: dict[EarleySet | None, int], prediction: Prediction) -> None:
+        self.items, self.prediction = items, prediction
 
 
-class Outlook(NamedTuple):
-    """What follows from a context's items, whatever their origins."""
+class Prediction(NamedTuple):
+    """What follows from an Earley set's items, whatever their origins."""
 
     items: int
     predicted: int
@@ -35,8 +35,8 @@ class Outlook(NamedTuple):
     """A bit for each terminal that can come next."""
 
 
-_UNKNOWN, LOST = Context({}, Outlook(0, 0, 0)), Context({}, Outlook(0, 0, 0))
-"""Origins: that of a stub's items, and a mark left in a context for which one of those items has finished."""
+_UNKNOWN, LOST = EarleySet({}, Prediction(0, 0, 0)), EarleySet({}, Prediction(0, 0, 0))
+"""Origins: that of a stub's items, and a mark left in an Earley set for which one of those items has finished."""
 
 
 class Recogniser:
@@ -46,27 +46,27 @@ class Recogniser:
         for item, symbol in enumerate(productions.symbol_at):
             self._waiting[symbol] = self._waiting.get(symbol, 0) | 1 << item
         self._openings: dict[int, tuple[int, set[int]]] = {}
-        self._contexts: dict[frozenset[tuple[Context | None, int]], Context] = workspace.table()
-        self._after: dict[tuple[Context, int], Context] = workspace.table()
-        self._outlooks: dict[int, Outlook] = workspace.table()
+        self._earley_sets: dict[frozenset[tuple[EarleySet | None, int]], EarleySet] = workspace.table()
+        self._after: dict[tuple[EarleySet, int], EarleySet] = workspace.table()
+        self._predictions: dict[int, Prediction] = workspace.table()
         self._advanced: dict[int, tuple[int, tuple[int, ...]]] = workspace.table()
         self._local: dict[tuple[int, int], tuple[int, int]] = workspace.table()
-        self.start = self._context({None: self._settle(productions.first_items[productions.goal])[0]})
+        self.start = self._earley_set({None: self._settle(productions.first_items[productions.goal])[0]})
 
-    def after(self, context: Context, symbol: int) -> Context:
-        """The context after a terminal that it expects, or a rule that began in it."""
+    def after(self, earley_set: EarleySet, symbol: int) -> EarleySet:
+        """The Earley set after a terminal that it expects, or a rule that began in it."""
         known = self._after
-        if (found := known.get((context, symbol))) is not None:
+        if (found := known.get((earley_set, symbol))) is not None:
             return found
-        pending = [(context, symbol)]
+        pending = [(earley_set, symbol)]
         while pending:
             current, read = key = pending.pop()
             if key in known:
                 continue
             tick()
-            predicted = current.outlook.predicted
+            predicted = current.prediction.predicted
             begun, moving = self._local.get((predicted, read)) or self._read_locally(predicted, read)
-            items: dict[Context | None, int] = {current: begun} if begun else {}
+            items: dict[EarleySet | None, int] = {current: begun} if begun else {}
             missing = []
             for origin, own in current.items.items():
                 if not (hit := own & moving):
@@ -87,28 +87,28 @@ class Recogniser:
             if missing:
                 pending += [key, *missing]
             else:
-                known[key] = self._context(items)
-        return known[context, symbol]
+                known[key] = self._earley_set(items)
+        return known[earley_set, symbol]
 
-    def stub(self, context: Context) -> Context:
+    def stub(self, earley_set: EarleySet) -> EarleySet:
         """The same items, without their origins."""
-        return self._context({_UNKNOWN: context.outlook.items})
+        return self._earley_set({_UNKNOWN: earley_set.prediction.items})
 
-    def union(self, contexts: Iterable[Context]) -> Context:
-        items: dict[Context | None, int] = {}
-        for context in contexts:
-            for origin, own in context.items.items():
+    def union(self, earley_sets: Iterable[EarleySet]) -> EarleySet:
+        items: dict[EarleySet | None, int] = {}
+        for earley_set in earley_sets:
+            for origin, own in earley_set.items.items():
                 items[origin] = items.get(origin, 0) | own
-        return self._context(items)
+        return self._earley_set(items)
 
-    def _context(self, items: dict[Context | None, int]) -> Context:
+    def _earley_set(self, items: dict[EarleySet | None, int]) -> EarleySet:
         key = frozenset(items.items())
-        if (context := self._contexts.get(key)) is None:
+        if (earley_set := self._earley_sets.get(key)) is None:
             every = 0
             for own in items.values():
                 every |= own
-            context = self._contexts[key] = Context(items, self._outlooks.get(every) or self._predict(every))
-        return context
+            earley_set = self._earley_sets[key] = EarleySet(items, self._predictions.get(every) or self._predict(every))
+        return earley_set
 
     def _settle(self, items: Iterable[int]) -> tuple[int, tuple[int, ...]]:
         """These items and those past rules that can be empty; and apart from them, the rules that they finish."""
@@ -127,7 +127,7 @@ class Recogniser:
         result = self._advanced[items] = self._settle(bits(items << 1))
         return result
 
-    def _predict(self, items: int) -> Outlook:
+    def _predict(self, items: int) -> Prediction:
         productions, predicted, expected = self._productions, 0, 0
         symbols = list({productions.symbol_at[item] for item in bits(items)})
         seen = set(symbols)
@@ -141,8 +141,8 @@ class Recogniser:
             predicted |= opening[0]
             symbols += opening[1] - seen
             seen |= opening[1]
-        outlook = self._outlooks[items] = Outlook(items, predicted, expected)
-        return outlook
+        prediction = self._predictions[items] = Prediction(items, predicted, expected)
+        return prediction
 
     def _read_locally(self, predicted: int, symbol: int) -> tuple[int, int]:
         """What a symbol makes of predicted items, and all items that wait for it or for a rule that it finishes."""

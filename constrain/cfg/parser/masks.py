@@ -13,7 +13,7 @@ import numpy as np
 
 from constrain.cfg.lexer.scanner import Ending, Scanner
 from constrain.cfg.parser.places import Place, Places
-from constrain.engine.protocol import Reach, Scan, State, Workspace
+from constrain.engine.protocol import Scan, SparseMask, State, Workspace
 from tokenizer_index.kernels import Ints
 from tokenizer_index.trie import Packed, View, unpack
 
@@ -26,40 +26,42 @@ Outside = Callable[[Place], Iterable[State]]
 """The states of other kinds that can read on from a place."""
 
 
-class Reaches:
+class Masks:
     def __init__(self, places: Places, workspace: Workspace) -> None:
         self.places = places
-        self._shared: dict[tuple[Scanner, Place, View], tuple[Reach, list[_Exit]]] = workspace.table()
-        self._whole: dict[tuple[Scanner, Place, View, Outside | None], Reach | None] = workspace.table()
+        self._shared: dict[tuple[Scanner, Place, View], tuple[SparseMask, list[_Exit]]] = workspace.table()
+        self._whole: dict[tuple[Scanner, Place, View, Outside | None], SparseMask | None] = workspace.table()
 
     def of(
         self, scanner: Scanner, place: Place, view: View, outside: Outside | None, allowance: int = _ALLOWANCE
-    ) -> Reach | None:
+    ) -> SparseMask | None:
         """None if the place stands on a stub, and the answer depends on more."""
         key = scanner, place, view, outside
         if key in self._whole:
             return self._whole[key]
         stub = place.stub
-        reach, exits = self._shared.get((scanner, stub, view)) or self._share(scanner, stub, view, allowance)
-        parts = [reach]
+        mask, exits = self._shared.get((scanner, stub, view)) or self._share(scanner, stub, view, allowance)
+        parts = [mask]
         for exit_ in exits:
             if not self._follow(place, exit_, outside, allowance - _COST_WITH_STACK, parts):
                 self._whole[key] = None
                 return None
         if outside is not None and scanner.is_fresh:
-            parts += [state.reach(view) for state in outside(place)]
-        reach = self._whole[key] = joined(view, parts)
-        return reach
+            parts += [state.mask(view) for state in outside(place)]
+        mask = self._whole[key] = joined(view, parts)
+        return mask
 
-    def _share(self, scanner: Scanner, stub: Place, view: View, allowance: int) -> tuple[Reach, list[_Exit]]:
+    def _share(self, scanner: Scanner, stub: Place, view: View, allowance: int) -> tuple[SparseMask, list[_Exit]]:
         scanners = self.places.scanners
         listed, dense, exits = scanners.surveys.get((scanner, view)) or scanners.survey(scanner, view)
-        parts: list[Reach] = [(listed, dense, b"")]
+        parts: list[SparseMask] = [(listed, dense, b"")]
         needing_stack = [exit_ for exit_ in exits if not self._follow(stub, exit_, None, allowance - 1, parts)]
         shared = self._shared[scanner, stub, view] = joined(view, parts), needing_stack
         return shared
 
-    def _follow(self, place: Place, exit_: _Exit, outside: Outside | None, allowance: int, parts: list[Reach]) -> bool:
+    def _follow(
+        self, place: Place, exit_: _Exit, outside: Outside | None, allowance: int, parts: list[SparseMask]
+    ) -> bool:
         """Add what lies past an exit to `parts`. False if that needs what a stub lacks."""
         endings, view, undecided = exit_
         if allowance < 0:
@@ -72,17 +74,17 @@ class Reaches:
         return True
 
 
-def joined(view: View, parts: list[Reach]) -> Reach:
+def joined(view: View, parts: list[SparseMask]) -> SparseMask:
     """Their union, without the repeats that pile up where readings overlap."""
     if len(parts) == 1:
         return parts[0]
-    listed, dense, doubtful = parts[0]
+    listed, dense, dependent = parts[0]
     for part in parts[1:]:
-        listed, dense, doubtful = listed + part[0], dense + part[1], doubtful + part[2]
+        listed, dense, dependent = listed + part[0], dense + part[1], dependent + part[2]
     listed, more = Scan.store(view, listed)
-    if len(doubtful) > 4:
-        doubtful = np.unique(unpack(doubtful)).tobytes()
-    return listed, distinct(dense + more), doubtful
+    if len(dependent) > 4:
+        dependent = np.unique(unpack(dependent)).tobytes()
+    return listed, distinct(dense + more), dependent
 
 
 def distinct(rows: tuple[Ints, ...]) -> tuple[Ints, ...]:

@@ -1,6 +1,6 @@
 """The points between terminals, and which terminals are worth starting at each.
 
-Invariant: a place is made only if it has an ending, and a thread is started only if it leads to such a place.
+Invariant: a place is made only if it has a completion, and a thread is started only if it leads to such a place.
 """
 
 from __future__ import annotations
@@ -10,10 +10,10 @@ from collections.abc import Iterable
 from constrain.automata import repeat
 from constrain.cfg.analysis import Analysis
 from constrain.cfg.indentation import Layout
-from constrain.cfg.lexer.lexicon import Readings, Seam
+from constrain.cfg.lexer.lexicon import Lookaround, Readings
 from constrain.cfg.lexer.scanner import SKIPPED, Ending, Scanner, Scanners, Thread
-from constrain.cfg.parser.completions import Endings
-from constrain.cfg.parser.earley import LOST, Context, Recogniser
+from constrain.cfg.parser.completions import Completions
+from constrain.cfg.parser.earley import LOST, EarleySet, Recogniser
 from constrain.cfg.parser.plans import FREE, Planner
 from constrain.cfg.productions import bits
 from constrain.engine.protocol import Workspace
@@ -21,13 +21,15 @@ from constrain.engine.scan.language import start_node
 
 
 class Place:
-    __slots__ = ("can_end", "context", "is_real", "layout", "needs_stack", "scanner", "seam", "stub")
+    __slots__ = ("can_end", "earley_set", "is_real", "layout", "lookaround", "needs_stack", "scanner", "stub")
 
     stub: Place
-    """Stands for all places with the same items: see `reach`. A stub has no stub of its own."""
+    """Stands for all places with the same items: see `mask`. A stub has no stub of its own."""
 
-    def __init__(self, context: Context, seam: Seam, layout: Layout, scanner: Scanner, is_real: bool) -> None:
-        self.context, self.seam, self.layout, self.scanner = context, seam, layout, scanner
+    def __init__(
+        self, earley_set: EarleySet, lookaround: Lookaround, layout: Layout, scanner: Scanner, is_real: bool
+    ) -> None:
+        self.earley_set, self.lookaround, self.layout, self.scanner = earley_set, lookaround, layout, scanner
         self.is_real = is_real
         """False for a stub, and for the places that it leads to."""
         self.can_end = self.needs_stack = False
@@ -41,51 +43,57 @@ class Places:
         self._end = analysis.productions.end
         self._foreign = 0 if is_alone else sum(1 << terminal for terminal in [self._end, *analysis.embedded])
         self.recogniser = Recogniser(analysis.productions, workspace)
-        self.endings = Endings(analysis, planner, self.recogniser, workspace)
+        self.completions = Completions(analysis, planner, self.recogniser, workspace)
         self.scanners = Scanners(workspace)
-        self._interned: dict[tuple[Context, Seam, Layout], Place] = workspace.table()
+        self._interned: dict[tuple[EarleySet, Lookaround, Layout], Place] = workspace.table()
         self._stubs: dict[tuple[int, int], Place] = workspace.table()
-        self._menus: dict[tuple[int, Seam, bool], tuple[Scanner, frozenset[Ending]]] = workspace.table()
-        self._threads: dict[tuple[int, Seam, int], list[Thread]] = workspace.table()
-        self._ending_texts: dict[Place, bytes] = workspace.table()
+        self._menus: dict[tuple[int, Lookaround, bool], tuple[Scanner, frozenset[Ending]]] = workspace.table()
+        self._threads: dict[tuple[int, Lookaround, int], list[Thread]] = workspace.table()
+        self._completion_texts: dict[Place, bytes] = workspace.table()
         self._merged: dict[frozenset[Place], tuple[Place, ...]] = workspace.table()
         self.landings: dict[tuple[Place, tuple[Ending, ...]], tuple[Place, ...]] = workspace.table()
 
-    def at(self, context: Context, seam: Seam, layout: Layout, is_real: bool = True) -> Place:
-        if (place := self._interned.get((context, seam, layout))) is not None:
+    def at(self, earley_set: EarleySet, lookaround: Lookaround, layout: Layout, is_real: bool = True) -> Place:
+        if (place := self._interned.get((earley_set, lookaround, layout))) is not None:
             return place
-        expected = context.outlook.expected
-        key = 0 if seam.margin else expected, seam, layout.brackets > 0
+        expected = earley_set.prediction.expected
+        key = 0 if lookaround.margin else expected, lookaround, layout.brackets > 0
         scanner, doubtful = self._menus.get(key) or self._menu(*key)
-        if is_real and doubtful and (dead := {ending for ending in doubtful if not self.can_take(context, ending)}):
+        if is_real and doubtful and (dead := {ending for ending in doubtful if not self.can_take(earley_set, ending)}):
             scanner = self.scanners.of(tuple([each for each in scanner.threads if each.ending not in dead]))
-        place = Place(context, seam, layout, scanner, is_real)
+        place = Place(earley_set, lookaround, layout, scanner, is_real)
         if not is_real:
-            place.needs_stack = bool(LOST in context.items or doubtful or seam.margin or expected & self._foreign)
+            place.needs_stack = bool(
+                LOST in earley_set.items or doubtful or lookaround.margin or expected & self._foreign
+            )
         elif expected >> self._end:
-            place.can_end = seam.ahead.accepts_empty and not seam.margin
-        if (stub := self._stubs.get((context.outlook.items, layout.brackets))) is None:
-            stub = Place(self.recogniser.stub(context), seam, Layout(brackets=layout.brackets), scanner, is_real=False)
-            self._stubs[context.outlook.items, layout.brackets] = stub
+            place.can_end = lookaround.ahead.accepts_empty and not lookaround.margin
+        if (stub := self._stubs.get((earley_set.prediction.items, layout.brackets))) is None:
+            stub = Place(
+                self.recogniser.stub(earley_set), lookaround, Layout(brackets=layout.brackets), scanner, is_real=False
+            )
+            self._stubs[earley_set.prediction.items, layout.brackets] = stub
         place.stub = stub
-        self._interned[context, seam, layout] = place
+        self._interned[earley_set, lookaround, layout] = place
         return place
 
-    def can_take(self, context: Context, ending: Ending) -> bool:
-        """Whether there is a way on after a terminal that the context expects."""
-        terminal, seam = ending
-        return self.endings.exists(context if terminal == SKIPPED else self.recogniser.after(context, terminal), seam)
+    def can_take(self, earley_set: EarleySet, ending: Ending) -> bool:
+        """Whether there is a way on after a terminal that the Earley set expects."""
+        terminal, lookaround = ending
+        return self.completions.exists(
+            earley_set if terminal == SKIPPED else self.recogniser.after(earley_set, terminal), lookaround
+        )
 
     def land(self, place: Place, endings: tuple[Ending, ...]) -> tuple[Place, ...]:
         """The places after some terminals that began at one place and end together."""
         indentation, points = self._analysis.indentation, []
-        for terminal, seam in endings:
-            context, layout = place.context, place.layout
+        for terminal, lookaround in endings:
+            earley_set, layout = place.earley_set, place.layout
             if terminal != SKIPPED:
-                context = self.recogniser.after(context, terminal)
+                earley_set = self.recogniser.after(earley_set, terminal)
                 if indentation and terminal in indentation.nesting:
                     layout = Layout(layout.columns, layout.brackets + indentation.nesting[terminal])
-            points.append((context, seam, layout))
+            points.append((earley_set, lookaround, layout))
         landed = (self.at(*points[0], place.is_real),) if len(points) == 1 else self._unite(points, place.is_real)
         self.landings[place, endings] = landed
         return landed
@@ -93,49 +101,51 @@ class Places:
     def merge(self, places: Iterable[Place]) -> tuple[Place, ...]:
         """Places at one point in the text, as few as can be. Apart, ambiguous stacks would double at each terminal."""
         if (merged := self._merged.get(key := frozenset(places))) is None:
-            merged = self._merged[key] = self._unite([(place.context, place.seam, place.layout) for place in key])
+            merged = self._merged[key] = self._unite(
+                [(place.earley_set, place.lookaround, place.layout) for place in key]
+            )
         return merged
 
-    def ending(self, place: Place) -> bytes:
-        if (text := self._ending_texts.get(place)) is None:
-            text = self.endings.text(place.context, place.seam, place.layout)
+    def completion(self, place: Place) -> bytes:
+        if (text := self._completion_texts.get(place)) is None:
+            text = self.completions.text(place.earley_set, place.lookaround, place.layout)
             if len(text) < 4096:
-                self._ending_texts[place] = text
+                self._completion_texts[place] = text
         return text
 
-    def _unite(self, points: list[tuple[Context, Seam, Layout]], is_real: bool = True) -> tuple[Place, ...]:
-        # A keyword that one context expects must not take a name away from another.
+    def _unite(self, points: list[tuple[EarleySet, Lookaround, Layout]], is_real: bool = True) -> tuple[Place, ...]:
+        # A keyword that one Earley set expects must not take a name away from another.
         keywords = self._analysis.lexicon.longest.all_winners if self._analysis.lexicon.longest else 0
-        alike: dict[tuple[Seam, Layout, int], list[Context]] = {}
-        for context, seam, layout in points:
-            alike.setdefault((seam, layout, context.outlook.expected & keywords), []).append(context)
+        alike: dict[tuple[Lookaround, Layout, int], list[EarleySet]] = {}
+        for earley_set, lookaround, layout in points:
+            alike.setdefault((lookaround, layout, earley_set.prediction.expected & keywords), []).append(earley_set)
         union = self.recogniser.union
         return tuple(
             [self.at(union(each) if len(each) > 1 else each[0], *key[:2], is_real) for key, each in alike.items()]
         )
 
-    def _menu(self, expected: int, seam: Seam, is_in_brackets: bool) -> tuple[Scanner, frozenset[Ending]]:
+    def _menu(self, expected: int, lookaround: Lookaround, is_in_brackets: bool) -> tuple[Scanner, frozenset[Ending]]:
         """Every thread that could start, and the endings among them whose worth depends on the rest of the stack."""
         analysis, threads = self._analysis, []
         for terminal in bits(expected & ~(1 << self._end)):
-            key = terminal, seam, analysis.lexicon.winners(terminal, expected)
+            key = terminal, lookaround, analysis.lexicon.winners(terminal, expected)
             if (found := self._threads.get(key)) is None:
                 found = self._threads[key] = self._start(terminal, terminal, analysis.readings(*key))
             threads += found
         doubtful = {each.ending for each in threads if self._planner.planned(*each.ending) is not FREE}
         line_breaks = [analysis.indentation.newline] if analysis.indentation and is_in_brackets else []
         for terminal in analysis.ignored + line_breaks if expected else ():
-            for thread in self._start(terminal, SKIPPED, analysis.lexicon.readings(terminal, seam, 0)):
-                if (verdict := self.endings.verdict(thread.ending[1], expected)) is None:
+            for thread in self._start(terminal, SKIPPED, analysis.lexicon.readings(terminal, lookaround, 0)):
+                if (verdict := self.completions.verdict(thread.ending[1], expected)) is None:
                     doubtful.add(thread.ending)
                 threads += [] if verdict is False else [thread]
-        menu = self._menus[expected, seam, is_in_brackets] = self.scanners.of(tuple(threads)), frozenset(doubtful)
+        menu = self._menus[expected, lookaround, is_in_brackets] = self.scanners.of(tuple(threads)), frozenset(doubtful)
         return menu
 
     def _start(self, terminal: int, label: int, readings: Readings) -> list[Thread]:
         analysis = self._analysis
         outline = analysis.outline if self._is_alone and analysis.is_narrow(terminal) else None
-        if label == SKIPPED and not analysis.lexicon.has_seams:
+        if label == SKIPPED and not analysis.lexicon.has_lookarounds:
             # One scan then takes a whole run of spaces.
             readings = {
                 after: repeat(term, 1, None) if term.max_length == 1 else term for after, term in readings.items()

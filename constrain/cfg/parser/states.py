@@ -13,13 +13,13 @@ from constrain.cfg.analysis import Analysis
 from constrain.cfg.indentation import Layout
 from constrain.cfg.lexer.scanner import Scanner
 from constrain.cfg.parser.margin import Line, Margin
-from constrain.cfg.parser.masks import Reaches, distinct
+from constrain.cfg.parser.masks import Masks, distinct
 from constrain.cfg.parser.places import Place, Places
 from constrain.cfg.parser.plans import Planner, shortest_text
-from constrain.cfg.parser.token_classes import token_groups
-from constrain.engine.protocol import Accept, Reach, State, Workspace, united
+from constrain.cfg.parser.token_classes import token_classes
+from constrain.engine.protocol import Accept, SparseMask, State, Workspace, united
 from constrain.engine.scan.token_classes import is_small
-from constrain.engine.states.either import Either, whole_ending
+from constrain.engine.states.either import Either, whole_completion
 from tokenizer_index.codec import BETWEEN, UTF8
 from tokenizer_index.kernels import UNLIMITED, Ints
 from tokenizer_index.trie import View
@@ -36,16 +36,16 @@ def entrance(analysis: Analysis, planner: Planner, embedded: Mapping[int, Enter]
     tables = _Tables(workspace.table(), workspace.table(), workspace.table())
 
     @cache
-    def reaches(is_alone: bool) -> Reaches:
-        return Reaches(Places(analysis, planner, workspace, is_alone), workspace)
+    def masks(is_alone: bool) -> Masks:
+        return Masks(Places(analysis, planner, workspace, is_alone), workspace)
 
     def enter(then: State | None) -> State:
         if (reader := readers.get(then)) is None:
-            reader = readers[then] = Reader(analysis, reaches(then is None and not embedded), embedded, then, tables)
+            reader = readers[then] = Reader(analysis, masks(then is None and not embedded), embedded, then, tables)
         return reader.start()
 
-    places = reaches(not embedded).places
-    if not places.endings.exists(places.recogniser.start, analysis.lexicon.start):
+    places = masks(not embedded).places
+    if not places.completions.exists(places.recogniser.start, analysis.lexicon.start):
         problem = "no text fits the grammar, as each way through it has a terminal that rules out the next"
         raise analysis.site.unsatisfiable(problem, "Check the lookarounds, or %ignore a separator")
     return enter
@@ -63,10 +63,10 @@ class Reader:
     """One use of a grammar, with the state that follows it."""
 
     def __init__(
-        self, analysis: Analysis, reaches: Reaches, embedded: Mapping[int, Enter], then: State | None, tables: _Tables
+        self, analysis: Analysis, masks: Masks, embedded: Mapping[int, Enter], then: State | None, tables: _Tables
     ) -> None:
         self.analysis, self._embedded, self._then = analysis, embedded, then
-        self._reaches, self._places, self.scanners = reaches, reaches.places, reaches.places.scanners
+        self._masks, self._places, self.scanners = masks, masks.places, masks.places.scanners
         self._states, self.steps, self._outside = tables
         self._after_end = Accept() if then is None else then
         self.is_closed = then is None and not embedded and analysis.indentation is None
@@ -105,7 +105,7 @@ class Reader:
                 pairs = self._with_places_merged([*pairs, *other.pairs])
                 pending += other.others
             else:
-                kept.setdefault(other.future, other)
+                kept.setdefault(other.key, other)
         if not pairs and (not kept or (len(kept) == 1 and self._embedded)):
             return next(iter(kept.values()), None)
         return self.parse(frozenset(pairs), kept)
@@ -121,15 +121,15 @@ class Reader:
             return True
         return not self.is_closed and any(state.accepting for state in self.outside(place))
 
-    def reach(self, scanner: Scanner, place: Place, view: View) -> Reach:
-        reach = self._reaches.of(scanner, place, view, None if self.is_closed else self.outside)
-        assert reach is not None, "a state stands on a stub"
-        return reach
+    def mask(self, scanner: Scanner, place: Place, view: View) -> SparseMask:
+        mask = self._masks.of(scanner, place, view, None if self.is_closed else self.outside)
+        assert mask is not None, "a state stands on a stub"
+        return mask
 
-    def endings(self, scanner: Scanner, place: Place) -> Iterator[tuple[bytes, State]]:
+    def completions(self, scanner: Scanner, place: Place) -> Iterator[tuple[bytes, State]]:
         places = self._places
         if scanner.is_fresh:
-            yield places.ending(place), self._after_end
+            yield places.completion(place), self._after_end
             return
         for node, ending, _ in scanner.threads:
             text, term = b"", node.terms[0]
@@ -139,7 +139,7 @@ class Reader:
                 text = UTF8.complete(scanner.partial, code_point)
             text += shortest_text(term, self.analysis.limits)
             (after,) = places.landings.get((place, (ending,))) or places.land(place, (ending,))
-            yield text + places.ending(after), self._after_end
+            yield text + places.completion(after), self._after_end
 
     def _state_at(self, place: Place) -> Parse:
         return self.parse(frozenset([(place.scanner, place)]), {})
@@ -156,15 +156,15 @@ class Reader:
 
     def _find_outside(self, place: Place) -> Iterator[State]:
         places, lexicon, indentation = self._places, self.analysis.lexicon, self.analysis.indentation
-        if indentation and place.seam.margin:
-            seam = lexicon.seam(place.seam.ahead, place.seam.behind)
-            yield Margin(Line(place, seam, indentation, places, self._state_at))
+        if indentation and place.lookaround.margin:
+            lookaround = lexicon.lookaround(place.lookaround.ahead, place.lookaround.behind)
+            yield Margin(Line(place, lookaround, indentation, places, self._state_at))
             return
         if place.can_end and self._then is not None:
             yield self._then
-        for terminal, enter in self._embedded.items() if place.seam.admits_embedded else ():
+        for terminal, enter in self._embedded.items() if place.lookaround.admits_embedded else ():
             ending = terminal, lexicon.start
-            if place.context.outlook.expected >> terminal & 1 and places.can_take(place.context, ending):
+            if place.earley_set.prediction.expected >> terminal & 1 and places.can_take(place.earley_set, ending):
                 yield enter(self._state_at(places.land(place, (ending,))[0]))
 
 
@@ -204,22 +204,22 @@ class Parse(State):
         pairs = self.reader.advance(self.pairs, data)
         return self if pairs == self.pairs else self.reader.parse(frozenset(pairs), {}) if pairs else None
 
-    def reach(self, view: View) -> Reach:
-        parts = [self.reader.reach(scanner, place, view) for scanner, place in self.pairs]
-        parts += [other.reach(view) for other in self.others]
+    def mask(self, view: View) -> SparseMask:
+        parts = [self.reader.mask(scanner, place, view) for scanner, place in self.pairs]
+        parts += [other.mask(view) for other in self.others]
         if len(parts) == 1:
             return parts[0]
-        listed, dense, doubtful = united(parts)
-        return listed, distinct(dense), doubtful
+        listed, dense, dependent = united(parts)
+        return listed, distinct(dense), dependent
 
-    def groups(self, view: View) -> Iterator[Ints]:
-        return iter(() if is_small(self.reach(view)) else token_groups(self, view))
+    def token_classes(self, view: View) -> Iterator[Ints]:
+        return iter(() if is_small(self.mask(view)) else token_classes(self, view))
 
     def after_token(self) -> State | None:
         if not self.others:
             return self
         return self.reader.state(self.pairs, [other.after_token() for other in self.others])
 
-    def finish(self) -> tuple[bytes, State]:
-        endings = [ending for pair in self.pairs for ending in self.reader.endings(*pair)]
-        return min([*endings, *map(whole_ending, self.others)], key=lambda ending: (len(ending[0]), ending[0]))
+    def completion_step(self) -> tuple[bytes, State]:
+        found = [each for pair in self.pairs for each in self.reader.completions(*pair)]
+        return min([*found, *map(whole_completion, self.others)], key=lambda each: (len(each[0]), each[0]))

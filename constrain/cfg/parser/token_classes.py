@@ -12,15 +12,15 @@ from tokenizer_index.kernels import DEAD, Ints
 from tokenizer_index.trie import View
 
 
-def token_groups(start: State, view: View) -> list[Ints]:
+def token_classes(start: State, view: View) -> list[Ints]:
     """Walks the trie a level at a time, holding the number of the state at each node."""
     trie = view.trie
-    states, numbers = [start], {start.future: 0}
+    states, numbers = [start], {start.key: 0}
 
     def number_after(move: int) -> int:
         if (after := states[move >> 8].step(move & 255)) is None:
             return DEAD
-        future: Hashable = after.future
+        future: Hashable = after.key
         if future not in numbers:
             numbers[future] = len(states)
             states.append(after)

@@ -167,7 +167,7 @@ class _Sweep:
     def _reward(self, progress: Progress, tokens: Output) -> float:
         name = "reward" if progress.is_finished and self._options.reward is not None else "prefix_reward"
         reward = getattr(self._options, name)
-        return 0.0 if reward is None else checked_reward(name, reward, text_so_far(progress.machine, tokens))
+        return 0.0 if reward is None else checked_reward(name, reward, text_so_far(progress.dfa, tokens))
 
     def extinction(self, dead: Sequence[_Particle]) -> LimitError:
         last = max(dead, key=lambda particle: len(particle.tokens))
@@ -177,7 +177,7 @@ class _Sweep:
             cause, remedy = "got a reward of minus infinity", "Use more particles, or guide them with prefix_reward"
         else:
             cause, remedy = "had no token left", "Use more particles, or make a Check's prefix refuse such texts sooner"
-        text = text_so_far(last.progress.machine, last.tokens)
+        text = text_so_far(last.progress.dfa, last.tokens)
         return LimitError("Smc.particles", f"all {len(dead):,} died; the longest {cause} at {text[-60:]!r}", remedy)
 
 

@@ -17,7 +17,7 @@ from constrain.decoders.diffusion.steps import Remasking, Rule, log_probabilitie
 from constrain.decoders.options import is_count, is_within
 from constrain.decoders.protocol import Decoded, Decoder, Decoding, Question, Request
 from constrain.engine.checked import CheckedProgress
-from constrain.engine.dfa import Machine
+from constrain.engine.dfa import TokenDfa
 from constrain.engine.progress import Progress
 from constrain.errors import UnsupportedError
 from constrain.infilling.canvas import MASK, PAD, Canvas, tokens_in
@@ -69,8 +69,8 @@ class Diffusion(Decoder):
         check_request(request.model, start)
         assert start.remaining is not None
         canvas = Canvas.blank(start.remaining)
-        witness = (*start.ending, *[PAD] * (start.remaining - len(start.ending)))
-        return self.denoise(request, Painting(Witnesses(start.machine), canvas, witness))
+        witness = (*start.completion, *[PAD] * (start.remaining - len(start.completion)))
+        return self.denoise(request, Painting(Witnesses(start.dfa), canvas, witness))
 
     def denoise(self, request: Request, painting: Painting) -> Decoding[Decoded]:
         """Fill the masked slots of any canvas."""
@@ -96,7 +96,7 @@ class Diffusion(Decoder):
                     if (token := painting.canvas.slots[at]) != MASK:
                         logprob += float(table[row, painting.eos if token == PAD else token])
                 if self.on_step is not None:
-                    self.on_step(_texts(painting.canvas, painting.machine))
+                    self.on_step(_texts(painting.canvas, painting.dfa))
         return painting.result(logprob)
 
 
@@ -125,7 +125,7 @@ def _question(canvas: Canvas, model: MaskedModel) -> Question:
     return Question([Blank(ids, at) for at, slot in enumerate(shown) if slot == MASK], settled)
 
 
-def _texts(canvas: Canvas, machine: Machine) -> list[str | None]:
+def _texts(canvas: Canvas, dfa: TokenDfa) -> list[str | None]:
     """A character that takes several slots is shown in its last, once it is whole."""
     texts: list[str | None] = []
     characters = codecs.getincrementaldecoder("utf-8")("replace")
@@ -137,6 +137,6 @@ def _texts(canvas: Canvas, machine: Machine) -> list[str | None]:
         elif slot == PAD:
             texts.append("")
         else:
-            texts.append(characters.decode(machine.text([slot]) if is_first else machine.alphabet.text([slot])))
+            texts.append(characters.decode(dfa.text([slot]) if is_first else dfa.alphabet.text([slot])))
         is_first &= slot == PAD
     return texts

@@ -25,14 +25,14 @@ Pick = Callable[[Logits], int]
 class Painting:
     def __init__(self, witnesses: Witnesses, canvas: Canvas, witness: Slots) -> None:
         self.witnesses, self.canvas, self.witness = witnesses, canvas, witness
-        self.machine = witnesses.machine
-        self.eos = self.machine.vocabulary.eos_ids[0]
+        self.dfa = witnesses.dfa
+        self.eos = self.dfa.vocabulary.eos_ids[0]
 
     def propose(self, at: int, token: int) -> bool:
         """Reveal a masked slot, if a witness is found for that. EOS is padding."""
-        if token in self.machine.vocabulary.eos_ids:
+        if token in self.dfa.vocabulary.eos_ids:
             token = PAD
-        is_possible = self.canvas.can_pad(at) if token == PAD else self.machine.alphabet.piece(token) is not None
+        is_possible = self.canvas.can_pad(at) if token == PAD else self.dfa.alphabet.piece(token) is not None
         if not is_possible:
             return False
         canvas = self.canvas.with_token(at, token)
@@ -43,17 +43,17 @@ class Painting:
 
     def _allowed_first(self, logits: Logits) -> Logits:
         """A copy of the first masked slot's logits, less the text that the tokens before it rule out. EOS stays."""
-        machine, candidates = self.machine, logits.copy()
-        row = np.zeros(machine.vocabulary.bitmask_words, np.int32)
+        dfa, candidates = self.dfa, logits.copy()
+        row = np.zeros(dfa.vocabulary.bitmask_words, np.int32)
         state = self.witnesses.state_after(self.canvas.gaps()[0])
         assert state is not None, "the witness starts with these tokens"
         try:
             with LOCK:
-                fill_row(row, *(state.recipe or machine.recipe(state)))
+                fill_row(row, *(state.recipe or dfa.recipe(state)))
         except LimitError:
             pass  # The witness is left.
         apply_bitmask(candidates, row)
-        candidates[list(machine.vocabulary.eos_ids)] = logits[list(machine.vocabulary.eos_ids)]
+        candidates[list(dfa.vocabulary.eos_ids)] = logits[list(dfa.vocabulary.eos_ids)]
         return candidates
 
     def extend(self, logits: Logits, pick: Pick, tries: int, closes: Callable[[int], bool] | None = None) -> None:

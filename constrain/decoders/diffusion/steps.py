@@ -63,7 +63,7 @@ def _exact_step(
     painting: Painting, graph: TokenGraph, weights: Weights, rule: Rule, rng: np.random.Generator
 ) -> dict[int, float]:
     masked = painting.canvas.masked
-    lattice = Lattice(graph, painting.machine.alphabet, painting.canvas, weights)
+    lattice = Lattice(graph, painting.dfa.alphabet, painting.canvas, weights)
     filling = lattice.sample(rng) if rule.temperature else lattice.best()
     assert filling is not None, "the witness is a filling"
     confidence = lattice.log_marginals_of(filling)

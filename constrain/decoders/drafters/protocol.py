@@ -53,7 +53,7 @@ class Node:
             if after is None or after.is_finished:
                 self.children[token] = None
             else:
-                piece = after.machine.alphabet.piece(token) or b""
+                piece = after.dfa.alphabet.piece(token) or b""
                 self.children[token] = Node((*self.output, token), self.text + piece, after)
         return self.children[token]
 

@@ -19,7 +19,7 @@ from constrain.models.protocol import Logits
 def puts_off_payment(branches: Branches) -> bool:
     """Whether the model could write some of what is required here, and would rather not."""
     progress, best = branches.parent.progress, branches.best
-    if best is None or best.finish == "limit" or not progress.ending:
+    if best is None or best.finish == "limit" or not progress.completion:
         return False
     return debt(best.progress) >= debt(progress) and can_pay(progress)
 

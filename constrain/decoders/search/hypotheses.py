@@ -65,7 +65,7 @@ class Branches:
         self.score_of_ending = -np.inf
         """That of the best EOS which has been tried and has passed."""
 
-        vocabulary = parent.progress.machine.vocabulary
+        vocabulary = parent.progress.dfa.vocabulary
         self._way_out = forced_token(parent.progress)
         self._untried = np.zeros(vocabulary.bitmask_words, dtype=np.int32)
         self._misfits = 0
@@ -141,8 +141,8 @@ class Branches:
             finish = "limit"
         elif finish == "complete" and "budget" in self.lost and self.lost["budget"] >= score:
             finish = "budget"
-        machine = following.machine
-        text = parent.text + machine.alphabet.text([token]) if parent.tokens else machine.text([token])
+        dfa = following.dfa
+        text = parent.text + dfa.alphabet.text([token]) if parent.tokens else dfa.text([token])
         logprob = parent.logprob + logit - self._total
         tokens = parent.tokens + (token,)  # noqa: RUF005 - unpacking copies twice.
         return Hypothesis(following, tokens, logprob, score, finish, text)

@@ -15,7 +15,7 @@ from constrain.decoders.sampling.greedy import Greedy
 from constrain.decoders.sampling.stepwise import Step, Stepwise
 from constrain.decoders.speculation.speculative import Speculative
 from constrain.engine import Progress
-from constrain.engine.lookahead import Outlook
+from constrain.engine.lookahead import Lookahead
 from constrain.errors import LimitError
 from constrain.models.protocol import Logits
 from tokenizer_index import Vocabulary
@@ -39,7 +39,7 @@ class JumpForward(Decoder):
 
 class _Jumping(Stepwise):
     def __init__(self, base: Stepwise, request: Request) -> None:
-        self._base, self._outlook, self._speller = base, Outlook(request.start.machine), Speller(request.model)
+        self._base, self._lookahead, self._speller = base, Lookahead(request.start.dfa), Speller(request.model)
 
     def pick(self, logits: Logits, rng: np.random.Generator) -> int:
         return self._base.pick(logits, rng)
@@ -55,7 +55,7 @@ class _Jumping(Stepwise):
 
     def _forced_token(self, progress: Progress, vocabulary: Vocabulary) -> int | None:
         """None where a token can reach past the forced text: that choice is the model's."""
-        if not (text := self._outlook.forced_text(progress)):
+        if not (text := self._lookahead.forced_text(progress)):
             return None
         row: NDArray[np.int32] = np.empty(vocabulary.bitmask_words, dtype=np.int32)
         progress.fill_bitmask(row)

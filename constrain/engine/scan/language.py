@@ -54,7 +54,7 @@ class Node:
         return node
 
     def continuations(self, codec: Codec, partial: Partial, room: int) -> Iterator[tuple[int, Term]]:
-        """Characters that an unfinished one can become, one for each derivative that has an ending in `room`."""
+        """Characters that an unfinished one can become, one for each derivative that has a completion in `room`."""
         candidates = CharSet.of(codec.candidates(partial))
         for charset, target in automata.moves(self.terms[0]):
             if common := charset & candidates:
@@ -69,16 +69,16 @@ class Node:
             scan = view.memo.get((key, room)) or self._scan_anew(view, key, room)
         return scan
 
-    def groups(self, view: View, codec: Codec, partial: Partial, room: int = UNLIMITED) -> list[Ints]:
+    def token_classes(self, view: View, codec: Codec, partial: Partial, room: int = UNLIMITED) -> list[Ints]:
         key = self._scan_key(view, codec, partial)
         room = min(room, self.scan(view, codec, partial).room_used) if room < UNLIMITED else room
-        groups: list[Ints] | None = view.memo.get((key, room, "groups"))
-        if groups is None:
+        classes: list[Ints] | None = view.memo.get((key, room, "groups"))
+        if classes is None:
             count = self.language.run_kernel(view, key, room, BY_LENGTH if room < UNLIMITED else BY_STATE)[0]
             buffers = view.trie.buffers
-            groups = by_label(buffers.tokens[:count], buffers.arrivals[:count])
-            view.remember((key, room, "groups"), groups, 4 * count + 100 * len(groups))
-        return groups
+            classes = by_label(buffers.tokens[:count], buffers.arrivals[:count])
+            view.remember((key, room, "groups"), classes, 4 * count + 100 * len(classes))
+        return classes
 
     def _scan_key(self, view: View, codec: Codec, partial: Partial) -> ScanKey:
         terms, horizon, language = self.terms, view.trie.height, self.language

@@ -10,7 +10,7 @@ from collections.abc import Hashable
 
 from constrain import automata
 from constrain.automata import Term
-from constrain.engine.protocol import Reach, State
+from constrain.engine.protocol import SparseMask, State
 from constrain.engine.scan.language import Node, start_node
 from constrain.engine.states.text import TextState
 from tokenizer_index.codec import BETWEEN, UTF8, Partial
@@ -42,8 +42,8 @@ class CountedText(TextState):
         self._closing, self._left, self._is_in_token = closing, left, is_in_token
 
     @property
-    def future(self) -> Hashable:
-        return super().future, self._closing, self._left, self._is_in_token
+    def key(self) -> Hashable:
+        return super().key, self._closing, self._left, self._is_in_token
 
     def _step_inside(self, byte: int) -> TextState | None:
         inside = super()._step_inside(byte)
@@ -66,14 +66,14 @@ class CountedText(TextState):
             return None
         return TextState(node, self.then, self.partial)
 
-    def reach(self, view: View) -> Reach:
-        listed, dense, doubtful = super().reach(view)
+    def mask(self, view: View) -> SparseMask:
+        listed, dense, dependent = super().mask(view)
         return (
             listed,
             dense,
-            doubtful + (view.matching(_MAY_SPLIT_CHARACTER) if self._left < _LONGEST_CHARACTER else b""),
+            dependent + (view.matching(_MAY_SPLIT_CHARACTER) if self._left < _LONGEST_CHARACTER else b""),
         )
 
-    def finish(self) -> tuple[bytes, State]:
+    def completion_step(self) -> tuple[bytes, State]:
         closed = self.closed()
-        return super().finish() if closed is None else (b"", closed)
+        return super().completion_step() if closed is None else (b"", closed)

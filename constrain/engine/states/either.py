@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Iterator
 
-from constrain.engine.protocol import Reach, State, united
-from constrain.engine.scan.token_classes import Grouping
+from constrain.engine.protocol import SparseMask, State, united
+from constrain.engine.scan.token_classes import Partition
 from constrain.guard import tick
 from tokenizer_index.kernels import Ints
 from tokenizer_index.trie import View
@@ -17,7 +17,7 @@ def either(states: Iterable[State | None]) -> State | None:
     distinct: dict[Hashable, State] = {}
     for state in states:
         for part in state.parts if type(state) is Either else [state] if state else []:
-            distinct.setdefault(part.future, part)
+            distinct.setdefault(part.key, part)
     return Either(tuple(distinct.values())) if len(distinct) > 1 else next(iter(distinct.values()), None)
 
 
@@ -32,8 +32,8 @@ class Either(State):
         return any(part.accepting for part in self.parts)
 
     @property
-    def future(self) -> Hashable:
-        return frozenset([part.future for part in self.parts])
+    def key(self) -> Hashable:
+        return frozenset([part.key for part in self.parts])
 
     @property
     def remembers_text(self) -> bool:  # type: ignore[override]
@@ -49,33 +49,33 @@ class Either(State):
         """Staying the same object, where nothing has changed, keeps the mask and the moves that are known."""
         return self if tuple(parts) == self.parts else either(parts)
 
-    def reach(self, view: View) -> Reach:
-        return united([part.reach(view) for part in self.parts])
+    def mask(self, view: View) -> SparseMask:
+        return united([part.mask(view) for part in self.parts])
 
-    def groups(self, view: View) -> Iterator[Ints]:
-        grouping = Grouping(view.trie)
+    def token_classes(self, view: View) -> Iterator[Ints]:
+        partition = Partition(view.trie)
         for part in self.parts:
-            grouping.add_state(part, view)
-        return grouping.groups()
+            partition.add_state(part, view)
+        return partition.token_classes()
 
-    def finish(self) -> tuple[bytes, State]:
-        return min(map(whole_ending, self.parts), key=lambda ending: len(ending[0]))
+    def completion_step(self) -> tuple[bytes, State]:
+        return min(map(whole_completion, self.parts), key=lambda completion: len(completion[0]))
 
 
 class Branches(Either):
-    """Alternatives at their start, the shortest first. Comparing whole endings here would repeat at every choice."""
+    """Alternatives at their start, the shortest first. Comparing whole completions would repeat at every choice."""
 
     __slots__ = ()
 
-    def finish(self) -> tuple[bytes, State]:
+    def completion_step(self) -> tuple[bytes, State]:
         return b"", self.parts[0]
 
 
-def whole_ending(state: State) -> tuple[bytes, State]:
+def whole_completion(state: State) -> tuple[bytes, State]:
     stretches = []
     while not state.accepting:
         tick()
-        stretch, state = state.finish()
+        stretch, state = state.completion_step()
         stretches.append(stretch)
     return b"".join(stretches), state
 
@@ -106,15 +106,15 @@ class Deferred(State):
     def step(self, byte: int) -> State | None:
         return self.state.step(byte)
 
-    def reach(self, view: View) -> Reach:
-        return self.state.reach(view)
+    def mask(self, view: View) -> SparseMask:
+        return self.state.mask(view)
 
-    def groups(self, view: View) -> Iterator[Ints]:
-        return self.state.groups(view)
+    def token_classes(self, view: View) -> Iterator[Ints]:
+        return self.state.token_classes(view)
 
     def after_token(self) -> State | None:
         after = self.state.after_token()
         return self if after is self.state else after
 
-    def finish(self) -> tuple[bytes, State]:
+    def completion_step(self) -> tuple[bytes, State]:
         return b"", self.state

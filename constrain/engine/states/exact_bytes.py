@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from constrain.engine.alphabet import Alphabet
-from constrain.engine.protocol import Accept, Reach, State, united
+from constrain.engine.protocol import Accept, SparseMask, State, united
 from tokenizer_index.trie import View, pack
 
 
@@ -18,15 +18,15 @@ class ExactBytes(State):
             return None
         return ExactBytes(self._data[1:], self._then) if len(self._data) > 1 else self._then
 
-    def reach(self, view: View) -> Reach:
+    def mask(self, view: View) -> SparseMask:
         listed = b""
         for byte in self._data:
             if (child := view.child(byte)) is None:
                 return listed, (), b""
             listed, view = listed + child.tokens, child
-        return united([(listed, (), b""), self._then.reach(view)])
+        return united([(listed, (), b""), self._then.mask(view)])
 
-    def finish(self) -> tuple[bytes, State]:
+    def completion_step(self) -> tuple[bytes, State]:
         return self._data, self._then
 
 
@@ -39,5 +39,5 @@ class ControlToken(ExactBytes):
         self._token, data = alphabet.admit(name)
         super().__init__(data, then or Accept())
 
-    def reach(self, view: View) -> Reach:
+    def mask(self, view: View) -> SparseMask:
         return pack([self._token] if view.nodes[:1] == view.trie.root.nodes else []), (), b""

@@ -1,11 +1,11 @@
 """Search for a text that ends any state and a regular language together.
 
-The state is a black box, so the search is guided by the two endings that are known: it follows the state's own
-ending, tries the language's at each place on the way, and only then tries other bytes. Places where both endings
-are as at an earlier place are probably alike, and come last, which keeps loops from using up the budget.
+The state is a black box, so the search is guided by the two completions that are known: it follows the state's own
+completion, tries the language's at each place on the way, and only then tries other bytes. Places where both
+completions are as at an earlier place are probably alike, and come last, which keeps loops from using up the budget.
 
-Invariant: the answer depends on the two states, the earlier ending and the limits alone.
-`NO_ENDING` is a proof, and None is not.
+Invariant: the answer depends on the two states, the earlier completion and the limits alone.
+`NO_COMPLETION` is a proof, and None is not.
 """
 
 from __future__ import annotations
@@ -16,18 +16,18 @@ from itertools import count
 from typing import Final, Literal, NamedTuple
 
 from constrain.engine.alphabet import CLOSE_CONTROL, OPEN_CONTROL, as_text
-from constrain.engine.protocol import State, Workspace, ending_text
+from constrain.engine.protocol import State, Workspace, completion_text
 from constrain.errors import LimitError
 from constrain.guard import tick
 
-NO_ENDING: Final = False
+NO_COMPLETION: Final = False
 Outcome = bytes | Literal[False] | None
 
 _SHARE_OF_STEPS = 4  # One mask can take several searches that fail.
 _SHARE_WHEN_NESTED = 32  # Each step of one search can start a search in an intersection inside it.
 _SHARE_FOR_ALIKE = 16
 _BORROWING_REACH = 3  # Bytes: enough to finish a character.
-_STEPS_PER_ENDING = 10
+_STEPS_PER_COMPLETION = 10
 _STEPS_PER_DETOUR = 400  # A grammar has no end of new kinds of place, and a search in vain would meet them all.
 
 _ASCII = bytes([*range(0x61, 0x7B), *range(0x30, 0x61), *range(0x20, 0x30), *range(0x7B, 0x80), *range(0x20)])
@@ -35,7 +35,7 @@ _BEYOND_ASCII = bytes(range(0x80, 0x100))
 _GUIDED, _BRANCHING, _UNLIKELY = range(3)
 
 
-class UnknownEndingError(LimitError):
+class UnknownCompletionError(LimitError):
     """A state has no witness. Only an intersection that holds another can meet one: it steps inside tokens."""
 
 
@@ -51,7 +51,7 @@ def step_regular(regular: State, byte: int) -> State | None:
     return regular if byte in (OPEN_CONTROL, CLOSE_CONTROL) else regular.step(byte)
 
 
-class JointEndings:
+class JointCompletions:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self._own: dict[State, bytes] = workspace.table()
@@ -68,29 +68,31 @@ class JointEndings:
         return self._find(inner, regular, earlier, self._workspace.limits.search_steps // share)
 
     def _find(self, inner: State, regular: State, earlier: bytes, steps: int) -> Outcome:
-        key, workspace = (inner.future, regular.future), self._workspace
+        key, workspace = (inner.key, regular.key), self._workspace
         was_searching, workspace.is_searching = workspace.is_searching, True
         try:
             if key not in self._guesses:
                 self._guesses[key] = self._obvious(inner, regular)
-            if (ending := self._guesses[key]) is None and (ending := self._borrowed(inner, regular, earlier)) is None:
+            if (completion := self._guesses[key]) is None and (
+                completion := self._borrowed(inner, regular, earlier)
+            ) is None:
                 if (key, steps) not in self._outcomes:
                     self._outcomes[key, steps] = _Search(self, steps).run(inner, regular)
                 return self._outcomes[key, steps]
-            return ending
+            return completion
         finally:
             workspace.is_searching = was_searching
 
     def own(self, inner: State) -> bytes | None:
         try:
-            return ending_text(inner, self._own)
-        except UnknownEndingError:
+            return completion_text(inner, self._own)
+        except UnknownCompletionError:
             return None
 
     def wish(self, regular: State) -> bytes:
-        """The regular side's own ending."""
-        if (wish := self._wishes.get(regular.future)) is None:
-            wish = self._wishes[regular.future] = ending_text(regular, {})
+        """The regular side's own completion."""
+        if (wish := self._wishes.get(regular.key)) is None:
+            wish = self._wishes[regular.key] = completion_text(regular, {})
         return wish
 
     def _obvious(self, inner: State, regular: State) -> bytes | None:
@@ -101,7 +103,7 @@ class JointEndings:
         return None
 
     def _borrowed(self, inner: State, regular: State, earlier: bytes) -> bytes | None:
-        """Most tokens only lengthen a string or a number, and the earlier ending still serves after a byte or two."""
+        """Most tokens only lengthen a string or a number, and the last completion still serves after a byte or two."""
         own = self.own(inner) or b""
         for start in range(min(len(own), _BORROWING_REACH) + 1):
             for rest in reversed(range(min(len(earlier), _BORROWING_REACH + 1))):
@@ -117,8 +119,8 @@ def _ends(regular: State, data: bytes) -> bool:
 
 
 class _Search:
-    def __init__(self, endings: JointEndings, steps: int) -> None:
-        self._endings, self._steps = endings, steps
+    def __init__(self, completions: JointCompletions, steps: int) -> None:
+        self._completions, self._steps = completions, steps
         self._cost_of_unknown = steps // _SHARE_FOR_ALIKE
         self._queue: list[tuple[int, int, int, _Place, bytes | None]] = []
         self._order = count()
@@ -133,7 +135,7 @@ class _Search:
             tier, effort, _, place, choices = heapq.heappop(self._queue)
             before = self._steps
             if choices is None:
-                self._follow_endings(place)
+                self._follow_completions(place)
                 self._push(max(tier, _BRANCHING), effort, place, _ASCII)
                 self._push(_UNLIKELY, effort, place, _BEYOND_ASCII)
             else:
@@ -141,22 +143,22 @@ class _Search:
             spare -= before - self._steps if tier == _UNLIKELY else 0
         if self._found is not None:
             return self._found
-        return None if self._queue else NO_ENDING
+        return None if self._queue else NO_COMPLETION
 
     def _visit(self, path: bytes, inner: State, regular: State, own: bytes | None = None) -> bool:
         """Queue a place. True if it is of a new kind."""
         if inner.accepting and regular.accepting and (self._found is None or len(path) < len(self._found)):
             self._found = path
-        if (key := (inner.future, regular.future)) in self._seen or path in self._seen:
+        if (key := (inner.key, regular.key)) in self._seen or path in self._seen:
             return False
         self._seen.update([key, path])  # States that are made anew at each step are known only by their path.
         if own is None:
-            own = self._endings.own(inner)
-            self._steps -= _STEPS_PER_ENDING if own is not None else self._cost_of_unknown
+            own = self._completions.own(inner)
+            self._steps -= _STEPS_PER_COMPLETION if own is not None else self._cost_of_unknown
             own = own or b""
         is_new = (own, key[1]) not in self._kinds
         self._kinds.add((own, key[1]))
-        effort = len(own) + 2 * len(self._endings.wish(regular))
+        effort = len(own) + 2 * len(self._completions.wish(regular))
         self._push(_GUIDED if is_new else _UNLIKELY, effort, _Place(path, inner, regular, own), None)
         return is_new
 
@@ -165,14 +167,14 @@ class _Search:
         rank = len(place.path) if tier == _UNLIKELY else effort
         heapq.heappush(self._queue, (tier, rank, next(self._order), place, choices))
 
-    def _follow_endings(self, place: _Place) -> None:
+    def _follow_completions(self, place: _Place) -> None:
         path, inner, regular, own = place
         for at, byte in enumerate(own, 1):
             if (pair := self._step(inner, regular, byte)) is None or not self._visit(path + own[:at], *pair, own[at:]):
                 break
             inner, regular = pair
         _, inner, regular, _ = place
-        for byte in self._endings.wish(regular):
+        for byte in self._completions.wish(regular):
             if (pair := self._step(inner, regular, byte)) is None:
                 break
             path, (inner, regular) = path + bytes([byte]), pair

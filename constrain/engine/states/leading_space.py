@@ -29,24 +29,24 @@ class LeadingSpace(Lexeme):
         return self.start if byte == _SPACE else self.start.step(byte)
 
     def scan(self, view: View) -> Scan:
-        listed, dense, doubtful = self.start.reach(view)
+        listed, dense, dependent = self.start.mask(view)
         row = np.bitwise_or.reduce([view.trie.bitmask(listed), *dense])
         if (spaced := view.child(_SPACE)) is None:
-            return Scan(dense=(row,), doubtful=doubtful)
-        return Scan(exits=((None, spaced),), dense=(row & ~_tokens_from(spaced),), doubtful=doubtful)
+            return Scan(dense=(row,), dependent=dependent)
+        return Scan(exits=((None, spaced),), dense=(row & ~_tokens_from(spaced),), dependent=dependent)
 
     def shift(self, label: None) -> State:
         return self.start
 
-    def groups(self, view: View) -> Iterator[Ints]:
+    def token_classes(self, view: View) -> Iterator[Ints]:
         if (spaced := view.child(_SPACE)) is not None:
-            yield from self.start.groups(spaced)
+            yield from self.start.token_classes(spaced)
             is_spaced = bit_flags(_tokens_from(spaced))
-            yield from (group[~is_spaced[group]] for group in self.start.groups(view))
+            yield from (members[~is_spaced[members]] for members in self.start.token_classes(view))
         else:
-            yield from self.start.groups(view)
+            yield from self.start.token_classes(view)
 
-    def finish(self) -> tuple[bytes, State]:
+    def completion_step(self) -> tuple[bytes, State]:
         return b" ", self.start
 
 

@@ -2,7 +2,7 @@
 
 Invariant: where a token ends, a state holds a witness: a text that ends both sides. It is the rest of the last
 witness if the token began that, and otherwise comes from a bounded search. `step` drops only what is proved to
-have no ending, so text alone is judged exactly; `after_token` drops what has no witness, and masks leave it out.
+have no completion, so text alone is judged exactly; `after_token` drops what has no witness, and masks leave it out.
 """
 
 from __future__ import annotations
@@ -14,11 +14,11 @@ import numpy as np
 
 from constrain.automata import ANYTHING
 from constrain.engine.alphabet import as_text
-from constrain.engine.protocol import Accept, Reach, Scan, State, Workspace, united
+from constrain.engine.protocol import Accept, Scan, SparseMask, State, Workspace, united
 from constrain.engine.scan.language import Node
-from constrain.engine.scan.token_classes import Flags, Grouping, flags, is_small, layers
+from constrain.engine.scan.token_classes import Flags, Partition, flags, is_small, layers
 from constrain.engine.states.either import either
-from constrain.engine.states.joint_completion import NO_ENDING, JointEndings, Outcome, UnknownEndingError
+from constrain.engine.states.joint_completion import NO_COMPLETION, JointCompletions, Outcome, UnknownCompletionError
 from constrain.engine.states.text import TextState
 from constrain.guard import tick
 from tokenizer_index.kernels import Ints
@@ -29,26 +29,26 @@ class Product:
     def __init__(self, inner: Callable[[State | None], State], node: Node, workspace: Workspace) -> None:
         workspace.intersects = True
         self._inner, self._regular = inner, TextState(node, None)
-        self.workspace, self.endings = workspace, JointEndings(workspace)
+        self.workspace, self.completions = workspace, JointCompletions(workspace)
         self._states: dict[Hashable, _Both] = workspace.table()
         self.views_begun: list[View] = []
         """The views whose masks are being worked out from a place where only the inner side can end."""
-        self.first_ending: Outcome = self.endings.first(inner(None), self._regular)
+        self.first_completion: Outcome = self.completions.first(inner(None), self._regular)
 
     def enter(self, then: State | None) -> State:
-        """For a product that has a `first_ending`."""
-        assert isinstance(self.first_ending, bytes)
-        return self.state(self._inner(then and _InnerEnd(self, then)), self._regular, self.first_ending, then)
+        """For a product that has a `first_completion`."""
+        assert isinstance(self.first_completion, bytes)
+        return self.state(self._inner(then and _InnerEnd(self, then)), self._regular, self.first_completion, then)
 
     def state(self, inner: State, regular: TextState, witness: bytes | None, then: State | None) -> _Both:
-        key = inner.future, regular.future, witness, then
+        key = inner.key, regular.key, witness, then
         if (state := self._states.get(key)) is None:
             state = self._states[key] = _Both(self, inner, regular, witness, then)
         return state
 
     def searched(self, inner: State, regular: TextState, earlier: bytes | None, then: State | None) -> _Both | None:
-        outcome = self.endings.find(inner, regular, earlier or b"")
-        return None if outcome is NO_ENDING else self.state(inner, regular, outcome, then)
+        outcome = self.completions.find(inner, regular, earlier or b"")
+        return None if outcome is NO_COMPLETION else self.state(inner, regular, outcome, then)
 
 
 class _InnerEnd(Accept):
@@ -59,13 +59,13 @@ class _InnerEnd(Accept):
     def __init__(self, product: Product, then: State) -> None:
         self._product, self._then, self.recipe = product, then, None
 
-    def reach(self, view: View) -> Reach:
+    def mask(self, view: View) -> SparseMask:
         if view.nodes[:1] == view.trie.root.nodes:  # Whole tokens are the product's own business.
             view = view.trie.view(view.nodes[1:])
         if view in self._product.views_begun:
             # The inner side is still empty. In a repetition, asking what follows would come back here for ever.
             return b"", (), pack(token for token, _ in view.remainders())
-        return b"", (), _ids(flags(view.trie, self._then.reach(view))).tobytes()
+        return b"", (), _ids(flags(view.trie, self._then.mask(view))).tobytes()
 
 
 def _ids(is_chosen: Flags) -> Ints:
@@ -73,13 +73,13 @@ def _ids(is_chosen: Flags) -> Ints:
 
 
 class _Both(State):
-    __slots__ = ("_inner", "_product", "_reaches", "_regular", "_then", "_witness")
+    __slots__ = ("_inner", "_masks", "_product", "_regular", "_then", "_witness")
 
     def __init__(
         self, product: Product, inner: State, regular: TextState, witness: bytes | None, then: State | None
     ) -> None:
         self._product, self._inner, self._regular, self._witness, self._then = product, inner, regular, witness, then
-        self._reaches: dict[View, Reach] = {}
+        self._masks: dict[View, SparseMask] = {}
         self.recipe = None
 
     @property
@@ -120,17 +120,17 @@ class _Both(State):
             state = self._product.searched(inner, self._regular, self._witness, self._then)
         return None if state is None or state._witness is None else state
 
-    def reach(self, view: View) -> Reach:
-        if (reach := self._reaches.get(view)) is None:
+    def mask(self, view: View) -> SparseMask:
+        if (mask := self._masks.get(view)) is None:
             with self._beginning_at(view):
-                reach = self._inner.reach(view)
+                mask = self._inner.mask(view)
                 if self._regular.node.terms[0] is not ANYTHING:
-                    tokens = [group.tobytes() for layer in layers(view) for group in self._live_groups(layer)]
-                    reach = *Scan.store(view, b"".join(tokens)), reach[2]
+                    tokens = [members.tobytes() for layer in layers(view) for members in self._live_classes(layer)]
+                    mask = *Scan.store(view, b"".join(tokens)), mask[2]
             if self._then is not None and self._can_end:
-                reach = united([reach, self._then.reach(view)])
-            self._reaches[view] = reach
-        return reach
+                mask = united([mask, self._then.mask(view)])
+            self._masks[view] = mask
+        return mask
 
     @contextmanager
     def _beginning_at(self, view: View) -> Iterator[None]:
@@ -143,43 +143,45 @@ class _Both(State):
         finally:
             del begun[count:]
 
-    def _live_groups(self, layer: View) -> Iterator[Ints]:
+    def _live_classes(self, layer: View) -> Iterator[Ints]:
         """Tokens that lead both sides to the same states share their fate, so one is tried for all."""
         alphabet, depth = self._product.workspace.alphabet, layer.trie.depth[layer.nodes[0]]
         assert alphabet is not None
-        grouping, is_candidate = self._grouping(layer)
-        for group in (*grouping.groups(is_candidate), *_ids(is_candidate & grouping.is_single)[:, None]):
-            after = self._read_inside((alphabet.piece(int(group[0])) or b"")[depth:])
+        partition, is_candidate = self._partition(layer)
+        for members in (*partition.token_classes(is_candidate), *_ids(is_candidate & partition.is_single)[:, None]):
+            after = self._read_inside((alphabet.piece(int(members[0])) or b"")[depth:])
             if after is not None and after.after_token() is not None:
-                yield group
+                yield members
 
-    def _grouping(self, layer: View) -> tuple[Grouping, Flags]:
+    def _partition(self, layer: View) -> tuple[Partition, Flags]:
         """The groups of both sides, and the tokens that both can read."""
-        alphabet, grouping = self._product.workspace.alphabet, Grouping(layer.trie)
+        alphabet, partition = self._product.workspace.alphabet, Partition(layer.trie)
         assert alphabet is not None
-        reach = self._inner.reach(layer)
-        is_inner = grouping.add(self._inner.groups(layer), reach)
-        is_regular = grouping.add(() if is_small(reach) else self._regular.groups(layer), self._regular.reach(layer))
+        mask = self._inner.mask(layer)
+        is_inner = partition.add(self._inner.token_classes(layer), mask)
+        is_regular = partition.add(
+            () if is_small(mask) else self._regular.token_classes(layer), self._regular.mask(layer)
+        )
         is_regular[list(alphabet.named)] = True
-        is_inner[unpack(reach[2])] = False
+        is_inner[unpack(mask[2])] = False
         # These keep the witness, where the rest of their group needs a search.
         below: View | None = layer
         for byte in self._witness or b"":
             if below is None or (below := below.child(byte)) is None:
                 break
-            grouping.is_single[unpack(below.tokens)] = True
-        return grouping, is_inner & is_regular
+            partition.is_single[unpack(below.tokens)] = True
+        return partition, is_inner & is_regular
 
-    def groups(self, view: View) -> Iterator[Ints]:
+    def token_classes(self, view: View) -> Iterator[Ints]:
         with self._beginning_at(view):
-            grouping, _ = self._grouping(view)
+            partition, _ = self._partition(view)
         if self._then is not None and self._can_end:
-            grouping.add_state(self._then, view)
-        return grouping.groups()
+            partition.add_state(self._then, view)
+        return partition.token_classes()
 
-    def finish(self) -> tuple[bytes, State]:
+    def completion_step(self) -> tuple[bytes, State]:
         if self._witness is None:
-            raise UnknownEndingError.exceeded(
+            raise UnknownCompletionError.exceeded(
                 "search_steps", self._product.workspace.limits.search_steps, "finding an ending for both sides of &"
             )
         return self._witness, self._then or Accept()

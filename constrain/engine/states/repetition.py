@@ -10,8 +10,8 @@ from functools import partial
 
 import numpy as np
 
-from constrain.engine.protocol import Accept, Reach, Scan, State, Workspace, united
-from constrain.engine.scan.token_classes import Grouping
+from constrain.engine.protocol import Accept, Scan, SparseMask, State, Workspace, united
+from constrain.engine.scan.token_classes import Partition
 from constrain.engine.states.either import Deferred, either
 from tokenizer_index.kernels import Ints
 from tokenizer_index.trie import View, unpack
@@ -24,8 +24,8 @@ class Repetition:
         self.body, self.low, self.high = body, low, high
         self.lone_body = body(None)
         self.steps: dict[tuple[State, int], State | None] = workspace.table()
-        self.reaches: dict[tuple[State, View], Reach] = workspace.table()
-        self.groups: dict[tuple[State, View], list[Ints]] = workspace.table()
+        self.masks: dict[tuple[State, View], SparseMask] = workspace.table()
+        self.classes: dict[tuple[State, View], list[Ints]] = workspace.table()
 
     def enter(self, then: State | None) -> State:
         return _BetweenRounds(self, 0, then or Accept())
@@ -67,21 +67,21 @@ class _BetweenRounds(State):
     def _begin_round(self, byte: int) -> State:
         return self._round.passing(bytes([byte]))[1]
 
-    def reach(self, view: View) -> Reach:
-        if (reach := self._repetition.reaches.get((self, view))) is None:
-            listed, dense, doubtful = united([way.reach(view) for way in self._ways])
+    def mask(self, view: View) -> SparseMask:
+        if (mask := self._repetition.masks.get((self, view))) is None:
+            listed, dense, dependent = united([way.mask(view) for way in self._ways])
             listed, more = Scan.store(view, np.unique(unpack(listed)).tobytes())
             dense = (np.bitwise_or.reduce(dense + more),) if dense else more
-            reach = self._repetition.reaches[self, view] = listed, dense, np.unique(unpack(doubtful)).tobytes()
-        return reach
+            mask = self._repetition.masks[self, view] = listed, dense, np.unique(unpack(dependent)).tobytes()
+        return mask
 
-    def groups(self, view: View) -> Iterator[Ints]:
-        if (groups := self._repetition.groups.get((self, view))) is None:
-            grouping = Grouping(view.trie)
+    def token_classes(self, view: View) -> Iterator[Ints]:
+        if (classes := self._repetition.classes.get((self, view))) is None:
+            partition = Partition(view.trie)
             for way in self._ways:
-                grouping.add_state(way, view)
-            groups = self._repetition.groups[self, view] = list(grouping.groups())
-        return iter(groups)
+                partition.add_state(way, view)
+            classes = self._repetition.classes[self, view] = list(partition.token_classes())
+        return iter(classes)
 
-    def finish(self) -> tuple[bytes, State]:
+    def completion_step(self) -> tuple[bytes, State]:
         return b"", self._ways[-1]

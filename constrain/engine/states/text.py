@@ -6,9 +6,9 @@ from collections.abc import Hashable, Iterator
 
 from constrain import automata
 from constrain.engine.alphabet import OPEN_CONTROL
-from constrain.engine.protocol import Accept, Reach, State
+from constrain.engine.protocol import Accept, SparseMask, State
 from constrain.engine.scan.language import Node, TextScan
-from constrain.engine.scan.token_classes import Grouping, by_label, is_small
+from constrain.engine.scan.token_classes import Partition, by_label, is_small
 from constrain.engine.states.either import either
 from tokenizer_index.codec import BETWEEN, CLOSE, UTF8, Codec, Partial, utf8_edges
 from tokenizer_index.kernels import UNLIMITED, Ints
@@ -36,7 +36,7 @@ class TextState(State):
         return self.can_end and (self.then is None or self.then.accepting)
 
     @property
-    def future(self) -> Hashable:
+    def key(self) -> Hashable:
         return self.node.terms, self.partial, self.then
 
     def step(self, byte: int) -> State | None:
@@ -56,25 +56,25 @@ class TextState(State):
             return None
         return self if node is self.node and self.partial == BETWEEN else TextState(node, self.then)
 
-    def reach(self, view: View) -> Reach:
+    def mask(self, view: View) -> SparseMask:
         scan = self._scan(view)
-        listed, dense, doubtful = scan.inside, scan.dense, b""
+        listed, dense, dependent = scan.inside, scan.dense, b""
         if self.then is not None:
             for exit_view in self._exits(view, scan):
-                more_listed, more_dense, more_doubtful = self.then.reach(exit_view)
-                listed, dense, doubtful = listed + more_listed, dense + more_dense, doubtful + more_doubtful
-        return listed, dense, doubtful
+                more_listed, more_dense, more_dependent = self.then.mask(exit_view)
+                listed, dense, dependent = listed + more_listed, dense + more_dense, dependent + more_dependent
+        return listed, dense, dependent
 
-    def groups(self, view: View) -> Iterator[Ints]:
+    def token_classes(self, view: View) -> Iterator[Ints]:
         if self.then is None:
-            return iter(self._groups_inside(view))
-        if is_small(self.reach(view)):
+            return iter(self._classes_inside(view))
+        if is_small(self.mask(view)):
             return iter(())
-        scan, grouping = self._scan(view), Grouping(view.trie)
-        grouping.add(self._groups_inside(view), (scan.inside, scan.dense, b""))
+        scan, partition = self._scan(view), Partition(view.trie)
+        partition.add(self._classes_inside(view), (scan.inside, scan.dense, b""))
         for exit_view in self._exits(view, scan):
-            grouping.add_state(self.then, exit_view)
-        return grouping.groups()
+            partition.add_state(self.then, exit_view)
+        return partition.token_classes()
 
     def _scan(self, view: View) -> TextScan:
         is_sealed = self.then is None or self.then.needs_token_boundary
@@ -83,18 +83,18 @@ class TextState(State):
     def _exits(self, view: View, scan: TextScan) -> list[View]:
         return [view] * self.can_end + [exit_view for _, exit_view in scan.onward]
 
-    def _groups_inside(self, view: View) -> list[Ints]:
+    def _classes_inside(self, view: View) -> list[Ints]:
         """A scan forgets far counters. These must not: an intersection can depend on the count."""
         language, buffers = self.node.language, view.trie.buffers
         key = self.node.terms, _SEALED, self.partial, language.is_measured
-        groups: list[Ints] | None = view.memo.get((key, "exact groups"))
-        if groups is None:
+        classes: list[Ints] | None = view.memo.get((key, "exact groups"))
+        if classes is None:
             count = language.run_kernel(view, key, UNLIMITED)[0]
-            groups = by_label(buffers.tokens[:count], buffers.arrivals[:count])
-            view.remember((key, "exact groups"), groups, 4 * count + 100 * len(groups))
-        return groups
+            classes = by_label(buffers.tokens[:count], buffers.arrivals[:count])
+            view.remember((key, "exact groups"), classes, 4 * count + 100 * len(classes))
+        return classes
 
-    def finish(self) -> tuple[bytes, State]:
+    def completion_step(self) -> tuple[bytes, State]:
         if self.partial != BETWEEN:
             options = self.node.continuations(UTF8, self.partial, UNLIMITED)
             code_point, _ = min(options, key=lambda option: option[1].min_length)

@@ -115,9 +115,9 @@ class Narrower:
         items = [atom for atom in atoms if type(atom) is Items]
         needed: list[Part] = []
         if any(type(atom) is not Items and type(atom) is not Size for atom in atoms):
-            if (plan := self._solver.plan(branch, ARRAY, NOTHING_SEEN)) is None:
+            if (witness := self._solver.witness(branch, ARRAY, NOTHING_SEEN)) is None:
                 return FALSE
-            needed = plan.parts
+            needed = witness.parts
         head = max([len(atom.prefix) for atom in items], default=0)
 
         def item(index: int, parts: list[Part]) -> Formula:
@@ -144,16 +144,16 @@ class Narrower:
         needed: list[Part] = []
         if any(type(atom) is not Members and type(atom) is not Required for atom in atoms):
             closed = Members({}, ((KeySet(outside=patterns, names=OrderedSet.of(names)), FALSE),))
-            plan = None if is_open else self._solver.plan(algebra.both(branch, closed), OBJECT, NOTHING_SEEN)
-            if plan is None:
-                if (plan := self._solver.plan(branch, OBJECT, NOTHING_SEEN)) is None:
+            witness = None if is_open else self._solver.witness(algebra.both(branch, closed), OBJECT, NOTHING_SEEN)
+            if witness is None:
+                if (witness := self._solver.witness(branch, OBJECT, NOTHING_SEEN)) is None:
                     return FALSE
                 mentioned = key_vocabulary(leaves(branch))[0]
-                is_open = is_open or any(part.key not in mentioned for part in plan.parts)
+                is_open = is_open or any(part.key not in mentioned for part in witness.parts)
                 names |= dict.fromkeys(
-                    part.key for part in plan.parts if part.key is not None and part.key in mentioned
+                    part.key for part in witness.parts if part.key is not None and part.key in mentioned
                 )
-            needed = plan.parts
+            needed = witness.parts
 
         undeclared = KeySet(outside=patterns)
 

@@ -33,7 +33,7 @@ _STEPS_TO_IMPROVE = 100
 """How much further a search for a short witness goes once it has one."""
 
 
-class Plan(NamedTuple):
+class Witness(NamedTuple):
     """A witness for the rest of an array or object, and the conjunction of atoms that it satisfies."""
 
     parts: list[Part]
@@ -72,10 +72,10 @@ class Solver:
         table = algebra.workspace.table
         self._values: dict[Formula, str | None] = table()
         self._scalars: dict[tuple[Formula, int], str | None] = table()
-        self._plans: dict[_Question, Plan | None] = table()
-        # A plan that met a cycle depends on where the search began. It is reused only from that same beginning.
-        self._outermost_plans: dict[_Question, Plan | None] = table()
-        self._passing_plans: dict[_Question, Plan | None] = {}
+        self._witnesses: dict[_Question, Witness | None] = table()
+        # A witness that met a cycle depends on where the search began. It is reused only from that same beginning.
+        self._outermost_witnesses: dict[_Question, Witness | None] = table()
+        self._passing_witnesses: dict[_Question, Witness | None] = {}
         # Questions that are open, or that failed on the assumption that an open one fails; by the order of asking.
         self._assumed: dict[_Question, int] = {}
         self._earliest_assumption = _NO_ASSUMPTION
@@ -114,8 +114,8 @@ class Solver:
         if formula is FALSE:
             return None
         if kind & CONTAINERS:
-            plan = self.plan(formula, kind, seen)
-            return None if plan is None else f"[{plan.text}]" if kind == ARRAY else f"{{{plan.text}}}"
+            witness = self.witness(formula, kind, seen)
+            return None if witness is None else f"[{witness.text}]" if kind == ARRAY else f"{{{witness.text}}}"
         if kind in WORDS:
             return WORDS[kind]
         if formula is TRUE:
@@ -132,33 +132,33 @@ class Solver:
     def strings_met(self) -> list[Formula]:
         return [formula for formula, kind in self._scalars if kind == STRING]
 
-    def plan(self, formula: Formula, kind: int, seen: Seen[Any], first: str | None = None) -> Plan | None:
+    def witness(self, formula: Formula, kind: int, seen: Seen[Any], first: str | None = None) -> Witness | None:
         """The rest of an array or object that already has the `seen` items or keys. Its next key is `first`."""
         question = formula, kind, seen, first
-        if question in self._plans:
-            return self._plans[question]
-        if self._decider is not None and self._decider.plan(*question) is None:
+        if question in self._witnesses:
+            return self._witnesses[question]
+        if self._decider is not None and self._decider.witness(*question) is None:
             return None
         if self._assumed:
-            return self._inner_plan(question)
-        if question in self._outermost_plans:
+            return self._inner_witness(question)
+        if question in self._outermost_witnesses:
             self._cycles += 1
-            return self._outermost_plans[question]
+            return self._outermost_witnesses[question]
         try:
             self._steps, self._earliest_assumption = 0, _NO_ASSUMPTION
-            plan = self._inner_plan(question)
-            if question not in self._plans:
-                self._outermost_plans[question] = plan
-            return plan
+            witness = self._inner_witness(question)
+            if question not in self._witnesses:
+                self._outermost_witnesses[question] = witness
+            return witness
         finally:
             self._assumed.clear()
-            self._passing_plans.clear()
+            self._passing_witnesses.clear()
 
-    def _inner_plan(self, question: _Question) -> Plan | None:
-        if question in self._passing_plans or question in self._assumed:
+    def _inner_witness(self, question: _Question) -> Witness | None:
+        if question in self._passing_witnesses or question in self._assumed:
             self._cycles += 1
             self._earliest_assumption = min(self._earliest_assumption, self._assumed.get(question, _NO_ASSUMPTION))
-            return self._passing_plans.get(question)
+            return self._passing_witnesses.get(question)
         self._asked += 1
         number, cycles, outer_assumption, older = (
             self._asked,
@@ -167,36 +167,36 @@ class Solver:
             len(self._assumed),
         )
         self._assumed[question], self._earliest_assumption = number, _NO_ASSUMPTION
-        plan: Plan | None = self.algebra.depth.call(self._search, *question)
-        if plan is None and self._earliest_assumption < number:
+        witness: Witness | None = self.algebra.depth.call(self._search, *question)
+        if witness is None and self._earliest_assumption < number:
             self._earliest_assumption = min(self._earliest_assumption, outer_assumption)
             return None
         # Failures since this question began either assumed that it fails, rightly, or have to be asked again.
         if not self._is_repeatable:
             self._cycles = cycles
-        plans = self._plans if cycles == self._cycles else self._passing_plans
+        witnesses = self._witnesses if cycles == self._cycles else self._passing_witnesses
         for assumed in list(islice(self._assumed, older, None)):
             del self._assumed[assumed]
-            if plan is None:
-                plans[assumed] = None
+            if witness is None:
+                witnesses[assumed] = None
         self._earliest_assumption = outer_assumption
-        plans[question] = plan
-        return plan
+        witnesses[question] = witness
+        return witness
 
-    def _search(self, formula: Formula, kind: int, seen: Seen[Any], first: str | None) -> Plan | None:
-        def attempt(atoms: Collection[Formula]) -> Plan | None:
+    def _search(self, formula: Formula, kind: int, seen: Seen[Any], first: str | None) -> Witness | None:
+        def attempt(atoms: Collection[Formula]) -> Witness | None:
             self.spend(1 + len(atoms) // 4)
             case = ObjectCase(self, atoms, seen, first) if kind == OBJECT else ArrayCase(self, atoms, seen)
             parts = case.solve()
-            return None if parts is None else Plan(parts, case, self._text(parts))
+            return None if parts is None else Witness(parts, case, self._text(parts))
 
         parts = conjuncts(formula)
         if not any(type(part) is AnyOf for part in parts):
             return attempt(parts)
         best, steps_left = None, _STEPS_TO_IMPROVE
-        for plan in _Choices(attempt, self.spend).plans(formula):
-            if plan is not None and (best is None or len(plan.text) < len(best.text)):
-                best = plan
+        for witness in _Choices(attempt, self.spend).witnesses(formula):
+            if witness is not None and (best is None or len(witness.text) < len(best.text)):
+                best = witness
             steps_left -= best is not None
             if best is not None and not (self.seeks_shortest and best.text and steps_left):
                 break
@@ -212,30 +212,30 @@ class Solver:
 class _Choices:
     """The search through the `or`s of one formula."""
 
-    def __init__(self, attempt: Callable[[Collection[Formula]], Plan | None], spend: Callable[[int], None]) -> None:
+    def __init__(self, attempt: Callable[[Collection[Formula]], Witness | None], spend: Callable[[int], None]) -> None:
         self._attempt, self._spend = attempt, spend
         # Deciding the troublesome clauses first keeps the search from trying every mix of the harmless ones.
         self._failures: Counter[Formula] = Counter()
 
-    def plans(self, formula: Formula) -> Iterator[Plan | None]:
-        """One result for each step: a plan for the whole formula, or None."""
+    def witnesses(self, formula: Formula) -> Iterator[Witness | None]:
+        """One result for each step: a witness for the whole formula, or None."""
         stack: list[tuple[dict[Formula, None], list[AnyOf], Formula, Formula]] = [({}, [], formula, formula)]
         has_guessed = False
         while stack:
             atoms, clauses, choice, source = stack.pop()
             atoms = atoms | dict.fromkeys(part for part in conjuncts(choice) if type(part) is not AnyOf)
             clauses = clauses + [part for part in conjuncts(choice) if type(part) is AnyOf]
-            plan = self._attempt(atoms)
-            undecided = None if plan is None else self._undecided(clauses, plan.case, atoms)
+            witness = self._attempt(atoms)
+            undecided = None if witness is None else self._undecided(clauses, witness.case, atoms)
             if undecided is None:
                 self._failures[source] += 1
             if not undecided:
-                yield None if undecided is None else plan
+                yield None if undecided is None else witness
                 continue
             if len(undecided) > 2 and not has_guessed:
                 has_guessed = True
                 yield self._attempt(atoms | {atom: None for ways in undecided.values() for atom in _first_way(ways[0])})
-            if len(undecided) > _CLAUSES_FOR_A_SPLIT and plan and (ways := plan.case.tag_split(undecided)):
+            if len(undecided) > _CLAUSES_FOR_A_SPLIT and witness and (ways := witness.case.tag_split(undecided)):
                 stack += [(atoms, list(undecided), way, TRUE) for way in reversed(ways)]
                 continue
             clause = min(

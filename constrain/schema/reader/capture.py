@@ -9,7 +9,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator
 
-from constrain.engine.protocol import Reach, State
+from constrain.engine.protocol import SparseMask, State
 from constrain.errors import LimitError
 from constrain.schema.logic.values import DEEPEST_COMPARED, too_deep_to_compare
 from tokenizer_index.kernels import Ints
@@ -19,21 +19,21 @@ from tokenizer_index.trie import View
 class Boundary(State):
     """The end of a captured item. `resume` takes its text, and `stand_in` is the state that ignores it."""
 
-    __slots__ = ("_doubtful", "_stand_in", "resume")
+    __slots__ = ("_dependent", "_stand_in", "resume")
 
     def __init__(
-        self, resume: Callable[[bytes], State | None], stand_in: State | None, doubtful: re.Pattern[bytes]
+        self, resume: Callable[[bytes], State | None], stand_in: State | None, dependent: re.Pattern[bytes]
     ) -> None:
-        self.resume, self._stand_in, self._doubtful, self.recipe = resume, stand_in, doubtful, None
+        self.resume, self._stand_in, self._dependent, self.recipe = resume, stand_in, dependent, None
 
     def step(self, byte: int) -> State:
         return _Overshot(self)
 
-    def reach(self, view: View) -> Reach:
-        listed, dense, doubtful = self._stand_in.reach(view) if self._stand_in else (b"", (), b"")
-        return listed, dense, doubtful + view.matching(self._doubtful)
+    def mask(self, view: View) -> SparseMask:
+        listed, dense, dependent = self._stand_in.mask(view) if self._stand_in else (b"", (), b"")
+        return listed, dense, dependent + view.matching(self._dependent)
 
-    def finish(self) -> tuple[bytes, State]:
+    def completion_step(self) -> tuple[bytes, State]:
         raise AssertionError("a capture steps past its boundary")
 
 
@@ -64,14 +64,14 @@ class Capture(State):
             return None if after is None else after.step(byte)
         return None if inner is None else self._with(inner, bytes([byte]))
 
-    def reach(self, view: View) -> Reach:
-        return self.inner.reach(view)
+    def mask(self, view: View) -> SparseMask:
+        return self.inner.mask(view)
 
-    def groups(self, view: View) -> Iterator[Ints]:
-        return self.inner.groups(view)
+    def token_classes(self, view: View) -> Iterator[Ints]:
+        return self.inner.token_classes(view)
 
-    def finish(self) -> tuple[bytes, State]:
-        text, inner = self.inner.finish()
+    def completion_step(self) -> tuple[bytes, State]:
+        text, inner = self.inner.completion_step()
         if (state := self._with(inner, text)) is None:
             raise LimitError("uniqueItems", "no way was found to finish the array", "Simplify its conditions")
         return text, state

@@ -11,7 +11,7 @@ from constrain.errors import LimitError
 from constrain.schema.logic.formula import Formula
 from constrain.schema.logic.projection import Projection
 from constrain.schema.logic.sets import NOTHING_SEEN, Seen
-from constrain.schema.logic.solver import Plan, Solver
+from constrain.schema.logic.solver import Solver, Witness
 from constrain.schema.reader.whitespace import Layout
 from tokenizer_index.codec import Codec
 
@@ -59,11 +59,11 @@ class Context:
         except LimitError:
             return self.solver.of_kind(goal, kind)
 
-    def short_plan(self, goal: Formula, kind: int, seen: Seen[Any]) -> Plan:
+    def short_witness(self, goal: Formula, kind: int, seen: Seen[Any]) -> Witness:
         """For a goal that is known to be satisfiable."""
         try:
-            plan = self._short_solver.plan(goal, kind, seen)
+            witness = self._short_solver.witness(goal, kind, seen)
         except LimitError:
-            plan = self.solver.plan(goal, kind, seen)
-        assert plan is not None
-        return plan
+            witness = self.solver.witness(goal, kind, seen)
+        assert witness is not None
+        return witness

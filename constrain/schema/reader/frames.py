@@ -13,7 +13,7 @@ from constrain.engine.protocol import State
 from constrain.engine.scan.language import Verdicts
 from constrain.schema.logic.formula import FALSE, TRUE, Formula, Repeats, Unique, key_vocabulary, leaves
 from constrain.schema.logic.sets import NOTHING_SEEN, Seen
-from constrain.schema.logic.solver import Plan
+from constrain.schema.logic.solver import Witness
 from constrain.schema.logic.steps import allows_closing, is_passed, next_item, next_member
 from constrain.schema.logic.values import ARRAY, quoted
 from constrain.schema.reader.context import Context, Place
@@ -76,9 +76,9 @@ class Frame:
             frame = self.context.links[key] = Frame(self.context, self.kind, formula, self.place, seen)
         return frame
 
-    def plan(self, also: Formula = TRUE) -> Plan | None:
+    def witness(self, also: Formula = TRUE) -> Witness | None:
         goal = self.context.algebra.both(self.goal, also)
-        return None if goal is FALSE else self.context.solver.plan(goal, self.kind, self.seen)
+        return None if goal is FALSE else self.context.solver.witness(goal, self.kind, self.seen)
 
     def has_more(self) -> bool:
         if not self.closing_mark:
@@ -142,12 +142,12 @@ class Frame:
             context.links[self, "item"] = value
         return value
 
-    def short_plan(self) -> Plan:
-        return self.context.short_plan(self.goal, self.kind, self.seen)
+    def short_witness(self) -> Witness:
+        return self.context.short_witness(self.goal, self.kind, self.seen)
 
-    def ending(self, gap: Gap, separator: str) -> tuple[bytes, State]:
-        plan = self.short_plan()
-        text = (separator * bool(plan.parts) + plan.text + ("]" if self.kind == ARRAY else "}")).encode()
+    def completion(self, gap: Gap, separator: str) -> tuple[bytes, State]:
+        witness = self.short_witness()
+        text = (separator * bool(witness.parts) + witness.text + ("]" if self.kind == ARRAY else "}")).encode()
         return gap.passing(text) if self.formula.is_mixed else (text, self.place.resume(TRUE))
 
 
@@ -170,7 +170,7 @@ class ValueGap(Gap):
 
     def close(self) -> tuple[bytes, State]:
         if self.opened:
-            return self.opened.ending(self, "")
+            return self.opened.completion(self, "")
         value, text = self.value, self.value.short_text().encode()
         if value.formula.is_mixed or value.is_captured:
             return self.past_spaces().passing(text)
@@ -196,7 +196,7 @@ class FrameGap(Gap):
     def close(self) -> tuple[bytes, State]:
         if self._is_after_comma:
             return b'"', self.shift(_QUOTE)
-        return self.frame.ending(self, self.frame.context.solver.style.comma if _COMMA in self.marks else "")
+        return self.frame.completion(self, self.frame.context.solver.style.comma if _COMMA in self.marks else "")
 
 
 class Key(Quoted):
@@ -220,30 +220,30 @@ class Key(Quoted):
             gap = self.context.links[link] = ColonGap(frame, key)
         return gap
 
-    def doubtful(self, view: View) -> Packed:
+    def dependent(self, view: View) -> Packed:
         return view.matching(_INTO_NEXT_KEY)  # The next key must differ from this one, not from its stand-in.
 
     def cost(self, text: str) -> int:
-        if any(part.key == text for part in self.frame.short_plan().parts):
+        if any(part.key == text for part in self.frame.short_witness().parts):
             return 0
         return len(quoted(text)) + len(self.frame.member(text).value.short_text())
 
 
 class ColonGap(Gap):
-    __slots__ = ("_then", "frame", "key")
+    __slots__ = ("_then", "frame", "name")
 
     def __init__(self, frame: Frame, key: str) -> None:
         Gap.__init__(self, frame.context.layout.inside, b":")
-        self.frame, self.key = frame, key
+        self.frame, self.name = frame, key
         self._then: State | None = None
 
     @property
     def site(self) -> Hashable:
-        return None if self.frame.is_made_up([self.key]) else self
+        return None if self.frame.is_made_up([self.name]) else self
 
     def shift(self, label: int) -> State:
         if self._then is None:
-            self._then = self.frame.member(self.key)
+            self._then = self.frame.member(self.name)
         return self._then
 
     def close(self) -> tuple[bytes, State]:

@@ -24,7 +24,7 @@ from constrain.schema.logic.formula import (
 from constrain.schema.logic.objects import ObjectCase, key_classes, new_keys
 from constrain.schema.logic.scalars import Strings
 from constrain.schema.logic.sets import NOTHING_SEEN, Seen
-from constrain.schema.logic.solver import Plan
+from constrain.schema.logic.solver import Witness
 from constrain.schema.logic.values import OBJECT, is_writable
 from constrain.schema.reader.context import Context
 from constrain.schema.reader.strings import Options, with_used
@@ -109,41 +109,41 @@ def _live_keys(context: Context, goal: Formula, seen: Seen[str], keys: list[str]
     solver, live, open_branches = context.solver, set[str](), []
     wanted = set(keys) if type(goal) is AnyOf else ()
     for branch in disjuncts(goal):
-        if len(live) < len(keys) and (plan := solver.plan(branch, OBJECT, seen)) is not None:
-            case = plan.case
+        if len(live) < len(keys) and (witness := solver.witness(branch, OBJECT, seen)) is not None:
+            case = witness.case
             assert isinstance(case, ObjectCase)
             # Of many closed alternatives, each is asked about its own keys alone.
             own = case.declared_if_closed() if live else None
             asked = keys if own is None else [key for key in own if key in wanted]
-            live.update(_addable(context, plan, [key for key in asked if key not in live] if live else keys))
+            live.update(_addable(context, witness, [key for key in asked if key not in live] if live else keys))
             if case.wanted or case.low > len(case.required) or any(type(part) is AnyOf for part in conjuncts(branch)):
-                open_branches.append((branch, plan))
-    for branch, witness in open_branches:
+                open_branches.append((branch, witness))
+    for branch, known in open_branches:
         doubtful = [key for key in keys if key not in live]
         if clusters := Clusters.of(context.algebra, branch):
-            doubtful = [key for key in doubtful if solver.plan(clusters.around(key), OBJECT, seen, first=key)]
-            live.update(_in_order(witness, doubtful))
+            doubtful = [key for key in doubtful if solver.witness(clusters.around(key), OBJECT, seen, first=key)]
+            live.update(_in_order(known, doubtful))
         for key in doubtful:
-            if key not in live and (plan := solver.plan(branch, OBJECT, seen, first=key)) is not None:
-                live.update(_addable(context, plan, [other for other in keys if other not in live]))
+            if key not in live and (witness := solver.witness(branch, OBJECT, seen, first=key)) is not None:
+                live.update(_addable(context, witness, [other for other in keys if other not in live]))
     return live
 
 
-def _in_order(plan: Plan, keys: list[str]) -> list[str]:
+def _in_order(witness: Witness, keys: list[str]) -> list[str]:
     """The keys that may come before all of the witness."""
-    assert isinstance(plan.case, ObjectCase)
-    if (order := plan.case.order) is None:
+    assert isinstance(witness.case, ObjectCase)
+    if (order := witness.case.order) is None:
         return keys
-    last = order.rank(plan.parts[0].key or "") if plan.parts else len(order.ranks)
+    last = order.rank(witness.parts[0].key or "") if witness.parts else len(order.ranks)
     return [key for key in keys if order.position <= order.rank(key) <= last]
 
 
-def _addable(context: Context, plan: Plan, keys: list[str]) -> list[str]:
+def _addable(context: Context, witness: Witness, keys: list[str]) -> list[str]:
     """The keys that the witness has, or could be given, and that could be its next."""
-    case, keys = plan.case, _in_order(plan, keys)
+    case, keys = witness.case, _in_order(witness, keys)
     assert isinstance(case, ObjectCase)
-    if not case.has_room(len(plan.parts) + 1):
-        planned = {part.key for part in plan.parts}
+    if not case.has_room(len(witness.parts) + 1):
+        planned = {part.key for part in witness.parts}
         return [key for key in keys if key in planned]
     if (has_value := context.facts.get(members := tuple(case.members))) is None:
         has_value = context.facts[members] = {}

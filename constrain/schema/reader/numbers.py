@@ -28,11 +28,11 @@ _KEPT_NODES = 5_000
 
 
 class NumberNode:
-    __slots__ = ("_links", "_numbers", "_numeral", "_serial", "ending", "verdicts")
+    __slots__ = ("_links", "_numbers", "_numeral", "_serial", "completion", "verdicts")
 
-    def __init__(self, numbers: _Numbers, numeral: Numeral, ending: str) -> None:
-        self._numbers, self._numeral, self.ending = numbers, numeral, ending
-        self.verdicts: Verdicts | None = None if ending else numbers.verdicts(numeral)
+    def __init__(self, numbers: _Numbers, numeral: Numeral, completion: str) -> None:
+        self._numbers, self._numeral, self.completion = numbers, numeral, completion
+        self.verdicts: Verdicts | None = None if completion else numbers.verdicts(numeral)
         self._serial = next(_SERIALS)
         self._links: dict[int, NumberNode | None] = {}
 
@@ -100,8 +100,8 @@ class _Numbers:
                 for node in filter(None, self._nodes.values()):
                     node._links.clear()
                 self._nodes.clear()
-            ending = self._goal.ending(numeral)
-            self._nodes[future] = None if ending is None else NumberNode(self, numeral, ending)
+            completion = self._goal.ending(numeral)
+            self._nodes[future] = None if completion is None else NumberNode(self, numeral, completion)
         return self._nodes[future]
 
     def _future(self, numeral: Numeral) -> Hashable:
@@ -151,7 +151,7 @@ class NumberState(Lexeme):
         return self.node.verdicts is not None and self.after(self.node.verdicts).accepting
 
     @property
-    def future(self) -> Hashable:
+    def key(self) -> Hashable:
         return self.node, self.after
 
     @property
@@ -170,9 +170,9 @@ class NumberState(Lexeme):
     def shift(self, label: Verdicts) -> State:
         return self.after(label)
 
-    def finish(self) -> tuple[bytes, State]:
+    def completion_step(self) -> tuple[bytes, State]:
         if self.node.verdicts is None:
-            return self.passing(self.node.ending.encode())
+            return self.passing(self.node.completion.encode())
         return b"", self.after(self.node.verdicts)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable
 from functools import partial
 
-from constrain.engine.protocol import Reach, State
+from constrain.engine.protocol import SparseMask, State
 from constrain.engine.scan.language import Verdicts
 from constrain.schema.logic import scalars
 from constrain.schema.logic.formula import TRUE, Formula, Later, Numbers, Words, leaves
@@ -25,7 +25,7 @@ class Literal(State):
         self.text, self.place, self.rest, self.recipe = text, place, rest, None
 
     @property
-    def future(self) -> Hashable:
+    def key(self) -> Hashable:
         return self.text, self.place, self.rest
 
     def step(self, byte: int) -> State | None:
@@ -33,7 +33,7 @@ class Literal(State):
             return None
         return Literal(self.text[1:], self.place, self.rest) if self.text[1:] else self.place.resume(self.rest)
 
-    def reach(self, view: View) -> Reach:
+    def mask(self, view: View) -> SparseMask:
         listed = b""
         for byte in self.text:
             if (child := view.child(byte)) is None:
@@ -41,10 +41,10 @@ class Literal(State):
             listed, view = listed + child.tokens, child
         if view.is_leaf:
             return listed, (), b""
-        more, dense, doubtful = self.place.resume(self.rest).reach(view)
-        return listed + more, dense, doubtful
+        more, dense, dependent = self.place.resume(self.rest).mask(view)
+        return listed + more, dense, dependent
 
-    def finish(self) -> tuple[bytes, State]:
+    def completion_step(self) -> tuple[bytes, State]:
         return self.text, self.place.resume(self.rest)
 
 

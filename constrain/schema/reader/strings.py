@@ -17,7 +17,7 @@ import numpy as np
 
 from constrain import automata
 from constrain.automata import ANYTHING, NOTHING, Term
-from constrain.engine.protocol import Reach, State
+from constrain.engine.protocol import SparseMask, State
 from constrain.engine.scan.language import Node, TextScan, Verdicts, check_size, start_node
 from constrain.limits import Limits
 from constrain.schema.logic.scalars import Strings, others
@@ -122,12 +122,12 @@ class Quoted(ABC):
     def after(self, label: str | Verdicts) -> State:
         """The state after the closing quote, by the text or, for an unlisted string, by the observers' verdicts."""
 
-    def doubtful(self, view: View) -> Packed:
+    def dependent(self, view: View) -> Packed:
         """The tokens below an unlisted string's closing quote whose fate the verdicts do not decide."""
         return b""
 
     def cost(self, text: str) -> int:
-        """About how much a choice of string adds to the ending."""
+        """About how much a choice of string adds to the completion."""
         return len(text)
 
 
@@ -175,12 +175,12 @@ class StringState(State):
         return self.quoted.keeps_text
 
     @property
-    def future(self) -> Hashable:
+    def key(self) -> Hashable:
         return self.quoted, self.node, self.room, self.text, self.partial, not self.words, not self.near
 
     @property
     def site(self) -> Hashable:
-        return self.future if self.words else None if self.quoted.keeps_text else self.quoted
+        return self.key if self.words else None if self.quoted.keeps_text else self.quoted
 
     @property
     def _is_free(self) -> bool:
@@ -238,25 +238,25 @@ class StringState(State):
             return None
         return self.quoted.after(self.text if self.quoted.keeps_text else self.node.verdicts)
 
-    def reach(self, view: View) -> Reach:
+    def mask(self, view: View) -> SparseMask:
         quoted, node = self.quoted, self.node
-        listed, doubtful, dense = b"", b"", tuple[Ints, ...]()
+        listed, dependent, dense = b"", b"", tuple[Ints, ...]()
         exits: Sequence[tuple[str | Verdicts, View]] = ()
         if node is not None:
             scan = self._other_strings(node, view)
             listed, dense, exits = scan.listed, scan.dense, scan.onward  # type: ignore[assignment]
             if quoted.keeps_text:
-                doubtful = b"".join([quoted.doubtful(exit_view) for _, exit_view in exits])
+                dependent = b"".join([quoted.dependent(exit_view) for _, exit_view in exits])
         if self.words:
             beginnings, closed = self._listed_strings(view)
             listed += beginnings
             exits = [*exits, *closed] if closed else exits
         for label, exit_view in exits:
-            more_listed, more_dense, more_doubtful = quoted.after(label).reach(exit_view)
+            more_listed, more_dense, more_dependent = quoted.after(label).mask(exit_view)
             listed += more_listed
             dense += more_dense
-            doubtful += more_doubtful
-        return listed, dense, doubtful
+            dependent += more_dependent
+        return listed, dense, dependent
 
     def _other_strings(self, node: Node, view: View) -> TextScan:
         scan = node.scan(view, self.quoted.context.codec, self.partial, self.room)
@@ -286,7 +286,7 @@ class StringState(State):
                 exits.append((self.text + word, exit_view))
         return listed, exits
 
-    def groups(self, view: View) -> Iterator[Ints]:
+    def token_classes(self, view: View) -> Iterator[Ints]:
         if self.node is not None:
             codec = self.quoted.context.codec
             special = {
@@ -295,17 +295,17 @@ class StringState(State):
                 for token in memoryview(view.beginnings(codec, self.partial, word)).cast("i")
             }
             yield from (np.array([token], np.int32) for token in sorted(special))
-            yield from self.node.groups(view, codec, self.partial, self.room)
+            yield from self.node.token_classes(view, codec, self.partial, self.room)
 
-    def finish(self) -> tuple[bytes, State]:
-        rest = min([*self.words, *self._unlisted_endings()], key=lambda rest: self.quoted.cost(self.text + rest))
+    def completion_step(self) -> tuple[bytes, State]:
+        rest = min([*self.words, *self._unlisted_completions()], key=lambda rest: self.quoted.cost(self.text + rest))
         if not self.partial[0]:
             return self.passing(quoted(rest)[1:].encode())
         return self.passing(
             self.quoted.context.codec.complete(self.partial, ord(rest[0])) + quoted(rest[1:])[1:].encode()
         )
 
-    def _unlisted_endings(self) -> Iterator[str]:
+    def _unlisted_completions(self) -> Iterator[str]:
         """At most one for each way to go on."""
         if self.node is None:
             return

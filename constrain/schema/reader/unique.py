@@ -65,11 +65,13 @@ class ComparedSlot(Slot):
     def _repeatable(self) -> Formula:
         """Values for this item that a later one can equal."""
         before, algebra = self.before, self.before.context.algebra
-        if not self._must_repeat or (plan := before.plan()) is None:
+        if not self._must_repeat or (witness := before.witness()) is None:
             return FALSE
         head = max([len(atom.prefix) for atom in leaves(before.goal) if type(atom) is Items], default=0)
-        plans = (before.plan(algebra.make(Repeats, twin)) for twin in range(1, max(head, len(plan.parts)) + 2))
-        return algebra.any_of(each.parts[0].goal for each in plans if each is not None)
+        witnesses = (
+            before.witness(algebra.make(Repeats, twin)) for twin in range(1, max(head, len(witness.parts)) + 2)
+        )
+        return algebra.any_of(each.parts[0].goal for each in witnesses if each is not None)
 
     def state_after(self, rest: Formula) -> State:
         context = self.before.context
@@ -78,25 +80,27 @@ class ComparedSlot(Slot):
         def resume(text: bytes) -> State | None:
             if (self, key := (kept, text)) not in context.links:
                 after = Slot(self.before, self.rest, self.seen.plus(parse_constant(text))).frame(kept)
-                context.links[self, key] = after.after_value() if after.plan() else None
+                context.links[self, key] = after.after_value() if after.witness() else None
             state: State | None = context.links[self, key]
             return state
 
         if self._must_repeat:
             return Boundary(resume, None, _ANY_SEQUEL)
         stand_in = self.frame(rest)
-        return Boundary(resume, stand_in.after_value(), _doubtful_after(stand_in))
+        return Boundary(resume, stand_in.after_value(), _dependent_after(stand_in))
 
 
 def _irreplaceable(rest: Frame, also: Formula) -> list[Constant]:
     """The items of a witness, unless there is another witness that has none of them."""
-    if (plan := rest.plan(also)) is None or not plan.parts:
+    if (witness := rest.witness(also)) is None or not witness.parts:
         return []
-    algebra, items = rest.context.algebra, [parse_constant(part.text) for part in plan.parts]
-    return [] if rest.plan(algebra.both(also, algebra.items((), algebra.none_among(OrderedSet.of(items))))) else items
+    algebra, items = rest.context.algebra, [parse_constant(part.text) for part in witness.parts]
+    return (
+        [] if rest.witness(algebra.both(also, algebra.items((), algebra.none_among(OrderedSet.of(items))))) else items
+    )
 
 
-def _doubtful_after(stand_in: Frame) -> re.Pattern[bytes]:
+def _dependent_after(stand_in: Frame) -> re.Pattern[bytes]:
     """The tokens that go so far into the next item that it matters which value this one has taken."""
     algebra, following = stand_in.context.algebra, stand_in.item()
     one_more = algebra.size(ARRAY, 1, None)
@@ -104,7 +108,7 @@ def _doubtful_after(stand_in: Frame) -> re.Pattern[bytes]:
     def has_two(item: Formula) -> bool:
         """Whether the next item can be such a one, whichever value has been taken."""
         goes_on = algebra.both(one_more, algebra.items((item,), TRUE))
-        return stand_in.plan(goes_on) is not None and not _irreplaceable(stand_in, goes_on)
+        return stand_in.witness(goes_on) is not None and not _irreplaceable(stand_in, goes_on)
 
     deeper: dict[int, bytes] = {}  # For the marks that are beyond doubt: where doubt begins.
     if _QUOTE in following.marks:

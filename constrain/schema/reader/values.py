@@ -74,7 +74,7 @@ class Slot(Place):
         return self.before.successor(self.before.context.algebra.both(self.rest, rest), self.seen)
 
     def allows(self, rest: Formula) -> bool:
-        return self.before.context.algebra.depth.call(self.frame, rest).plan() is not None
+        return self.before.context.algebra.depth.call(self.frame, rest).witness() is not None
 
     def resume(self, rest: Formula) -> State:
         links = self.before.context.links

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from constrain import automata
 from constrain.automata import CharSet, Term
-from constrain.engine.protocol import Accept, Lexeme, Reach, Scan, State
+from constrain.engine.protocol import Accept, Lexeme, Scan, SparseMask, State
 from constrain.engine.scan.language import start_node
 from constrain.engine.states.text import TextState
 from constrain.limits import Limits
@@ -92,15 +92,15 @@ class Layout(NamedTuple):
 class Gap(Lexeme):
     """Whitespace, then one of `marks`. Every state inside a value leads through the gap after it, so gaps remember."""
 
-    __slots__ = ("_reaches", "marks", "spaces")
+    __slots__ = ("_masks", "marks", "spaces")
 
     def __init__(self, spaces: Spaces, marks: bytes) -> None:
         self.spaces, self.marks, self.recipe = spaces, marks, None
-        self._reaches: dict[View, Reach] = {}
+        self._masks: dict[View, SparseMask] = {}
 
     @abstractmethod
     def close(self) -> tuple[bytes, State]:
-        """Like `finish`, from the mark on."""
+        """Like `completion_step`, from the mark on."""
 
     def step(self, byte: int) -> State | None:
         if byte in self.marks:
@@ -113,12 +113,12 @@ class Gap(Lexeme):
     def scan(self, view: View) -> Scan:
         return view.memo.get((self.spaces, self.marks)) or self.spaces.scan(view, self.marks)
 
-    def reach(self, view: View) -> Reach:
-        if (reach := self._reaches.get(view)) is None:
-            reach = self._reaches[view] = Lexeme.reach(self, view)
-        return reach
+    def mask(self, view: View) -> SparseMask:
+        if (mask := self._masks.get(view)) is None:
+            mask = self._masks[view] = Lexeme.mask(self, view)
+        return mask
 
-    def finish(self) -> tuple[bytes, State]:
+    def completion_step(self) -> tuple[bytes, State]:
         text, state = self.close()
         return b" " * self.spaces.low + text, state
 
@@ -139,7 +139,7 @@ class PartGap(Gap):
         self.whole = whole
 
     @property
-    def future(self) -> Hashable:
+    def key(self) -> Hashable:
         return self.spaces, self.whole
 
     @property
