@@ -52,6 +52,8 @@ class Codec:
         has_utf8 = all(edges.get(name, {}).items() >= row.items() for name, row in _non_ascii_edges().items())
         self._spans: dict[int, list[tuple[int, int]]] = {0: [(0, 0)]}
         spans = [self._spans_of(state) for state in range(len(number))]
+        self.longest = self._longest_from(0)
+        """The most bytes that one character takes."""
         self.tables = CodecTables(
             target=np.full((len(number), 256), -1, np.int32),
             amount=np.zeros((len(number), 256), np.int32),
@@ -98,6 +100,10 @@ class Codec:
                 total = 0
         return "".join(characters)
 
+    def _longest_from(self, state: int) -> int:
+        targets = {target for target, _ in self.edges[state].values()} - {0}
+        return 1 + max(map(self._longest_from, targets), default=0)
+
     def _spans_of(self, state: int) -> list[tuple[int, int]]:
         if state not in self._spans:
             self._spans[state] = _merged(
@@ -142,3 +148,6 @@ def _non_ascii_edges() -> dict[str, dict[int, tuple[str, int]]]:
 
 
 UTF8 = Codec(utf8_edges())
+
+SEALED = Codec({**utf8_edges(), "": {**utf8_edges()[""], 0xFF: ("", CLOSE)}})
+"""UTF-8 that only the byte 0xFF closes. Its scans list no other exits, of which free text has one at every node."""

@@ -269,10 +269,10 @@ def follow(
 
 
 @kernel
-def fewest_tokens(nodes: Nodes, links: Links, text: bytes) -> Ints:
-    """A tokenization of non-empty `text` with the fewest tokens, longest first; empty if there is none."""
+def _spell(first_token: Ints, links: Links, text: bytes) -> tuple[Ints, Ints, Ints]:
+    """For each start in `text`: the fewest tokens from there on, and the node and end of the first of them."""
     cost = np.full(len(text) + 1, UNLIMITED, np.int32)
-    token, end = np.zeros(len(text), np.int32), np.zeros(len(text), np.int32)
+    first, end = np.zeros(len(text), np.int32), np.zeros(len(text), np.int32)
     cost[len(text)] = 0
     for start in range(len(text) - 1, -1, -1):
         node = 0
@@ -283,14 +283,26 @@ def fewest_tokens(nodes: Nodes, links: Links, text: bytes) -> Ints:
             if link == last:
                 break
             node = links.child[link]
-            if nodes.first_token[node] < nodes.first_token[node + 1] and cost[at + 1] < cost[start]:
-                # Of equal spellings the last is taken: byte fallback tokens come first in a vocabulary.
-                cost[start], end[start] = cost[at + 1] + 1, at + 1
-                token[start] = nodes.tokens[nodes.first_token[node + 1] - 1]
+            if first_token[node] < first_token[node + 1] and cost[at + 1] < cost[start]:
+                cost[start], first[start], end[start] = cost[at + 1] + 1, node, at + 1
+    return cost, first, end
+
+
+@kernel
+def most_tokens(first_token: Ints, first_child: Ints, child_byte: NDArray[np.uint8], child: Ints, text: bytes) -> int:
+    """The most that `fewest_tokens` takes for any end of `text`. Plain arrays are quicker to pass than a tuple."""
+    return int(_spell(first_token, Links(first_child, child_byte, child), text)[0].max())
+
+
+@kernel
+def fewest_tokens(nodes: Nodes, links: Links, text: bytes) -> Ints:
+    """A tokenization of non-empty `text` with the fewest tokens, longest first; empty if there is none."""
+    cost, first, end = _spell(nodes.first_token, links, text)
     chosen = np.zeros(cost[0] if cost[0] < UNLIMITED else 0, np.int32)
     start = 0
     for position in range(len(chosen)):
-        chosen[position] = token[start]
+        # Of equal spellings the last is taken: byte fallback tokens come first in a vocabulary.
+        chosen[position] = nodes.tokens[nodes.first_token[first[start] + 1] - 1]
         start = end[start]
     return chosen
 
@@ -304,3 +316,12 @@ def fill_row(row: Ints, base: Ints, packed_tokens: bytes) -> None:
         row[word] = 0
     for token in np.frombuffer(packed_tokens, np.uint32):
         row[token >> 5] |= 1 << (token & 31)
+
+
+@kernel
+def clear_bits(row: Ints, dense: Ints, packed_tokens: bytes) -> None:
+    """Take the bits of `dense`, and those of the tokens, out of `row`."""
+    for word in range(len(dense)):
+        row[word] &= ~dense[word]
+    for token in np.frombuffer(packed_tokens, np.uint32):
+        row[token >> 5] &= ~(1 << (token & 31))

@@ -7,24 +7,27 @@ them, so that work is shared by every constraint on the vocabulary. Forgetting i
 
 from __future__ import annotations
 
+import copy
 import re
 import threading
 from array import array
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tokenizer_index import kernels
+from tokenizer_index.caching import per_view
 from tokenizer_index.codec import BETWEEN, UTF8, Codec, Partial
 from tokenizer_index.kernels import Ints, Links, Nodes, ScanBuffers, Summaries
 
 Packed = bytes
 """Token ids as native int32s. Bytes join quickly, and the cycle collector does not track them."""
 
-_Value = TypeVar("_Value")
-_ENTRY_BYTES = 300  # About what a dictionary entry and its small objects take.
+_Owner = TypeVar("_Owner")
+_VIEW_BYTES, _BYTES_A_NODE = 700, 48
+_MOST_LIMITS = 8
 
 
 def pack(token_ids: Iterable[int]) -> Packed:
@@ -41,6 +44,8 @@ def bit_flags(row: Ints) -> NDArray[np.bool_]:
 
 
 class Trie:
+    """Its arrays never change. Its views are a cache, which `within` gives each limit on memory one of."""
+
     def __init__(self, pieces: Sequence[bytes | None]) -> None:
         order = sorted((token for token, piece in enumerate(pieces) if piece), key=lambda token: pieces[token] or b"")
         self.sorted_pieces = [pieces[token] or b"" for token in order]
@@ -59,10 +64,33 @@ class Trie:
         # Python indexes a memoryview several times faster than an array.
         self.depth, self.subtree_end, self.first_token = depth.data, subtree_end.data, first_token.data
         self._scratch = threading.local()
+        self._twins: dict[int, Trie] = {}
+        self._start_cache()
+        # Load these kernels now, and not in the middle of some output.
+        self.root.beginnings(UTF8, BETWEEN, "")
+        self.most_tokens(b" ")
+        kernels.clear_bits(self.no_tokens.copy(), self.no_tokens, b"")
+
+    def _start_cache(self) -> None:
         self._views: dict[tuple[int, ...], View] = {}
+        self._owners: dict[type, Any] = {}
         self.bytes_held = 0
         self.root = self.view([0])
-        self.root.beginnings(UTF8, BETWEEN, "")  # Loads the kernel now, and not in the middle of some output.
+
+    def within(self, most_bytes: int) -> Trie:
+        """The same trie with views of its own, so that one caller's small limit never empties another's cache."""
+        if (twin := self._twins.get(most_bytes)) is None:
+            twin = copy.copy(self)
+            twin._start_cache()
+            for oldest in list(self._twins)[1:-_MOST_LIMITS]:  # The first is most likely the usual one.
+                self._twins.pop(oldest, None)
+            twin = self._twins.setdefault(most_bytes, twin)
+        return twin
+
+    def own(self, kind: type[_Owner]) -> _Owner:
+        """This cache's one object of a class. It lives as long as the trie does, and keeps no vocabulary alive."""
+        owner: _Owner = self._owners.get(kind) or self._owners.setdefault(kind, kind())
+        return owner
 
     @property
     def buffers(self) -> ScanBuffers:
@@ -84,8 +112,8 @@ class Trie:
     def view(self, nodes: Iterable[int]) -> View:
         key = tuple(sorted(set(nodes)))
         if (view := self._views.get(key)) is None:
-            view = self._views[key] = View(self, key)
-            self.bytes_held += 2 * _ENTRY_BYTES + 48 * len(key)
+            view = self._views.setdefault(key, View(self, key))
+            self.bytes_held += _VIEW_BYTES + _BYTES_A_NODE * len(key) + len(view.tokens)
         return view
 
     def path(self, top: int, node: int) -> bytes:
@@ -103,16 +131,18 @@ class Trie:
             return ()
         return tuple(kernels.fewest_tokens(self.nodes, self.links, text).tolist()) or None
 
-    def trim(self, most_bytes: int) -> None:
-        if self.bytes_held > most_bytes:
-            for view in self._views.values():
-                view.memo.clear()
-            self._views = {self.root.nodes: self.root}
-            self.bytes_held = 0
+    def most_tokens(self, text: bytes) -> int:
+        """The most tokens that `tokenize` takes for `text`, or for any end of it. `UNLIMITED` if it fails for one."""
+        return kernels.most_tokens(self.nodes.first_token, *self.links, text) if text else 0
+
+    def forget(self) -> None:
+        views, self._views, self.bytes_held = self._views, {self.root.nodes: self.root}, 0
+        for view in list(views.values()):
+            view.tables, view._children = {}, {}
 
 
 class View:
-    __slots__ = ("array", "is_leaf", "memo", "nodes", "tokens", "trie")
+    __slots__ = ("_children", "array", "is_leaf", "nodes", "tables", "tokens", "trie")
 
     def __init__(self, trie: Trie, nodes: tuple[int, ...]) -> None:
         self.trie, self.nodes = trie, nodes
@@ -121,29 +151,27 @@ class View:
         self.tokens: Packed = b"".join([ids[first[node] : first[node + 1]] for node in nodes])
         """The tokens that end exactly here."""
         self.is_leaf = all(trie.subtree_end[node] == node + 1 for node in nodes)
-        self.memo: dict[Hashable, Any] = {}
+        self.tables: dict[object, dict[Any, Any]] = {}
+        """For `caching` alone."""
+        self._children: dict[int, View] = {}
 
-    def remember(self, key: Hashable, value: _Value, size: int = 0) -> _Value:
-        self.memo[key] = value
-        self.trie.bytes_held += _ENTRY_BYTES + size
-        return value
+    def hold(self, size: int) -> None:
+        """Count some bytes that are kept on this view."""
+        self.trie.bytes_held += size
 
+    @per_view
     def branches(self) -> dict[int, tuple[int, ...]]:
         """The nodes that each next byte leads to."""
-        if (branches := self.memo.get("branches")) is None:
-            first_child, child_byte, child = (column.data for column in self.trie.links)
-            groups: dict[int, list[int]] = {}
-            for node in self.nodes:
-                for link in range(first_child[node], first_child[node + 1]):
-                    groups.setdefault(child_byte[link], []).append(child[link])
-            branches = {byte: tuple(group) for byte, group in groups.items()}
-            self.remember("branches", branches, 100 * len(branches))
-        return branches
+        first_child, child_byte, child = (column.data for column in self.trie.links)
+        groups: dict[int, list[int]] = {}
+        for node in self.nodes:
+            for link in range(first_child[node], first_child[node + 1]):
+                groups.setdefault(child_byte[link], []).append(child[link])
+        return {byte: tuple(group) for byte, group in groups.items()}
 
     def child(self, byte: int) -> View | None:
-        child: View | None = self.memo.get(byte)
-        if child is None and (nodes := self.branches().get(byte)):
-            child = self.remember(byte, self.trie.view(nodes))
+        if (child := self._children.get(byte)) is None and (nodes := self.branches().get(byte)):
+            child = self._children[byte] = self.trie.view(nodes)
         return child
 
     def remainders(self) -> Iterator[tuple[int, bytes]]:
@@ -153,13 +181,16 @@ class View:
             for at in range(trie.first_token[node + 1], trie.first_token[trie.subtree_end[node]]):
                 yield int(trie.nodes.tokens[at]), trie.sorted_pieces[at][trie.depth[node] :]
 
+    @per_view
     def matching(self, pattern: re.Pattern[bytes]) -> Packed:
         """The tokens whose remainder starts with a match."""
-        tokens: Packed | None = self.memo.get(pattern)
-        if tokens is None:
-            tokens = pack(token for token, remainder in self.remainders() if pattern.match(remainder))
-            self.remember(pattern, tokens, len(tokens))
-        return tokens
+        return pack(token for token, remainder in self.remainders() if pattern.match(remainder))
+
+    @per_view
+    def tokens_below(self) -> Packed:
+        """The tokens that go on below this view."""
+        first, end, ids = self.trie.first_token, self.trie.subtree_end, self.trie.nodes.tokens.data
+        return b"".join([ids[first[node + 1] : first[end[node]]] for node in self.nodes])
 
     def beginnings(self, codec: Codec, partial: Partial, text: str) -> Packed:
         """The tokens whose remainder spells the start of `text`, or all of it."""

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from functools import cached_property
-from threading import Lock
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -88,9 +86,10 @@ class Vocabulary:
         """How many int32 words hold a bit for each token."""
         return (len(self.tokens) + 31) // 32
 
-    @cached_property
+    @property
     def trie(self) -> Trie:
-        return Trie(self.tokens)
+        trie: Trie = vars(self).get("trie") or vars(self).setdefault("trie", Trie(self.tokens))
+        return trie
 
     def decode(self, token_ids: Iterable[int]) -> bytes:
         """The text of an output, from its first token. Control tokens add nothing."""
@@ -103,7 +102,6 @@ class Vocabulary:
 
 # Masks are memoised on the Vocabulary, so a tokenizer keeps giving the same one for as long as it lives.
 _loaded: WeakKeyDictionary[Any, dict[Hashable, Vocabulary]] = WeakKeyDictionary()
-_loading = Lock()
 
 
 def byte_vocabulary() -> Vocabulary:
@@ -116,19 +114,19 @@ def _load(
 ) -> Vocabulary:
     """`edition` is a value that changes when the tokenizer is edited in place."""
     ends = None if eos_ids is None else tuple(dict.fromkeys(map(int, eos_ids)))
-    with _loading:
-        known = _loaded.setdefault(tokenizer, {})
-        if (edition, ends) not in known:
-            table = read(tokenizer)
-            if ends is None and not table.eos_ids:
-                raise ValueError(f"{type(tokenizer).__name__}: it names no token that ends a text. Pass eos_ids=[...].")
-            known[edition, ends] = Vocabulary(
-                table.tokens,
-                table.eos_ids if ends is None else ends,
-                table.control,
-                strips_leading_space=table.strips_leading_space,
-            )
-        return known[edition, ends]
+    known = _loaded.setdefault(tokenizer, {})
+    if (edition, ends) not in known:
+        table = read(tokenizer)
+        if ends is None and not table.eos_ids:
+            raise ValueError(f"{type(tokenizer).__name__}: it names no token that ends a text. Pass eos_ids=[...].")
+        vocabulary = Vocabulary(
+            table.tokens,
+            table.eos_ids if ends is None else ends,
+            table.control,
+            strips_leading_space=table.strips_leading_space,
+        )
+        known.setdefault((edition, ends), vocabulary)  # Threads that load it at once all get the first.
+    return known[edition, ends]
 
 
 def _require(tokenizer: object, method: str, expected: str) -> None:

@@ -8,11 +8,10 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from constrain.decoders.aligned.target import log_softmax, without_budget
+from constrain.decoders.aligned.target import log_softmax
 from constrain.decoders.diffusion import Diffusion
 from constrain.decoders.protocol import Decoder, Request
-from constrain.engine import Progress
-from constrain.engine.checked import CheckedProgress
+from constrain.engine import Cursor
 from constrain.errors import LimitError, UnsupportedError
 from constrain.models.bitmask import apply_bitmask
 from constrain.models.protocol import Logits, Output, Session
@@ -32,18 +31,18 @@ def check_explainable(decoder: Decoder) -> None:
 def removed_mass(request: Request, session: Session, tokens: Output) -> list[float]:
     """A share of the model's probability for each token, and one for EOS."""
     masses: list[float] = []
-    progress: Progress | None = request.start
+    cursor: Cursor | None = request.start
     for logits in _rows(session, tokens):
         position = len(masses)
         taken = tokens[position : position + 1] or request.model.vocabulary.eos_ids
         logprobs = log_softmax(logits, position)
         is_kept = np.zeros(len(logits), dtype=bool)
-        if progress is not None:
+        if cursor is not None:
             try:
-                is_kept = _allowed(progress, logprobs)
-                progress = _after(progress, taken[0])
+                is_kept = _allowed(cursor, logprobs)
+                cursor = _after(cursor, taken[0])
             except LimitError:  # From here a decoder follows its kept ending, and allows nothing else.
-                progress = None
+                cursor = None
         is_kept[list(taken)] = True
         masses.append(min(1.0, float(np.exp(logprobs[~is_kept]).sum())))
     return masses
@@ -55,22 +54,22 @@ def _rows(session: Session, tokens: Output) -> Iterator[Logits]:
         yield from session.score([tokens[:length] for length in lengths[first : first + _ROWS_AT_ONCE]])
 
 
-def _allowed(progress: Progress, logprobs: Logits) -> NDArray[np.bool_]:
-    row: NDArray[np.int32] = np.empty(progress.dfa.vocabulary.bitmask_words, dtype=np.int32)
+def _allowed(cursor: Cursor, logprobs: Logits) -> NDArray[np.bool_]:
+    row: NDArray[np.int32] = np.empty(cursor.vocabulary.bitmask_words, dtype=np.int32)
     try:
-        progress.fill_fitting_bitmask(row)
+        cursor.fill_bitmask(row)
     except LimitError:  # It searches for the endings of tokens that no decoder had to try.
-        progress.fill_bitmask(row)
+        cursor.fill_unbudgeted_bitmask(row)
     masked = logprobs.copy()
     apply_bitmask(masked, row)
     is_allowed: NDArray[np.bool_] = masked > -np.inf
-    if isinstance(progress, CheckedProgress):
+    if cursor.has_checks:
         likely = np.flatnonzero(masked > np.log(_NEGLIGIBLE))
         for token in likely[np.argsort(-masked[likely], kind="stable")[:_MOST_TOKENS_CHECKED]]:
-            is_allowed[token] = progress.after(token) is not None
+            is_allowed[token] = cursor.after(token) is not None
     return is_allowed
 
 
-def _after(progress: Progress, token: int) -> Progress | None:
+def _after(cursor: Cursor, token: int) -> Cursor | None:
     # A decoder can find an ending that is shorter than any known here. Then the known ones say nothing more.
-    return progress.after(token) or without_budget(progress).after(token)
+    return cursor.after(token) or cursor.without_budget().after(token)

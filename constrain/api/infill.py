@@ -25,7 +25,7 @@ from constrain.decoders.options import is_count
 from constrain.decoders.protocol import Decoder, Request, random_generator
 from constrain.decoders.sampling.greedy import Greedy
 from constrain.decoders.sampling.stepwise import Stepwise
-from constrain.engine import Progress
+from constrain.engine import Cursor
 from constrain.engine.alphabet import Alphabet, as_text
 from constrain.errors import BudgetError, UnsupportedError
 from constrain.infilling.canvas import MASK, Canvas
@@ -76,15 +76,15 @@ def infill(
     if not isinstance(decoder, Diffusion | Stepwise):
         problem = f"{type(decoder).__name__} cannot fill holes"
         raise UnsupportedError("decoder", problem, "Pass Greedy(), Sample() or, for a masked model, Diffusion()")
-    start = Progress.start(compile_and_keep(constraint, loaded.vocabulary, limits), None)
-    check_named(start.dfa.alphabet, loaded.width)
+    start = Cursor.start(compile_and_keep(constraint, loaded.vocabulary, limits), None)
+    check_named(start.alphabet, loaded.width)
     if isinstance(decoder, Diffusion):
         check_request(loaded, start)
     marks = MiddleMarks.of(loaded) if fill_in_middle and not isinstance(loaded, MaskedModel) else None
     if marks and prompt is None:  # Such a model learnt these tokens in bare files, not in a chat.
         prompt = loaded.tokenizer.encode("") if hasattr(loaded, "tokenizer") else []
     prompt_ids = encode_prompt(loaded, prompt, constraint if schema_in_prompt else None)
-    spelt = _spelt(template, loaded, start.dfa.alphabet)
+    spelt = _spelt(template, loaded, start.alphabet)
     _check_room(loaded, prompt_ids, spelt, marks)
     # WordPiece has no bare space to put first, so there the hole has to hold text.
     canvas = _canvas(spelt, opens_with_text=_may_lose_space(template, loaded) and isinstance(spelt[0], Hole))

@@ -18,8 +18,8 @@ from constrain.constraints.combinations import split_checks
 from constrain.decoders.default import default_decoder
 from constrain.decoders.diffusion.denoising import Diffusion, check_request
 from constrain.decoders.protocol import Decoded, Decoder, Decoding, Request, StrandedError, random_generator, run
-from constrain.engine import CompiledConstraint, Progress
-from constrain.engine.checked import CheckedProgress
+from constrain.engine import CompiledConstraint, Cursor
+from constrain.engine.checked import CheckedCursor
 from constrain.errors import BudgetError
 from constrain.limits import Limits
 from constrain.models import load
@@ -58,7 +58,7 @@ class Job:
 
     def spell(self, tokens: Sequence[int]) -> bytes:
         """The text of an output, or of its start."""
-        return self.request.start.dfa.text(tokens)[self.healed :]
+        return self.request.start.text(tokens)[self.healed :]
 
 
 def prepare(
@@ -82,13 +82,13 @@ def prepare(
     decoder = decoder or default_decoder(loaded)
     compiled = compile_and_keep(masked, loaded.vocabulary, limits, lead)
     if max_tokens is None and isinstance(decoder, Diffusion):
-        max_tokens = max(DEFAULT_SLOTS, 2 * len(Progress.start(compiled, None).completion))
+        max_tokens = max(DEFAULT_SLOTS, 2 * len(Cursor.start(compiled, None).completion))
     start = _start(compiled, loaded, prompt_ids, max_tokens)
-    check_named(start.dfa.alphabet, loaded.width)
+    check_named(start.alphabet, loaded.width)
     if checks:
         prefix = [check.prefix for check in checks if check.prefix is not None]
         complete = [check.complete for check in checks if check.complete is not None]
-        start = CheckedProgress(start, prefix, complete, len(lead))
+        start = CheckedCursor(start, prefix, complete, len(lead))
     if isinstance(decoder, Diffusion):
         check_request(loaded, start)
     request = Request(model=loaded, prompt_ids=prompt_ids, start=start, rng=rng)
@@ -112,14 +112,14 @@ def check_arguments(constraint: object, decoder: object, max_tokens: object) -> 
         raise TypeError(f"max_tokens: {max_tokens!r} is not an integer. Pass a number of tokens, or None.")
 
 
-def _start(compiled: CompiledConstraint, model: Model, prompt_ids: list[int], max_tokens: int | None) -> Progress:
+def _start(compiled: CompiledConstraint, model: Model, prompt_ids: list[int], max_tokens: int | None) -> Cursor:
     """Start under the tighter of `max_tokens` and the context, and name that one if no output fits."""
     budget = DEFAULT_MAX_TOKENS if max_tokens is None else int(max_tokens)
     room = model.room(prompt_ids)
     try:
         if budget >= 0 and (room is None or room >= 0):
-            return Progress.start(compiled, budget if room is None else min(budget, room))
-        needed = len(Progress.start(compiled, None).completion)
+            return Cursor.start(compiled, budget if room is None else min(budget, room))
+        needed = len(Cursor.start(compiled, None).completion)
     except BudgetError as error:
         needed = error.needed
     if room is None or needed <= room:

@@ -93,7 +93,7 @@ def _values(job: Job, on_budget: OnBudget) -> Iterator[Any]:
 def _steps(job: Job) -> Iterator[str | Generation]:
     """Each newly settled text, before the model call that follows it; and then the whole generation."""
     session, decoding = job.open_session(), job.decoder.decode(job.request)
-    characters, alphabet = codecs.getincrementaldecoder("utf-8")(), job.request.start.dfa.alphabet
+    characters, alphabet = codecs.getincrementaldecoder("utf-8")(), job.request.start.alphabet
     spelt = 0  # Tokens. The first may lose a space, or bytes that belong to the prompt.
     try:
         step = resume(decoding)

@@ -5,7 +5,7 @@ Invariant: both ways match code points. Annex B in a browser would see two code 
 
 import re
 from collections.abc import Callable
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import NamedTuple, TypeVar
 
 from constrain.automata import assertions
@@ -16,6 +16,7 @@ from constrain.automata.reader import CONTROL_ESCAPES, Reader, decimal
 from constrain.automata.terms import Term
 from constrain.automata.unicode_tables import in_any_case, legacy_fold, simple_fold
 from constrain.errors import InvalidError, UnsupportedError
+from constrain.locks import cached_property
 
 LINE_BREAKS = one_of("\n\r\u2028\u2029")
 ECMA_CLASSES = {

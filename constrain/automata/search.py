@@ -138,6 +138,25 @@ def _chosen_member(term: Term, limits: Limits, exact: bool) -> str | None:
     return None if found is None else found[0] + (_member(found[1], limits, exact) or "")
 
 
+@lru_cache(maxsize=4096)
+def longest_witness(term: Term) -> int:
+    """For a plain term: the most characters in the witness of any of its derivatives.
+
+    `a(bcd|e)f` gives 3, for the `cdf` that is left after `ab`.
+    """
+    if type(term) is Union:
+        return max([into(longest_witness, part) for part in term.parts])
+    if type(term) is Repeat:
+        return max(term.min_length, into(longest_witness, term.body) + max(0, term.low - 1) * term.body.min_length)
+    if type(term) is not Concat:
+        return term.max_length
+    longest = after = 0
+    for factor in reversed(factors(term)):
+        longest = max(longest, (1 if type(factor) is Chars else into(longest_witness, factor)) + after)
+        after += factor.min_length
+    return longest
+
+
 def _readability(text: str) -> tuple[int, list[int]]:
     return len(text), [single(ord(character)).rank for character in text]
 

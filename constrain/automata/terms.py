@@ -8,7 +8,6 @@ parsing and inside a `Scope`; every term that the package hands out is closed.
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable
 from hashlib import blake2b
 from typing import Any, TypeVar
@@ -17,6 +16,7 @@ from weakref import ref
 from constrain.automata.charset import CharSet, Range
 from constrain.errors import UnsupportedError
 from constrain.guard import tick
+from constrain.locks import new_lock
 from constrain.stack import descend
 
 _Result = TypeVar("_Result")
@@ -323,7 +323,7 @@ def factors(term: Term) -> list[Term]:
 _Node = TypeVar("_Node", bound=Term)
 _MIN_SWEEP_SIZE = 1 << 14
 _interned: dict[tuple[Any, ...], ref[Any]] = {}
-_interning = threading.RLock()
+_interning = new_lock()
 _sweep_size = _MIN_SWEEP_SIZE
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from functools import cached_property
 
 from constrain import automata
 from constrain.automata import ANYTHING, CharSet, Term
@@ -14,6 +13,7 @@ from constrain.cfg.lexer.lexicon import Lexicon, Lookaround, Readings
 from constrain.cfg.lexer.longest import LongestMatch
 from constrain.cfg.productions import Productions
 from constrain.limits import Limits
+from constrain.locks import cached_property
 
 _ASCII = CharSet.of([(0, 127)])
 

@@ -9,10 +9,10 @@ Invariants: every rule derives some text, and no terminal stands for the empty t
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from functools import cached_property
 
 from constrain.cfg.grammar import Choice, Expression, Grammar, Reference, Repetition, Sequence, Terminal, reachable
 from constrain.cfg.source import Site
+from constrain.locks import cached_property
 
 DONE = -1
 """The symbol of the item at the end of a production."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Container, Hashable, Iterator
 from functools import partial
+from threading import RLock
 from typing import Any
 
 from constrain.automata import Term
@@ -14,14 +15,18 @@ from constrain.engine.alphabet import Alphabet
 from constrain.engine.compiled import Blueprint, CompiledConstraint, dfa_of
 from constrain.engine.dfa import TokenDfa
 from constrain.engine.precompute import precompute_masks
-from constrain.engine.protocol import LOCK, Fragment, State, Workspace
+from constrain.engine.protocol import Fragment, State
 from constrain.engine.spelling import may_be_unspellable, missing_bytes
 from constrain.engine.states.exact_bytes import ExactBytes
 from constrain.engine.states.leading_space import LeadingSpace
+from constrain.engine.workspace import Workspace
 from constrain.guard import guarded, tick
 from constrain.limits import Limits, checked_limits
 from constrain.stack import too_deep
 from tokenizer_index import Vocabulary
+
+OPERATORS: dict[str, Callable[..., Constraint]] = {}
+"""The combinations are constraints themselves, so their module comes after this one, and enters them here."""
 
 
 class Constraint(ABC):
@@ -66,44 +71,33 @@ class Constraint(ABC):
 
     def start(self, limits: Limits) -> State:
         limits = limits_for(_key_of(self, limits), limits)
-        with LOCK:
-            return guarded(limits, lambda: self._open(Workspace(limits)).enter(None))
+        return guarded(limits, lambda: self._open(Workspace(limits)).enter(None))
 
     def parse(self, text: str) -> Any:
         """The value that a valid text stands for."""
         return text
 
-    # The combinations are constraints themselves, so they are imported late.
-
     def repeat(self, low: int = 0, high: int | None = None) -> Constraint:
         """From `low` to `high` of these in a row. None sets no upper bound."""
-        from constrain.constraints.combinations import Repeated
-
-        return Repeated(self, low, high)
+        return OPERATORS["repeat"](self, low, high)
 
     def __add__(self, other: Constraint | str) -> Constraint:
-        return _combine("+", self, other)
+        return OPERATORS["+"](self, other)
 
     def __radd__(self, other: str) -> Constraint:
-        return _combine("+", other, self)
+        return OPERATORS["+"](other, self)
 
     def __or__(self, other: Constraint | str) -> Constraint:
-        return _combine("|", self, other)
+        return OPERATORS["|"](self, other)
 
     def __ror__(self, other: str) -> Constraint:
-        return _combine("|", other, self)
+        return OPERATORS["|"](other, self)
 
     def __and__(self, other: Constraint | str) -> Constraint:
-        return _combine("&", self, other)
+        return OPERATORS["&"](self, other)
 
     def __rand__(self, other: str) -> Constraint:
-        return _combine("&", other, self)
-
-
-def _combine(operator: str, *operands: object) -> Constraint:
-    from constrain.constraints.combinations import OPERATORS
-
-    return OPERATORS[operator](*operands)
+        return OPERATORS["&"](other, self)
 
 
 def walk(constraint: Constraint) -> Iterator[Constraint]:
@@ -157,9 +151,9 @@ def _compile(
     limits = checked_limits(limits)
     key = _key_of(constraint, limits)
     allowed = limits_for(key, limits)
-    make = partial(_blueprint, constraint, vocabulary, allowed, lead)
-    with LOCK:
-        compiled = guarded(allowed, CompileCache.of(vocabulary).get, (lead, limits, key), make, keeps_masks)
+    trie = vocabulary.trie.within(limits.cache_bytes)
+    make = partial(_blueprint, constraint, Alphabet(vocabulary, trie), allowed, lead)
+    compiled = guarded(allowed, trie.own(CompileCache).get, (lead, limits, key), make, keeps_masks)
     compiled._reduced = partial(_reduced, constraint, key, vocabulary, limits, lead)
     return compiled
 
@@ -173,16 +167,15 @@ def _reduced(
     return compile_and_keep, (constraint, vocabulary, limits, lead)
 
 
-def _blueprint(constraint: Constraint, vocabulary: Vocabulary, limits: Limits, lead: bytes) -> Blueprint:
-    alphabet = Alphabet(vocabulary)
-    workspace = Workspace(limits, alphabet)
+def _blueprint(constraint: Constraint, alphabet: Alphabet, limits: Limits, lead: bytes) -> Blueprint:
+    vocabulary, workspace = alphabet.vocabulary, Workspace(limits, alphabet)
     enter, completion_bytes = constraint._open(workspace)
-    missing = missing_bytes(vocabulary.trie)
+    missing = missing_bytes(alphabet.trie.root)
     is_at_risk = bool(missing) and may_be_unspellable(missing, lead + completion_bytes())
 
-    def build() -> TokenDfa:
+    def build(lock: RLock) -> TokenDfa:
         start = enter(None)
         start = ExactBytes(lead, start) if lead else LeadingSpace(start) if vocabulary.strips_leading_space else start
-        return TokenDfa(start, workspace, alphabet, may_be_unspellable=is_at_risk)
+        return TokenDfa(start, workspace, lock, may_be_unspellable=is_at_risk)
 
     return Blueprint(build)

@@ -9,48 +9,49 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable
 from typing import Any
 
+from constrain.constraints.keys import size_of_key
 from constrain.engine.compiled import Blueprint, CompiledConstraint, dfa_of
-from tokenizer_index import Vocabulary
+from constrain.locks import new_lock
 
 _NEW_CONSTRAINTS = 8
-_ENTRIES_OF_KEPT, _LEAST_ENTRIES = 500_000, 500
 _DROPPED_KEYS = 4096
+_LEAST_BYTES, _BYTES_A_BYTE = 50_000, 25  # Of a translated constraint, and for each byte of its text.
+
+_changing = new_lock()  # It is held for a few dictionary operations, and never while compiling.
 
 
 class CompileCache:
-    """Its methods need the engine's lock. In each table, the most recent comes last."""
+    """In each table, the most recent comes last. Masks are counted by the `Meter`, and here only what outlives them."""
 
     def __init__(self) -> None:
         self._new: dict[Hashable, Blueprint] = {}
-        self._kept: dict[Hashable, CompiledConstraint] = {}
+        self._kept: dict[Hashable, tuple[CompiledConstraint, int]] = {}
         self._dropped: dict[int, None] = {}
 
-    @staticmethod
-    def of(vocabulary: Vocabulary) -> CompileCache:
-        # Kept with the vocabulary's scans, it is dropped with them, and keeps no vocabulary alive.
-        root = vocabulary.trie.root
-        cache: CompileCache = root.memo.get(CompileCache) or root.remember(CompileCache, CompileCache())
-        return cache
-
     def get(self, key: Hashable, make: Callable[[], Blueprint], keeps_masks: bool) -> CompiledConstraint:
-        if (compiled := self._kept.pop(key, None)) is None:
-            known = self._new.pop(key, None)
-            blueprint = known or make()
-            compiled = blueprint.compiled()
-            if not (keeps_masks or known or hash(key) in self._dropped):
+        with _changing:
+            if (kept := self._kept.pop(key, None)) is not None:
+                self._kept[key] = kept
+                return kept[0]
+            known = self._new.get(key)
+        blueprint = known or make()
+        compiled = blueprint.compiled()
+        with _changing:
+            if (kept := self._kept.get(key)) is not None:  # Another thread was quicker.
+                return kept[0]
+            if keeps_masks or known or hash(key) in self._dropped:
+                self._new.pop(key, None)
+                self._make_room(dfa_of(compiled).limits.cache_bytes // 4)
+                self._kept[key] = compiled, _LEAST_BYTES + _BYTES_A_BYTE * size_of_key(key)
+            else:
                 self._new[key] = blueprint
                 if len(self._new) > _NEW_CONSTRAINTS:
                     self._drop(self._new, next(iter(self._new)))
-                return compiled
-            self._make_room()
-        self._kept[key] = compiled
         return compiled
 
-    def _make_room(self) -> None:
-        room = _ENTRIES_OF_KEPT
-        for key, compiled in reversed(list(self._kept.items())):
-            if room >= 0:
-                room -= max(_LEAST_ENTRIES, dfa_of(compiled).entries)
+    def _make_room(self, room: int) -> None:
+        for key, (compiled, size) in reversed(list(self._kept.items())):
+            room -= size + dfa_of(compiled).fixed_bytes
             if room < 0:
                 self._drop(self._kept, key)
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from constrain.constraints.base import Constraint
-from constrain.engine.protocol import Fragment, Workspace
+from constrain.engine.protocol import Fragment
+from constrain.engine.workspace import Workspace
 from constrain.errors import InvalidError, UnsupportedError
 
 

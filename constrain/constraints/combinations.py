@@ -13,12 +13,13 @@ from typing import Any, ClassVar
 from constrain import automata
 from constrain.automata import Term
 from constrain.constraints import spans
-from constrain.constraints.base import Constraint
+from constrain.constraints.base import OPERATORS, Constraint
 from constrain.constraints.check import Check, refusal_of_check
 from constrain.constraints.regular import Verbatim, control_names, live_node, open_term
 from constrain.constraints.text import Text
-from constrain.engine.protocol import Fragment, Workspace
+from constrain.engine.protocol import Fragment
 from constrain.engine.states import combinators
+from constrain.engine.workspace import Workspace
 from constrain.errors import InvalidError, UnsatisfiableError, UnsupportedError
 from constrain.stack import descend
 
@@ -137,7 +138,7 @@ class Alternation(Combination):
                 errors.append(error)
         if not ways:
             raise errors[0]
-        return combinators.any_of(ways)
+        return combinators.any_of(ways, workspace)
 
     def parse(self, text: str) -> Any:
         """The value by the first alternative that takes the text."""
@@ -220,9 +221,7 @@ class Repeated(Combination):
         return [self._parts[0].parse(piece) for piece in spans.of_rounds(self._parts[0], self._low, self._high, text)]
 
 
-OPERATORS: dict[str, Callable[..., Constraint]] = {
-    kind.operator: kind for kind in (Concatenation, Alternation, Intersection)
-}
+OPERATORS.update({kind.operator: kind for kind in (Concatenation, Alternation, Intersection)}, repeat=Repeated)
 
 
 def split_checks(constraint: Constraint) -> tuple[Constraint, list[Check]]:

@@ -20,9 +20,10 @@ from constrain.cfg.syntax.gbnf_syntax import read_gbnf
 from constrain.cfg.syntax.sql_names import name_rules
 from constrain.constraints.base import Constraint
 from constrain.constraints.keys import limits_for
-from constrain.engine.protocol import LOCK, Fragment, Workspace
+from constrain.engine.protocol import Fragment
 from constrain.engine.spelling import completion_characters
 from constrain.engine.states.either import whole_completion
+from constrain.engine.workspace import Workspace
 from constrain.errors import InvalidError
 from constrain.guard import guarded
 from constrain.limits import DEFAULT_LIMITS, Limits, checked_limits
@@ -65,13 +66,12 @@ class _Grammar(Constraint):
         self._analyses: dict[Limits, Analysis] = {}
         self._planners: dict[Hashable, Planner] = {}
         self._imported: list[str] = []
-        with LOCK:
-            self._grammar = guarded(self._limits, self._read)
-            used = [terminal.name for terminal in terminals_of(self._grammar) if terminal.pattern is None]
-            if unused := [name for name in self._embedded_names if name not in used]:
-                remedy = suggestion(unused[0], self._grammar.rules, "Use it in a rule")
-                raise InvalidError("embed", f"the grammar does not use {unused[0]!r}", remedy)
-            guarded(self._limits, self._analysis, self._limits)
+        self._grammar = guarded(self._limits, self._read)
+        used = [terminal.name for terminal in terminals_of(self._grammar) if terminal.pattern is None]
+        if unused := [name for name in self._embedded_names if name not in used]:
+            remedy = suggestion(unused[0], self._grammar.rules, "Use it in a rule")
+            raise InvalidError("embed", f"the grammar does not use {unused[0]!r}", remedy)
+        guarded(self._limits, self._analysis, self._limits)
 
     def __getstate__(self) -> dict[str, object]:
         """Terms are interned, so another process reads the text again."""
@@ -92,13 +92,12 @@ class _Grammar(Constraint):
         """A line for each likely slip, such as two terminals that match the same text at the same priority."""
         from constrain.cfg.syntax.collisions import collisions  # interegular is slow to import.
 
-        with LOCK:
-            return [*self._grammar.warnings, *collisions(terminals_of(self._grammar), self._limits)]
+        return [*self._grammar.warnings, *collisions(terminals_of(self._grammar), self._limits)]
 
     def _analysis(self, limits: Limits) -> Analysis:
         if limits not in self._analyses:
             options = self._embedded_names, self._longest_match, self._markers
-            self._analyses[limits] = Analysis(self._grammar, *options, limits)
+            self._analyses.setdefault(limits, Analysis(self._grammar, *options, limits))
         return self._analyses[limits]
 
     def _with_parts(self, change: Callable[[Constraint], Constraint]) -> Constraint:

@@ -8,7 +8,8 @@ from typing import Any, Literal, get_args
 
 from constrain.constraints.base import Constraint
 from constrain.constraints.keys import limits_for, snapshot
-from constrain.engine.protocol import LOCK, Fragment, Workspace
+from constrain.engine.protocol import Fragment
+from constrain.engine.workspace import Workspace
 from constrain.errors import InvalidError
 from constrain.guard import guarded
 from constrain.limits import Limits, checked_limits
@@ -105,8 +106,7 @@ class JsonSchema(Constraint):
     def annotations(self, *, limits: Limits | None = None) -> list[tuple[str, str]]:
         """The JSON pointer and name of each keyword, or format, that has no say in what is valid."""
         limits, reading = limits_for(self._fields(), checked_limits(limits)), self._reading.exactly("any")
-        with LOCK:
-            return guarded(limits, Translation, self.document, reading, Workspace(limits)).annotations()
+        return guarded(limits, Translation, self.document, reading, Workspace(limits)).annotations()
 
     def _fields(self) -> Hashable:
         document = self.document

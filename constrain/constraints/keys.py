@@ -9,7 +9,7 @@ from typing import Any
 
 from constrain.errors import LimitError
 from constrain.limits import Limits
-from constrain.schema.translation.hints import Hinted
+from constrain.schema.sources.hints import Hinted
 
 _LARGEST_SNAPSHOT = 16 << 20
 _MEBIBYTE = 1 << 20
@@ -40,8 +40,8 @@ class _Unlike:
                 pending += [*part, *part.values()] if isinstance(part, dict) else part
 
 
-def limits_for(key: Hashable, limits: Limits) -> Limits:
-    """Refuse a constraint that is too large. A large one gets more time, and room for the work of its first mask."""
+def size_of_key(key: Hashable) -> int:
+    """About the bytes of the constraint's text."""
     size, pending = 0, [key]
     for part in pending:
         if type(part) is tuple:
@@ -50,7 +50,12 @@ def limits_for(key: Hashable, limits: Limits) -> Limits:
             size += len(part)
         elif type(part) is _Unlike:
             size += part.size
-    if size > limits.size:
+    return size
+
+
+def limits_for(key: Hashable, limits: Limits) -> Limits:
+    """Refuse a constraint that is too large. A large one gets more time, and room for the work of its first mask."""
+    if (size := size_of_key(key)) > limits.size:
         problem = f"the constraint takes about {size:,} bytes, and {limits.size:,} are allowed"
         raise LimitError("Limits.size", problem, "Leave out what is not needed, or pass a larger Limits(size=...)")
     if not (more := size // _MEBIBYTE):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from abc import abstractmethod
 from collections.abc import Container, Hashable, Iterable
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 from constrain import automata
@@ -13,14 +13,16 @@ from constrain.automata import ANYTHING, Term
 from constrain.constraints.base import Constraint
 from constrain.constraints.keys import limits_for
 from constrain.constraints.tables import fsm_term, substrings_term
-from constrain.engine.protocol import Fragment, Workspace
+from constrain.engine.protocol import Fragment
 from constrain.engine.scan.language import Node, start_node
 from constrain.engine.spelling import completion_characters
 from constrain.engine.states.exact_bytes import ControlToken
 from constrain.engine.states.text import TextState
+from constrain.engine.workspace import Workspace
 from constrain.errors import InvalidError, UnsatisfiableError
 from constrain.guard import guarded
 from constrain.limits import Limits, checked_limits
+from constrain.locks import cached_property
 from constrain.schema.logic.values import is_writable
 
 

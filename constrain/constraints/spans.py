@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 
 from constrain.constraints.base import Constraint
-from constrain.engine.protocol import LOCK, State
+from constrain.engine.protocol import State
 from constrain.errors import InvalidError, UnsatisfiableError
 from constrain.guard import guarded
 from constrain.limits import Limits
@@ -44,8 +44,7 @@ def _start(constraint: Constraint) -> State | None:
 
 def _ends(state: State | None, data: bytes, offset: int) -> list[int]:
     """Where a member that begins at `offset` can end, ascending."""
-    with LOCK:
-        return guarded(_LIMITS, list, _each_end(state, data, offset))
+    return guarded(_LIMITS, list, _each_end(state, data, offset))
 
 
 def _each_end(state: State | None, data: bytes, offset: int) -> Iterator[int]:

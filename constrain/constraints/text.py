@@ -8,9 +8,10 @@ from constrain import automata
 from constrain.automata import ANY_CHAR, ANYTHING, EMPTY, Term
 from constrain.constraints.base import Constraint
 from constrain.constraints.regular import Verbatim, checked_phrases, containing, control_names, live_node, open_term
-from constrain.engine.protocol import Fragment, State, Workspace
+from constrain.engine.protocol import Fragment, State
 from constrain.engine.states.combinators import any_of, in_sequence
 from constrain.engine.states.counted import CountedText
+from constrain.engine.workspace import Workspace
 from constrain.errors import InvalidError
 
 
@@ -56,7 +57,7 @@ class Text(Constraint):
         if spelt := [stop for stop in self._stops if stop not in control]:
             rests = automata.any_text(stop[at:] for stop in spelt for at in range(len(stop) + 1))
             ways.append(self._limited(self._through(spelt), rests, workspace))
-        return any_of(ways)
+        return any_of(ways, workspace)
 
     def _limited(self, term: Term, closing: Term, workspace: Workspace) -> Fragment:
         """`closing` is what may come after the last token of free text."""

@@ -12,7 +12,8 @@ from constrain.constraints.combinations import Alternation
 from constrain.constraints.regular import Choice, Excludes, Regex, Verbatim
 from constrain.constraints.text import Text
 from constrain.constraints.tool_definitions import Tool, read_tool
-from constrain.engine.protocol import Fragment, Workspace
+from constrain.engine.protocol import Fragment
+from constrain.engine.workspace import Workspace
 from constrain.errors import ConstraintError, InvalidError, placed_in
 from constrain.guard import guarded
 from constrain.limits import DEFAULT_LIMITS

@@ -14,7 +14,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
 import numpy as np
 
 from constrain.decoders.options import is_seed
-from constrain.engine import Progress
+from constrain.engine import Cursor
 from constrain.models.protocol import Logits, Model, Output, Session
 
 Finish: TypeAlias = Literal["complete", "budget", "limit"]
@@ -38,7 +38,7 @@ class Request:
 
     model: Model
     prompt_ids: list[int]
-    start: Progress
+    start: Cursor
     rng: np.random.Generator
     rows: int = 1
     """How many requests share each model call, which makes a wider call dearer."""
@@ -61,7 +61,7 @@ class Decoded:
 
 
 class StrandedError(Exception):
-    """No token passes the predicates of a `CheckedProgress` after `text`."""
+    """No token passes the predicates of a `CheckedCursor` after `text`."""
 
     def __init__(self, text: str, is_out_of_tokens: bool) -> None:
         super().__init__(text, is_out_of_tokens)
@@ -106,8 +106,3 @@ def run(decoding: Decoding[T], session: Session) -> T:
     while isinstance(step, Question):
         step = resume(decoding, session.score(step.outputs))
     return step
-
-
-def forced_token(progress: Progress) -> int:
-    """The token to take where no other is left: the next of the kept ending."""
-    return (progress.completion or progress.dfa.vocabulary.eos_ids)[0]

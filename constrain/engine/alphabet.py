@@ -1,7 +1,8 @@
-"""Control tokens as bytes, so that states and completions need no second kind of symbol.
+"""The symbols that a constraint is read in: a vocabulary's bytes, and its control tokens written as bytes too.
 
-A control token is read as its name between two bytes that UTF-8 never uses. Only a state that waits for that
-token takes the first of them, and a text token that holds it is never read, so text cannot pass for one.
+A control token is read as its name between two bytes that UTF-8 never uses: `<|tool|>` as `\\xff<|tool|>\\xfe`. Only a
+state that waits for that token takes the first of them, and a text token that holds it is never read. So text cannot
+pass for a control token, and states and completions need no second kind of symbol.
 """
 
 from __future__ import annotations
@@ -10,6 +11,7 @@ from collections.abc import Iterable
 
 from constrain.errors import UnsupportedError
 from tokenizer_index import Vocabulary
+from tokenizer_index.trie import Trie
 
 OPEN_CONTROL, CLOSE_CONTROL = 0xFF, 0xFE
 _BRACKETS = bytes([OPEN_CONTROL, CLOSE_CONTROL])
@@ -23,10 +25,10 @@ def as_text(data: bytes) -> bytes:
 class Alphabet:
     """A vocabulary's text tokens, and the control tokens that one constraint has named."""
 
-    __slots__ = ("named", "vocabulary")
+    __slots__ = ("named", "trie", "vocabulary")
 
-    def __init__(self, vocabulary: Vocabulary) -> None:
-        self.vocabulary = vocabulary
+    def __init__(self, vocabulary: Vocabulary, trie: Trie | None = None) -> None:
+        self.vocabulary, self.trie = vocabulary, trie or vocabulary.trie
         self.named: dict[int, bytes] = {}
 
     def admit(self, name: str) -> tuple[int, bytes]:
@@ -47,7 +49,7 @@ class Alphabet:
 
     def spell(self, data: bytes) -> tuple[int, ...] | None:
         """The fewest tokens that are read as `data`; None if there are none."""
-        trie = self.vocabulary.trie
+        trie = self.trie
         text, *marked = data.split(_BRACKETS[:1])
         tokens = trie.tokenize(text)
         for part in marked:
@@ -56,6 +58,12 @@ class Alphabet:
                 return None
             tokens += (self.vocabulary.control[name.decode()], *more)
         return tokens
+
+    def most_tokens(self, data: bytes) -> int:
+        """The most that `spell` takes for `data`, or for any end of it that a token can start."""
+        text, *marked = data.split(_BRACKETS[:1])
+        between = [text, *[part.partition(_BRACKETS[1:])[2] for part in marked]]
+        return len(marked) + sum(map(self.trie.most_tokens, between))
 
     def text(self, tokens: Iterable[int]) -> bytes:
         return as_text(b"".join([self.piece(token) or b"" for token in tokens]))

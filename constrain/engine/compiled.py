@@ -1,11 +1,13 @@
 """A constraint that is ready for one vocabulary."""
 
 from collections.abc import Callable
+from threading import RLock
 from typing import Any, Self
 from weakref import ref
 
 from constrain.engine.dfa import TokenDfa
-from constrain.engine.matcher import Matcher
+from constrain.engine.matcher import Matcher, first_position
+from constrain.locks import new_lock
 
 
 class CompiledConstraint:
@@ -24,31 +26,36 @@ class CompiledConstraint:
     def __reduce__(self) -> tuple[Any, ...]:
         return self._reduced()
 
-    def matcher(self) -> Matcher:
-        return Matcher(self._dfa)
+    def matcher(self, max_tokens: int | None = None) -> Matcher:
+        """With `max_tokens`, every output is complete within that many tokens, not counting EOS.
+
+        It raises `BudgetError` if no output is known to fit.
+        """
+        return Matcher(self._dfa, first_position(self._dfa, max_tokens))
 
 
 class Blueprint:
     """A constraint that has been checked and translated. It keeps no DFA alive, and builds one when none is."""
 
-    __slots__ = ("_build", "_compiled", "_dfa")
+    __slots__ = ("_build", "_compiled", "_dfa", "_lock")
 
-    def __init__(self, build: Callable[[], TokenDfa]) -> None:
-        self._build = build
-        self._compiled: ref[CompiledConstraint] | None = None
-        self._dfa: ref[TokenDfa] | None = None
+    def __init__(self, build: Callable[[RLock], TokenDfa]) -> None:
+        self._build, self._lock = build, new_lock()
+        self._compiled: Callable[[], CompiledConstraint | None] = lambda: None
+        self._dfa: Callable[[], TokenDfa | None] = lambda: None
 
     def compiled(self) -> CompiledConstraint:
-        """Needs the lock."""
-        if self._compiled is None or (compiled := self._compiled()) is None:
-            # A matcher may still hold the DFA, and two that lived at once would clear each other's workspace.
-            if self._dfa is None or (dfa := self._dfa()) is None:
-                dfa = self._build()
-            compiled = CompiledConstraint(dfa)
-            self._compiled, self._dfa = ref(compiled), ref(dfa)
+        if (compiled := self._compiled()) is not None:
+            return compiled
+        with self._lock:
+            if (compiled := self._compiled()) is None:
+                # A matcher may still hold the DFA, and two that lived at once would clear each other's workspace.
+                dfa = self._dfa() or self._build(self._lock)
+                compiled = CompiledConstraint(dfa)
+                self._compiled, self._dfa = ref(compiled), ref(dfa)
         return compiled
 
 
 def dfa_of(compiled: CompiledConstraint) -> TokenDfa:
-    """For the library's own decoders. The DFA is no part of the public surface."""
+    """For the library itself. The DFA is no part of the public surface."""
     return compiled._dfa

@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 
 from constrain.engine.alphabet import OPEN_CONTROL
 from constrain.engine.dfa import TokenDfa
-from constrain.engine.progress import Progress
-from constrain.engine.protocol import LOCK, State, allows_no_other
-from constrain.guard import guarded
+from constrain.engine.protocol import State, passing
+from constrain.engine.states.leading_space import LeadingSpace
+from tokenizer_index.caching import ViewTable
 from tokenizer_index.trie import View, bit_flags, unpack
 
 _END = 256
@@ -27,6 +27,9 @@ _SMALLEST_SHARE = 0.03
 _CONTEXT_BYTES = 24  # What a tokenizer needs to see of a word to split its start.
 _SELDOM_WRITTEN = frozenset(b"\t\r\\")
 
+_FIRST_BYTES: ViewTable[None, NDArray[np.int16]] = ViewTable()
+_NEXT_BYTES: ViewTable[bytes, tuple[int, ...]] = ViewTable()
+
 
 class Continuation(NamedTuple):
     text: bytes
@@ -34,30 +37,37 @@ class Continuation(NamedTuple):
     """Its part of the probability, if each choice on the way is an even one."""
 
 
-def state_of(progress: Progress) -> State:
-    """Positions with the same state have the same lookahead."""
-    return progress._state
+def forced_bytes(dfa: TokenDfa, state: State) -> bytes:
+    """All the text that every valid continuation starts with, up to the first control token. Needs the lock."""
+    state = state.start if type(state) is LeadingSpace else state  # That space is optional, and is not text.
+    completion = dfa.completions.text(state).partition(bytes([OPEN_CONTROL]))[0]
+    for at, forced in enumerate(completion):
+        if not _allows_no_other(state, forced):
+            return completion[:at]
+        state = passing(state, bytes([forced]))[1]
+    return completion
+
+
+def _allows_no_other(state: State, byte: int) -> bool:
+    """Whether the output can neither end here, nor go on with another byte than this."""
+    return not state.accepting and not any(state.step(other) for other in range(256) if other != byte)
 
 
 class Lookahead:
-    """Looks ahead of the positions of one compiled constraint."""
+    """Looks a token or two ahead of the states of one compiled constraint."""
 
     def __init__(self, dfa: TokenDfa) -> None:
-        self._dfa, self._root = dfa, dfa.trie.root
+        self._dfa, self._root, self._first_bytes = dfa, dfa.trie.root, _first_bytes(dfa)
         # Elsewhere a state inside a token may have no completion, or its mask may take a search.
-        self._sees_inside_tokens = not (dfa.checks_completions or dfa.workspace.intersects)
-        with LOCK:
-            self._first_bytes = _first_bytes(dfa)
+        self._sees_inside_tokens = not (dfa.completions.may_fail or dfa.workspace.intersects)
 
-    def is_open(self, progress: Progress) -> bool:
+    def is_open(self, state: State) -> bool:
         """Whether the model writes freely here, as in a string or a number."""
-        with LOCK:
-            return len(self._next_bytes(progress._state)) > _MOST_CHOICES
+        return len(self._next_bytes(state)) > _MOST_CHOICES
 
-    def forced_text(self, progress: Progress) -> bytes:
+    def forced_text(self, state: State) -> bytes:
         """The start of the text that every valid continuation begins with."""
-        with LOCK:
-            return guarded(self._dfa.limits, self._forced_text, progress._state)
+        return self._dfa.locked(self._forced_text, state)
 
     def _forced_text(self, state: State) -> bytes:
         completion = self._completion(state)
@@ -65,16 +75,15 @@ class Lookahead:
             if at == 0 or self._sees_inside_tokens:
                 is_forced = self._next_bytes(state) == (forced,)
             else:
-                is_forced = allows_no_other(state, forced)
+                is_forced = _allows_no_other(state, forced)
             if not is_forced:
                 return completion[:at]
-            state = state.passing(bytes([forced]))[1]
+            state = passing(state, bytes([forced]))[1]
         return completion
 
-    def continuations(self, progress: Progress) -> list[Continuation]:
+    def continuations(self, state: State) -> list[Continuation]:
         """Texts that differ within the reach of one token. At an open place, they are the ways to close it."""
-        with LOCK:
-            return guarded(self._dfa.limits, self._continuations, progress._state)
+        return self._dfa.locked(self._continuations, state)
 
     def _continuations(self, start: State) -> list[Continuation]:
         found: list[Continuation] = []
@@ -116,23 +125,22 @@ class Lookahead:
         for at, byte in enumerate(completion):
             if at and any(state.step(other) for other in b"e12" if other != byte):
                 return completion[:at]
-            state = state.passing(bytes([byte]))[1]
+            state = passing(state, bytes([byte]))[1]
         return completion
 
     def _completion(self, state: State) -> bytes:
-        return self._dfa.completion_text(state)[:_CONTEXT_BYTES].partition(bytes([OPEN_CONTROL]))[0]
+        return self._dfa.completions.text(state)[:_CONTEXT_BYTES].partition(bytes([OPEN_CONTROL]))[0]
 
     def _next_bytes(self, state: State) -> tuple[int, ...]:
         """The first bytes of the allowed tokens. Reading them off the mask is far quicker than trying all 256."""
-        dense, listed = state.recipe or self._dfa.recipe(state)
+        dense, listed, _ = self._dfa.mask_of(state)
         if dense is self._dfa.trie.no_tokens and len(listed) < _FEW_LISTED:
             return tuple(sorted(set(self._first_bytes[unpack(listed)].tolist())))
-        key = ("first bytes", dense.tobytes(), listed)
-        found: tuple[int, ...] | None = self._root.memo.get(key)
-        if found is None:
+        if (found := _NEXT_BYTES.get(self._root, key := dense.tobytes() + listed)) is None:
             tokens = np.flatnonzero(bit_flags(dense))
             counts = np.bincount(self._first_bytes[np.concatenate([tokens, unpack(listed)])])
-            found = self._root.remember(key, tuple(np.flatnonzero(counts).tolist()), dense.nbytes + len(listed))
+            found = _NEXT_BYTES.put(self._root, key, tuple(np.flatnonzero(counts).tolist()))
+            self._root.hold(len(key))
         return found
 
 
@@ -143,9 +151,8 @@ def _marks(options: tuple[int, ...]) -> tuple[int, ...]:
 
 def _first_bytes(dfa: TokenDfa) -> NDArray[np.int16]:
     root, vocabulary = dfa.trie.root, dfa.vocabulary
-    table: NDArray[np.int16] | None = root.memo.get("first bytes")
-    if table is None:
+    if (table := _FIRST_BYTES.get(root, None)) is None:
         table = np.array([piece[0] if piece else OPEN_CONTROL for piece in vocabulary.tokens], np.int16)
         table[list(vocabulary.eos_ids)] = _END
-        root.remember("first bytes", table, table.nbytes)
+        _FIRST_BYTES.put(root, None, table)
     return table

@@ -1,21 +1,32 @@
-"""One sequence's position in a compiled constraint."""
+"""One sequence's position in a compiled constraint, and the tokens that it has left.
+
+Invariant: under a budget, the matcher always has a completion that fits. It is the state's own, or else one that it
+keeps. So a mask is never empty, and its tokens can be followed to a valid end.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 from operator import index
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 
-from constrain.engine.alphabet import OPEN_CONTROL
-from constrain.engine.dfa import TokenDfa
-from constrain.engine.protocol import LOCK, State, allows_no_other
-from constrain.engine.states.leading_space import LeadingSpace
-from constrain.guard import guarded
-from tokenizer_index.kernels import Ints, fill_row
+from constrain.engine.completion import Completion
+from constrain.engine.dfa import FINISHED, NUMBER_BITS, START, TokenDfa
+from constrain.engine.lookahead import forced_bytes
+from constrain.engine.protocol import UNKNOWN, State
+from constrain.errors import BudgetError, LimitError
+from tokenizer_index.kernels import Ints, clear_bits, fill_row
+from tokenizer_index.trie import pack
 
 _INT32 = np.dtype(np.int32)
+
+Position: TypeAlias = "tuple[int, State, int | None, Completion | None, Position | None]"
+"""A state's number, the state, the tokens that remain, the kept completion, and the position before.
+
+Positions never change, so a fork shares them and a rollback only walks back.
+"""
 
 
 def checked_row(row: Any, words: int) -> Ints:
@@ -29,18 +40,27 @@ def checked_row(row: Any, words: int) -> Ints:
     return row
 
 
+def first_position(dfa: TokenDfa, max_tokens: int | None) -> Position:
+    dfa.touch()
+    if max_tokens is not None:
+        if isinstance(max_tokens, bool) or not hasattr(max_tokens, "__index__"):
+            raise TypeError(f"max_tokens: {max_tokens!r:.60} is not an integer. Pass a number of tokens, or None.")
+        if (needed := len(dfa.known_completion(dfa.start))) > (max_tokens := index(max_tokens)):
+            problem = f"the shortest known valid output takes {needed} tokens, and only {max_tokens} are allowed"
+            raise BudgetError("max_tokens", problem, f"Allow at least {needed}", needed)
+    return START, dfa.start, max_tokens, None, None
+
+
 class Matcher:
-    """A pointer to an immutable state, and the states before it. It belongs to one thread.
+    """Made by `CompiledConstraint.matcher`. It belongs to one thread.
 
     Evaluation is lazy, so any call may raise `LimitError`. The matcher is then unchanged.
     """
 
-    __slots__ = ("_dfa", "_history", "_moves", "_state", "_words")
+    __slots__ = ("_at", "_dfa", "_shape")
 
-    def __init__(self, dfa: TokenDfa) -> None:
-        self._dfa, self._moves, self._state = dfa, dfa.moves, dfa.start
-        self._words = dfa.vocabulary.bitmask_words
-        self._history = [self._state]
+    def __init__(self, dfa: TokenDfa, at: Position) -> None:
+        self._dfa, self._at, self._shape = dfa, at, dfa.trie.no_tokens.shape
 
     def __copy__(self) -> Matcher:
         return self.fork()
@@ -50,66 +70,119 @@ class Matcher:
 
     def fill_bitmask(self, row: Ints) -> None:
         """Set bit `t % 32` of word `t // 32` for each allowed token t, and clear all other bits."""
-        if type(row) is not np.ndarray or row.dtype is not _INT32 or row.shape != (self._words,):
-            row = checked_row(row, self._words)
-        base, listed = self._state.recipe or self._dfa.recipe(self._state)
-        if row.flags.writeable:
+        if (
+            type(row) is not np.ndarray
+            or row.dtype is not _INT32
+            or row.shape != self._shape
+            or not row.flags.writeable
+        ):
+            row = checked_row(row, self._shape[0])
+        dfa, (number, state, remaining, _, _) = self._dfa, self._at
+        base, listed, _ = dfa.masks.get(number) or dfa.mask(number, state)
+        if remaining is None or dfa.bounds.get(number, UNKNOWN) < remaining:
+            fill_row(row, base, listed)
+        elif remaining == 0:
+            fill_row(row, dfa.trie.no_tokens, pack(dfa.vocabulary.eos_ids))
+        elif (prices := dfa.prices(number, state, remaining - 1)) is None:
             fill_row(row, base, listed)
         else:
-            checked_row(row, self._words)
+            too_long = [(tokens, dense) for length, tokens, dense in prices.dear if length >= remaining]
+            way_out = pack(self._completion()[:1]) if too_long or dfa.completions.may_fail else b""
+            fill_row(row, base, listed)
+            for tokens, dense in too_long:
+                clear_bits(row, dense, tokens)
+            fill_row(row, row, way_out)
 
     def advance(self, token: int) -> bool:
-        """Take a token. False, and no change, if it is not allowed."""
-        state = self._moves.get((self._state, token)) or self._dfa.advance(self._state, index(token))
-        if state is None:
-            return False
-        self._state = state
-        self._history.append(state)
+        """Take a token. False, and no change, if it is not allowed, or no completion is known to fit after it."""
+        dfa, token = self._dfa, index(token)
+        number, state, remaining, kept, _ = at = self._at
+        to = dfa.transitions.get(token << NUMBER_BITS | number, -1)
+        if (after := dfa.states.get(to)) is None:
+            if (found := dfa.advance(number, state, token) or self._along_completion(token)) is None:
+                return False
+            to, after = found
+        if remaining is None or to == FINISHED:
+            self._at = to, after, remaining, None, at
+        elif kept is None and dfa.bounds.get(number, UNKNOWN) < remaining:
+            self._at = to, after, remaining - 1, None, at
+        else:
+            return remaining > 0 and self._advance_within(token, to, after, remaining - 1)
         return True
+
+    def _along_completion(self, token: int) -> tuple[int, State] | None:
+        """A mask that rests on a bounded search need not find the kept completion again."""
+        dfa, (_, state, _, kept, _) = self._dfa, self._at
+        if not kept or kept[0] != token or (after := dfa.locked(dfa.reader.read, state, token)) is None:
+            return None
+        return dfa.locked(dfa.number, after), after
+
+    def _advance_within(self, token: int, to: int, after: State, room: int) -> bool:
+        """Take a token if a completion fits after it: the kept one, the next state's own, or one that is shared."""
+        dfa = self._dfa
+        number, state, _, kept, _ = at = self._at
+        if kept and kept[0] == token:
+            self._at = to, after, room, kept[1:], at
+            return True
+        try:
+            if (own := dfa.completion(after)) is not None and len(own) <= room:
+                self._at = to, after, room, None, at
+                return True
+        except LimitError:
+            if self._completion()[:1] != (token,):
+                raise
+        # The state's own completion need not be the token and then the next state's own.
+        if (held := self._completion())[:1] == (token,):
+            self._at = to, after, room, held[1:], at
+            return True
+        prices = dfa.prices(number, state, room)
+        if prices is None or (shared := prices.shared_by(token)) is None or len(shared) > room:
+            return False
+        if is_taken := dfa.locked(dfa.reader.ends, after, shared):
+            self._at = to, after, room, shared, at
+        return is_taken
+
+    def _completion(self) -> Completion:
+        _, state, _, kept, _ = self._at
+        return self._dfa.known_completion(state) if kept is None else kept
 
     def is_accepting(self) -> bool:
         """Whether the output may end here."""
-        return self._dfa.accepts(self._state)
+        return self._dfa.accepts(*self._at[:2])
 
     def is_finished(self) -> bool:
         """Whether EOS has been taken. From then on, only EOS is allowed."""
-        return self._state is self._dfa.finished
+        return self._at[0] == FINISHED
 
     def rollback(self, n: int = 1) -> None:
-        """Take back the last `n` tokens."""
-        if not 0 <= n < len(self._history):
-            raise ValueError(f"cannot roll back {n} tokens: the matcher has taken {len(self._history) - 1}")
-        del self._history[len(self._history) - n :]
-        self._state = self._history[-1]
+        """Take back the last `n` tokens, and give them back to the budget."""
+        at, taken = self._at, 0
+        while taken != index(n) and (before := at[4]) is not None:
+            at, taken = before, taken + 1
+        if taken != n:
+            raise ValueError(f"cannot roll back {n} tokens: the matcher has taken {taken}")
+        self._at = at
 
     def fork(self) -> Matcher:
-        """An independent matcher at the same place, with the same history."""
-        twin = Matcher(self._dfa)
-        twin._state, twin._history = self._state, self._history.copy()
-        return twin
+        """An independent matcher at the same place, with the same history and budget."""
+        return Matcher(self._dfa, self._at)
 
     def forced_bytes(self) -> bytes:
         """The text that every valid continuation starts with, up to the first control token."""
-        with LOCK:
-            return guarded(self._dfa.limits, self._forced_bytes, self._state)
-
-    def _forced_bytes(self, state: State) -> bytes:
-        state = state.start if type(state) is LeadingSpace else state  # That space is optional, and is not text.
-        completion = self._dfa.completion_text(state).partition(bytes([OPEN_CONTROL]))[0]
-        for at, forced in enumerate(completion):
-            if not allows_no_other(state, forced):
-                return completion[:at]
-            state = state.passing(bytes([forced]))[1]
-        return completion
+        return self._dfa.locked(forced_bytes, self._dfa, self._at[1])
 
     def completion_tokens(self) -> list[int]:
-        """The tokens of a short valid completion, without EOS."""
-        return list(self._dfa.known_completion(self._state))
+        """The tokens of a short valid ending, without EOS. They fit the budget, and `advance` takes them."""
+        number, state, remaining, _, before = self._at
+        completion = self._completion()
+        if remaining is not None:
+            self._at = number, state, remaining, completion, before
+        return list(completion)
 
     def completion(self) -> bytes:
         """The bytes that `completion_tokens` adds to the text. A control token adds its name."""
         tokens = self.completion_tokens()
-        return self._dfa.text(tokens) if len(self._history) == 1 else self._dfa.alphabet.text(tokens)
+        return self._dfa.text(tokens) if self._at[4] is None else self._dfa.alphabet.text(tokens)
 
 
 def fill_bitmasks(matchers: Iterable[Matcher], rows: Any) -> None:

@@ -12,11 +12,12 @@ import heapq
 from collections import Counter
 from collections.abc import Hashable
 from hashlib import blake2b
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
-from constrain.engine.dfa import Edges, TokenDfa
-from constrain.engine.protocol import LOCK, State
+from constrain.engine.dfa import FINISHED, NUMBER_BITS, StandIns, TokenDfa
+from constrain.engine.protocol import State
 from constrain.errors import LimitError
 from tokenizer_index.kernels import Ints
 
@@ -24,17 +25,33 @@ _VARIANTS_OF_A_SITE, _VARIANTS_OF_A_DETOUR = 48, 4
 _ESCAPE_LETTERS = b"u0123456789abcdefABCDEF"
 _LISTED_TOKENS = 256  # Past this many, a shared table with a byte for each token takes less room than a dictionary.
 _MOST_LABELS = 255
-_BYTES_OF_STATE, _BYTES_OF_ENTRY = 1500, 100
+_BYTES_OF_STATE, _BYTES_OF_ENTRY = 1500, 150
+
+
+@runtime_checkable
+class HasSite(Protocol):
+    """A state can say which others are mere variants of it, so that they leave room for the rest of the constraint."""
+
+    @property
+    def site(self) -> Hashable:
+        """Equal for the states within one lexeme, and None for one that an output has made up, such as a new key."""
 
 
 def precompute_masks(dfa: TokenDfa) -> None:
     """A DFA is precomputed once."""
-    with LOCK:
-        if not dfa.edges:
+    with dfa.lock:
+        if not dfa.is_precomputed:
             _Walk(dfa).run(dfa.limits.precomputed_bytes)
+            dfa.is_precomputed = True
+
+
+def _site(state: State) -> Hashable:
+    return state.site if isinstance(state, HasSite) else state.key
 
 
 class _Walk:
+    """It keeps its own record of what it finds, since the DFA may forget some of that meanwhile."""
+
     def __init__(self, dfa: TokenDfa) -> None:
         self._dfa, self._bytes_held = dfa, 0
         self._states: dict[Hashable, State] = {dfa.start.key: dfa.start}
@@ -44,51 +61,61 @@ class _Walk:
         self._rows: set[int] = set()
 
     def run(self, budget: int) -> None:
-        dfa = self._dfa
+        dfa, found = self._dfa, []
         while self._queue and self._bytes_held < budget:
             detour, _, state = heapq.heappop(self._queue)
             try:
-                base, listed = state.recipe or dfa.recipe(state)
+                base, listed, _ = mask = dfa.mask_of(state)
                 self._bytes_held += len(listed) + (0 if id(base) in self._rows else base.nbytes)
                 self._rows.add(id(base))
-                dfa.edges[state] = self._edges(state, detour)
+                found.append((state, mask, *dfa.locked(self._transitions, state, detour)))
             except LimitError as error:  # An output that gets here will meet it again.
                 if error.where == "Limits.seconds":
                     break
-        dfa.recipe(dfa.finished)
+        dfa.forget()
+        dfa.mask(FINISHED, dfa.states[FINISHED])
+        for state, mask, transitions, stand_ins in found:
+            dfa.masks[number := dfa.number(state)] = mask
+            dfa.transitions.update({token << NUMBER_BITS | number: dfa.number(to) for token, to in transitions})
+            if stand_ins is not None:
+                dfa.stand_ins[number] = stand_ins
+        dfa.fixed_bytes += self._bytes_held
+        dfa.pin()
 
-    def _edges(self, state: State, detour: int) -> Edges:
-        dfa, classes = self._dfa, []
-        for tokens, after in dfa.successors(state):
+    def _transitions(self, state: State, detour: int) -> tuple[list[tuple[int, State]], StandIns | None]:
+        completions, classes = self._dfa.completions, []
+        for tokens, after in self._dfa.reader.successors(state):
             is_one_state = len(tokens) == 1 or not after.remembers_text
-            if is_one_state and (not dfa.checks_completions or dfa.completion(after) is not None):
+            if is_one_state and (not completions.may_fail or completions.of(after) is not None):
                 if after.key not in self._states and self._is_wanted(int(tokens[0]), after):
-                    self._add(after, detour + (len(dfa.completion_text(after)) >= len(dfa.completion_text(state))))
+                    self._add(after, detour + (len(completions.text(after)) >= len(completions.text(state))))
                 if (known := self._states.get(after.key)) is not None:
                     classes.append((tokens, known))
-        classes.sort(key=lambda members: -len(members[0]))
+        classes.sort(key=lambda each: -len(each[0]))
         labelled = classes[:_MOST_LABELS] if sum(len(tokens) for tokens, _ in classes) > _LISTED_TOKENS else []
-        listed = {token: after for tokens, after in classes[len(labelled) :] for token in tokens.tolist()}
+        firsts = [(int(tokens[0]), after) for tokens, after in labelled]
+        listed = [(token, after) for tokens, after in classes[len(labelled) :] for token in tokens.tolist()]
         self._bytes_held += _BYTES_OF_ENTRY * (len(listed) + len(labelled))
-        labels = self._labels([tokens for tokens, _ in labelled]) if labelled else b""
-        return Edges(listed, labels, (None, *[after for _, after in labelled]))
+        if not labelled:
+            return listed, None
+        return firsts + listed, (self._labels([tokens for tokens, _ in labelled]), tuple(dict(firsts)))
 
     def _is_wanted(self, token: int, after: State) -> bool:
         piece = self._dfa.vocabulary.tokens[token] or b""
         # Tokens stop inside characters and escapes in thousands of ways, and outputs seldom take them.
         if piece.rstrip(_ESCAPE_LETTERS).endswith(b"\\") or "\ufffd" in piece.decode(errors="replace"):
             return False
-        return (site := after.site) is not None and self._variants[site] < _VARIANTS_OF_A_SITE
+        return (site := _site(after)) is not None and self._variants[site] < _VARIANTS_OF_A_SITE
 
     def _add(self, state: State, detour: int) -> None:
-        variants = self._variants[state.site]
-        self._variants[state.site] += 1
+        variants = self._variants[site := _site(state)]
+        self._variants[site] += 1
         self._states[state.key] = state
         self._bytes_held += _BYTES_OF_STATE
         heapq.heappush(self._queue, (detour + variants // _VARIANTS_OF_A_DETOUR, len(self._states), state))
 
     def _labels(self, classes: list[Ints]) -> bytes:
-        """For each token the number of its group, from 1. States that group tokens alike share the table."""
+        """For each token the number of its class, from 1. States that have the same classes share the table."""
         labels = np.zeros(len(self._dfa.vocabulary), np.uint8)
         for number, tokens in enumerate(classes, 1):
             labels[tokens] = number

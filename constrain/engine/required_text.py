@@ -8,47 +8,47 @@ Invariant: nothing here decides what is valid, so a search that hits a limit onl
 
 import numpy as np
 
+from constrain.engine.cursor import Cursor
 from constrain.engine.dfa import TokenDfa
-from constrain.engine.progress import Progress
-from constrain.engine.protocol import LOCK, State
+from constrain.engine.protocol import State
 from constrain.errors import LimitError
 from tokenizer_index.kernels import Ints, fill_row
 
 _FREEDOM_KEPT = 0.9  # Not all: under a bound on length, any text rules a few long tokens out.
 
 
-def debt(progress: Progress) -> int:
+def debt(cursor: Cursor) -> int:
     try:
-        with LOCK:
-            return len(progress.dfa.completion_text(progress._state))
+        return len(cursor.dfa.locked(cursor.dfa.completions.text, cursor.state))
     except LimitError:
-        return len(progress.dfa.text(progress.completion))
+        return len(cursor.text(cursor.completion))
 
 
-def can_pay(progress: Progress) -> bool:
-    """Whether a token of the kept completion is a payment here. That is cheaper to tell than what `payments` does."""
-    dfa, state = progress.dfa, progress._state
+def can_pay(cursor: Cursor) -> bool:
+    """Whether a token of the completion is a payment here. That is cheaper to tell than what `payments` does."""
+    dfa, state = cursor.dfa, cursor.state
     try:
-        with LOCK:
-            return any(_pays(dfa, state, dfa.read(state, token)) for token in set(progress.completion))
+        tokens = set(cursor.completion)
+        return dfa.locked(any, (_pays(dfa, state, dfa.reader.read(state, token)) for token in tokens))
     except LimitError:
         return False
 
 
-def payments(progress: Progress) -> list[Ints]:
-    """The tokens that pay, in groups that lead to the same state."""
-    dfa, state = progress.dfa, progress._state
+def payments(cursor: Cursor) -> list[Ints]:
+    """The tokens that pay, in classes that lead to the same state."""
     try:
-        with LOCK:
-            if not dfa.completion_text(state):
-                return []
-            return [members for members, after in dfa.successors(state) if _pays(dfa, state, after)]
+        return cursor.dfa.locked(_payments, cursor.dfa, cursor.state)
     except LimitError:
         return []
 
 
+def _payments(dfa: TokenDfa, state: State) -> list[Ints]:
+    successors = dfa.reader.successors(state) if dfa.completions.text(state) else []
+    return [members for members, after in successors if _pays(dfa, state, after)]
+
+
 def _pays(dfa: TokenDfa, before: State, after: State | None) -> bool:
-    if after is None or len(dfa.completion_text(after)) >= len(dfa.completion_text(before)):
+    if after is None or len(dfa.completions.text(after)) >= len(dfa.completions.text(before)):
         return False
     allowed = _allowed(dfa, before)
     return _count(allowed & _allowed(dfa, after)) >= _FREEDOM_KEPT * _count(allowed)
@@ -56,7 +56,7 @@ def _pays(dfa: TokenDfa, before: State, after: State | None) -> bool:
 
 def _allowed(dfa: TokenDfa, state: State) -> Ints:
     row = np.empty(dfa.vocabulary.bitmask_words, dtype=np.int32)
-    fill_row(row, *(state.recipe or dfa.recipe(state)))
+    fill_row(row, *dfa.mask_of(state)[:2])
     return row
 
 

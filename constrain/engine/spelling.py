@@ -1,26 +1,24 @@
 """Whether a vocabulary's gaps matter to a constraint.
 
 Many vocabularies lack a token for a few bytes. If a constraint never needs those, its masks have no dead
-ends as they are. Otherwise each group of tokens has to be checked for a completion, which is far slower.
+ends as they are. Otherwise each class of tokens has to be checked for a completion, which is far slower.
 """
 
 from collections.abc import Iterable
 
 from constrain import automata
 from constrain.automata import Term
-from tokenizer_index.trie import Trie
+from tokenizer_index.caching import per_view
+from tokenizer_index.trie import View
 
 _CONTINUATION_BYTES = frozenset(range(0x80, 0xC0))
 
 
-def missing_bytes(trie: Trie) -> frozenset[int]:
+@per_view
+def missing_bytes(root: View) -> frozenset[int]:
     """The bytes of UTF-8 that are not a token by themselves."""
-    root = trie.root
-    missing: frozenset[int] | None = root.memo.get("missing bytes")
-    if missing is None:
-        used = [*range(0xC0), *range(0xC2, 0xF5)]
-        missing = root.remember("missing bytes", frozenset(b for b in used if trie.tokenize(bytes([b])) is None))
-    return missing
+    used = [*range(0xC0), *range(0xC2, 0xF5)]
+    return frozenset(byte for byte in used if root.trie.tokenize(bytes([byte])) is None)
 
 
 def completion_characters(terms: Iterable[Term]) -> str:

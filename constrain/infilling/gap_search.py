@@ -37,8 +37,11 @@ def read_tokens(dfa: TokenDfa, state: State | None, tokens: Iterable[int]) -> St
     for token in tokens:
         if state is None or token in dfa.vocabulary.eos_ids:
             return None
-        take = dfa.read if dfa.checks_completions else dfa.advance
-        state = dfa.moves.get((state, token)) or take(state, token)
+        if dfa.completions.may_fail:
+            state = dfa.locked(dfa.reader.read, state, token)
+        else:
+            found = dfa.advance(dfa.number(state), state, token)
+            state = None if found is None else found[1]
     return state
 
 
@@ -114,7 +117,7 @@ class GuidedSearch:
         if self._leave(entry, text, state, b"", detours):
             yield
         self._steps -= _STEPS_PER_ENDING
-        yield from self._walk(entry, text, state, self._dfa.completion_text(state), detours)
+        yield from self._walk(entry, text, state, self._dfa.completions.text(state), detours)
         whole = self._hints[entry.number].whole if not text else b""
         for start in reversed(range(len(whole))):
             if self._steps > 0 and self._leave(entry, text, state, whole[start:], detours):
@@ -142,7 +145,7 @@ class GuidedSearch:
                 continue
             longer = text + bytes([byte])
             self._steps -= _STEPS_PER_ENDING
-            is_alike = not self._is_new(entry.number, "ending", self._dfa.completion_text(after))
+            is_alike = not self._is_new(entry.number, "ending", self._dfa.completions.text(after))
             self._push(
                 detours + 1 + _PENALTY_FOR_ALIKE * is_alike,
                 entry,
@@ -180,7 +183,7 @@ def search_all(
     dfa: TokenDfa, futures: Futures, start: State, gaps: Sequence[Gap], steps: int
 ) -> Fillings | Literal[False] | None:
     """Breadth first, a token at a time. Needs the lock."""
-    entries, is_proof = {futures.key(start): _Entry(0, start, ())}, not dfa.ends_tokens
+    entries, is_proof = {futures.key(start): _Entry(0, start, ())}, not dfa.reader.ends_tokens
     for number, gap in enumerate(gaps, 1):
         layer = [(entry.state, entry.fillings, tuple[int, ...]()) for entry in entries.values()]
         seen, entries = set(entries), {}
@@ -207,9 +210,9 @@ def search_all(
 def _successors(dfa: TokenDfa, state: State) -> list[tuple[Ints, State]]:
     """The states after one group can differ by the text that they keep, so a small group is read token by token."""
     found = []
-    for group, after in dfa.successors(state):
+    for group, after in dfa.reader.successors(state):
         if 1 < len(group) <= _SMALL_GROUP:
-            found += [(one, own) for one in group[:, None] if (own := dfa.read(state, int(one[0]))) is not None]
+            found += [(one, own) for one in group[:, None] if (own := dfa.reader.read(state, int(one[0]))) is not None]
         else:
             found.append((group, after))
     return found

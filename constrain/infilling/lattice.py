@@ -10,7 +10,6 @@ Invariant: the answers are exact for that product, restricted to the fillings th
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -19,6 +18,7 @@ from numpy.typing import NDArray
 from constrain.engine.alphabet import Alphabet
 from constrain.infilling.canvas import MASK, PAD, Canvas, Slots
 from constrain.infilling.token_graph import TokenGraph, owners
+from constrain.locks import cached_property
 from tokenizer_index.kernels import DEAD, Ints, kernel
 
 Weights: TypeAlias = NDArray[np.floating[Any]]

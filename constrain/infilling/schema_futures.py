@@ -16,11 +16,11 @@ from constrain.schema.logic.steps import is_passed
 from constrain.schema.logic.values import OBJECT, quoted
 from constrain.schema.reader.capture import Capture
 from constrain.schema.reader.context import Place
-from constrain.schema.reader.frames import ColonGap, Frame, FrameGap, Key, ValueGap
+from constrain.schema.reader.frames import ColonGap, FrameGap, Key, ValueGap
 from constrain.schema.reader.numbers import NUMBER_BYTES, NumberState
 from constrain.schema.reader.scalars import Literal, StringValue
 from constrain.schema.reader.strings import StringState
-from constrain.schema.reader.values import Slot
+from constrain.schema.reader.values import Container, Slot
 from constrain.schema.reader.whitespace import Gap, PartGap
 
 _IN_OR_AFTER_NUMBER = singly(NUMBER_BYTES + b",]} \t\n\r")
@@ -30,7 +30,7 @@ class SchemaFutures(Futures):
     def __init__(self) -> None:
         super().__init__()
         self._numbers: dict[Hashable, int] = {}
-        self._known: dict[Frame | Place, int] = {}
+        self._known: dict[Container | Place, int] = {}
 
     def key(self, state: State) -> Hashable:
         parts: tuple[Hashable, ...]
@@ -89,7 +89,7 @@ class SchemaFutures(Futures):
             return where, place_in_language(node.terms, reader.context.codec, state.partial), state.room
         return where, state.text, state.partial, node and node.terms, state.room
 
-    def _frame(self, frame: Frame) -> int:
+    def _frame(self, frame: Container) -> int:
         if frame not in self._known:
             self._known[frame] = self._rest_of_container(frame, frame.formula, frame.seen)
         return self._known[frame]
@@ -104,7 +104,7 @@ class SchemaFutures(Futures):
             self._known[slot] = self._rest_of_container(slot.before, slot.rest, slot.seen)
         return self._known.get(place, place)
 
-    def _rest_of_container(self, frame: Frame, formula: Formula, seen: Seen[Any]) -> int:
+    def _rest_of_container(self, frame: Container, formula: Formula, seen: Seen[Any]) -> int:
         """As a number, so that hashing a key does not walk the stack."""
         barred = frozenset([each for each in seen if frame.kind != OBJECT or not is_passed(each, formula)])
         return self._numbers.setdefault((frame.kind, formula, barred, self._place(frame.place)), len(self._numbers))

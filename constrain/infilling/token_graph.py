@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from constrain.engine.alphabet import OPEN_CONTROL
 from constrain.engine.dfa import TokenDfa
-from constrain.engine.protocol import LOCK, State
+from constrain.engine.protocol import State
 from constrain.errors import LimitError
 from constrain.guard import guarded
 from constrain.infilling.futures import Futures
@@ -79,7 +79,7 @@ class TokenGraph(NamedTuple):
 def build_graph(dfa: TokenDfa, futures: Futures, limits: Limits) -> TokenGraph | None:
     """None if it is larger than the limits allow. The states must not need `after_token`."""
     try:
-        with LOCK:
+        with dfa.lock:
             walked = guarded(limits, _walk, dfa.start, futures, limits)
     except LimitError:
         return None

@@ -16,7 +16,7 @@ from weakref import WeakKeyDictionary
 
 from constrain.cfg.parser.states import Parse
 from constrain.engine.dfa import TokenDfa
-from constrain.engine.protocol import LOCK, State
+from constrain.engine.protocol import State
 from constrain.engine.states.leading_space import LeadingSpace
 from constrain.errors import LimitError, UnsatisfiableError
 from constrain.guard import guarded
@@ -47,10 +47,11 @@ class Witnesses:
     def graph(self) -> TokenGraph | None:
         """None for a constraint that has too many states, or counts tokens, or rests on a bounded search."""
         dfa = self.dfa
-        with LOCK:
+        with self.dfa.lock:
             if dfa not in _graphs:
-                graph = None if dfa.ends_tokens else build_graph(dfa, _AllFutures(), self._limits)
-                _graphs[dfa], dfa.graph_bytes = graph, 0 if graph is None else graph.nbytes
+                graph = None if dfa.reader.ends_tokens else build_graph(dfa, _AllFutures(), self._limits)
+                _graphs[dfa] = graph
+                dfa.fixed_bytes += 0 if graph is None else graph.nbytes
             return _graphs[dfa]
 
     @property
@@ -58,11 +59,12 @@ class Witnesses:
         return _graphs.get(self.dfa)
 
     def state_after(self, tokens: Sequence[int]) -> State | None:
-        with LOCK:
+        with self.dfa.lock:
             return read_tokens(self.dfa, self.dfa.start, tokens)
 
     def is_valid(self, slots: Slots) -> bool:
-        return (state := self.state_after(tokens_in(slots))) is not None and self.dfa.accepts(state)
+        state = self.state_after(tokens_in(slots))
+        return state is not None and self.dfa.locked(lambda: state.accepting)
 
     def first(self, canvas: Canvas, where: str) -> Slots:
         """Raises an error about `where` if none is found."""
@@ -70,7 +72,7 @@ class Witnesses:
         if (start := self.state_after(opening)) is None:
             text = self.dfa.text(opening).decode(errors="replace")
             raise UnsatisfiableError(where, f"no valid output starts with {text!r:.200}", "Correct that text")
-        with LOCK:
+        with self.dfa.lock:
             attempts = (each for each in self._attempts(canvas, start, gaps, where) if each is not None)
             if (found := guarded(self._limits, next, attempts, None)) is not None:
                 return found
@@ -96,7 +98,7 @@ class Witnesses:
         owns = [self._bytes([witness[slot] for slot in gap.slots]) for gap in rest]
         hints = [Hint(own, split if gap.slots[0] < high else own) for gap, own in zip(rest, owns, strict=True)]
         steps = self._limits.search_steps
-        with LOCK, suppress(LimitError):
+        with self.dfa.lock, suppress(LimitError):
             before = [*opening, *(token for gap, own in zip(gaps, kept, strict=False) for token in (*own, *gap.then))]
             if (start := self.state_after(before)) is not None:
                 search = GuidedSearch(self.dfa, _AllFutures(), rest, hints)

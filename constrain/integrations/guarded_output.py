@@ -8,8 +8,7 @@ import logging
 from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
 
-from constrain.decoders.protocol import forced_token
-from constrain.engine import Progress
+from constrain.engine import Cursor
 from constrain.errors import LimitError
 from tokenizer_index import Vocabulary
 from tokenizer_index.kernels import Ints
@@ -18,52 +17,52 @@ _log = logging.getLogger("constrain")
 
 
 class GuardedOutput:
-    def __init__(self, start: Callable[[], Progress], vocabulary: Vocabulary, stop_ids: Iterable[int]) -> None:
+    def __init__(self, start: Callable[[], Cursor], vocabulary: Vocabulary, stop_ids: Iterable[int]) -> None:
         """`stop_ids` are the tokens at which the host ends this request, besides EOS."""
         self.length = 0
         self._vocabulary, self._has_warned = vocabulary, False
         self._false_ends = {token for token in stop_ids if 0 <= token < len(vocabulary)} - set(vocabulary.eos_ids)
         self._padding: int | None = None
-        self._progress: Progress | None = None
+        self._cursor: Cursor | None = None
         try:
-            self._progress = start()
+            self._cursor = start()
         except Exception as error:
             self.abandon(error)
 
     def abandon(self, cause: object) -> None:
         """Only padding follows."""
-        self._progress = None
+        self._cursor = None
         self._warn("A request cannot be completed", cause)
 
     def extend(self, tokens: Iterable[int]) -> None:
         for token in tokens:
             self.length += 1
-            if self._progress is not None and not self._progress.is_finished:
-                self._progress = self._after(self._progress, token)
-                if self._progress is None:
+            if self._cursor is not None and not self._cursor.is_finished:
+                self._cursor = self._after(self._cursor, token)
+                if self._cursor is None:
                     self.abandon(f"No valid ending is known after token {token}.")
 
     def fill_bitmasks(self, drafts: Sequence[int], rows: Ints) -> None:
         """The first row is for the next token, and each further one follows one more of the drafts."""
-        progress = self._progress
-        self._fill(progress, rows[0])
+        cursor = self._cursor
+        self._fill(cursor, rows[0])
         for draft, row in zip(drafts, rows[1:], strict=True):
-            progress = self._after(progress, draft) if progress is not None and draft >= 0 else None
-            self._fill(progress, row)
+            cursor = self._after(cursor, draft) if cursor is not None and draft >= 0 else None
+            self._fill(cursor, row)
 
-    def _after(self, progress: Progress, token: int) -> Progress | None:
+    def _after(self, cursor: Cursor, token: int) -> Cursor | None:
         try:
-            return progress.after(token)
+            return cursor.after(token)
         except Exception as error:
             self._warn("A token could not be followed", error)
             return None
 
-    def _fill(self, progress: Progress | None, row: Ints) -> None:
+    def _fill(self, cursor: Cursor | None, row: Ints) -> None:
         try:
-            if progress is None:
+            if cursor is None:
                 row[:] = 0
             else:
-                self._fill_or_force(progress, row)
+                self._fill_or_force(cursor, row)
         except Exception as error:
             self._warn("A request cannot be completed", error)
             row[:] = 0
@@ -72,11 +71,11 @@ class GuardedOutput:
         if not row.any():
             _allow_only(self._padding_token(), row)
 
-    def _fill_or_force(self, progress: Progress, row: Ints) -> None:
+    def _fill_or_force(self, cursor: Cursor, row: Ints) -> None:
         try:
-            progress.fill_fitting_bitmask(row)
+            cursor.fill_bitmask(row)
         except LimitError as error:
-            _allow_only(forced_token(progress), row)
+            _allow_only(cursor.forced_token(), row)
             self._warn("A token of a request was forced", error)
 
     def _padding_token(self) -> int:

@@ -18,8 +18,7 @@ from numpy.typing import NDArray
 
 from constrain.api.generation import OutputError
 from constrain.constraints import Constraint
-from constrain.decoders.protocol import forced_token
-from constrain.engine import Progress
+from constrain.engine import Cursor
 from constrain.errors import BudgetError
 from constrain.integrations.processing import check_budget, fill_or_empty, start_within
 from constrain.limits import Limits
@@ -81,7 +80,7 @@ class LogitsProcessor:
         self._llama, self._max_tokens = llama, max_tokens
         self._vocabulary = Vocabulary.from_llama_cpp(llama)
         self._start_within = partial(start_within, constraint, self._vocabulary, limits, "max_tokens")
-        self._progress = self._start_within(max_tokens)
+        self._cursor = self._start_within(max_tokens)
         self._call: FrameType | None = None
         self._input: list[int] = []
         self._prompt_length = 0
@@ -114,7 +113,7 @@ class LogitsProcessor:
             changed = scores
             for processor in earlier:
                 changed = processor(input_ids, changed)
-            return _masked(self._progress, changed)
+            return _masked(self._cursor, changed)
         except BaseException as error:
             # In place, as the host samples from these if the exception is raised again.
             scores[:] = -np.inf
@@ -128,19 +127,19 @@ class LogitsProcessor:
         is_new = call is not self._call or (call is None and (not known or input_ids[:-1] != self._input))
         if is_new:
             self._call, self._input, self._prompt_length, self._error = call, input_ids, len(input_ids), None
-            self._progress = self._start_after(len(input_ids))
+            self._cursor = self._start_after(len(input_ids))
             return
         if self._error is not None:
             raise self._error
         # With a draft model, the ids go on with tokens that are not yet accepted.
         for token in input_ids[known : None if self._llama.draft_model is None else known + 1]:
-            if (following := self._progress.after(token)) is None:
+            if (following := self._cursor.after(token)) is None:
                 remedy = "Pass no grammar or response_format, and put no processor after this one"
                 raise OutputError("output", f"llama-cpp-python took token {token}, which was masked", remedy)
-            self._progress = following
+            self._cursor = following
             self._input.append(token)
 
-    def _start_after(self, prompt_length: int) -> Progress:
+    def _start_after(self, prompt_length: int) -> Cursor:
         """The host lowers `max_tokens` to what the context has room for, without a word."""
         room = self._llama.n_ctx() - prompt_length
         try:
@@ -155,13 +154,11 @@ class LogitsProcessor:
         last = self._vocabulary.trie.tokenize(text[len(followed) :]) if text.startswith(followed) else None
         if last is None:
             return False
-        progress: Progress | None = self._progress
+        cursor: Cursor | None = self._cursor
         # A control token that the constraint ends with leaves no text.
-        for token in last or [
-            token for token in self._progress.completion[:1] if self._vocabulary.tokens[token] is None
-        ]:
-            progress = progress and progress.after(token)
-        return progress is not None and progress.is_accepting
+        for token in last or [token for token in self._cursor.completion[:1] if self._vocabulary.tokens[token] is None]:
+            cursor = cursor and cursor.after(token)
+        return cursor is not None and cursor.is_accepting
 
 
 def _running_generate() -> FrameType | None:
@@ -172,13 +169,13 @@ def _running_generate() -> FrameType | None:
     return frame
 
 
-def _masked(progress: Progress, scores: NDArray[np.single]) -> NDArray[np.single]:
-    row = np.empty(progress.dfa.vocabulary.bitmask_words, dtype=np.int32)
-    fill_or_empty(progress, row)
+def _masked(cursor: Cursor, scores: NDArray[np.single]) -> NDArray[np.single]:
+    row = np.empty(cursor.vocabulary.bitmask_words, dtype=np.int32)
+    fill_or_empty(cursor, row)
     masked = np.array(scores, dtype=np.single)
     apply_bitmask(masked, row)
     if (best := masked.max()) == -np.inf:
-        masked[forced_token(progress)] = 0.0
+        masked[cursor.forced_token()] = 0.0
     elif not np.isfinite(best):  # llama.cpp would pick a masked token.
         raise ValueError(f"logits: an allowed token scores {best}. Check the GGUF, logit_bias and other processors.")
     return masked

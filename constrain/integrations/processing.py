@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from constrain.api.job import small_budget_error
 from constrain.constraints.base import Constraint, compile_and_keep
 from constrain.decoders.options import is_count
-from constrain.engine import Progress
+from constrain.engine import Cursor
 from constrain.errors import BudgetError, LimitError
 from constrain.limits import Limits
 from tokenizer_index import Vocabulary
@@ -22,17 +22,17 @@ def check_budget(argument: str, budget: object) -> None:
 
 def start_within(
     constraint: Constraint, vocabulary: Vocabulary, limits: Limits | None, argument: str, budget: int | None
-) -> Progress:
+) -> Cursor:
     try:
-        return Progress.start(compile_and_keep(constraint, vocabulary, limits), budget)
+        return Cursor.start(compile_and_keep(constraint, vocabulary, limits), budget)
     except BudgetError as error:
         raise small_budget_error(argument, budget, error.needed) from None
 
 
-def fill_or_empty(progress: Progress, row: NDArray[np.int32]) -> None:
+def fill_or_empty(cursor: Cursor, row: NDArray[np.int32]) -> None:
     """Allow the tokens after which an ending fits, or none if a limit stops the search for them."""
     try:
-        progress.fill_fitting_bitmask(row)
+        cursor.fill_bitmask(row)
     except LimitError as error:
         row[:] = 0
         warnings.warn(f"A token of the output was forced. {error}", RuntimeWarning, stacklevel=2)

@@ -12,7 +12,8 @@ from typing import Any, TypeVar
 from constrain.automata import Term
 from constrain.constraints import Choice, Constraint, Excludes, Gbnf, JsonSchema, Regex, Text
 from constrain.constraints.combinations import Alternation, Concatenation
-from constrain.engine.protocol import Fragment, Workspace
+from constrain.engine.protocol import Fragment
+from constrain.engine.workspace import Workspace
 from constrain.errors import ConstraintError, InvalidError, UnsupportedError, placed_in
 from constrain.guard import tick
 from constrain.integrations.grammar_text import read_lark

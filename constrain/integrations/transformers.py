@@ -4,6 +4,7 @@ Invariant: the scores that come in are never changed, and every row that goes ou
 the host's softmax is always defined. A valid row keeps only tokens after which an ending fits.
 """
 
+import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -13,9 +14,9 @@ import transformers
 from numpy.typing import NDArray
 
 from constrain.constraints.base import Constraint
-from constrain.decoders.protocol import forced_token
-from constrain.engine import Progress
+from constrain.engine import Cursor
 from constrain.integrations.beam_padding import warn_of_padding
+from constrain.integrations.generate_call import GenerateCall, running_generate
 from constrain.integrations.prefixes import PrefixTracker
 from constrain.integrations.processing import check_budget, fill_or_empty, start_within
 from constrain.limits import Limits
@@ -72,12 +73,20 @@ class LogitsProcessor(transformers.LogitsProcessor):
     def __call__(self, input_ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
         ids = input_ids.to("cpu", torch.int64).numpy()
         self._check_ids(ids, scores.shape[-1])
-        positions = self._positions(ids)
+        call = running_generate()
+        positions = self._positions(ids, call)
+        if None in positions and not (call and call.tries_tokens):
+            warnings.warn(
+                f"input_ids: row {positions.index(None)} has taken a token that was masked, so its output is invalid, "
+                "and is ended. Put this processor last, and look for stop_strings or forced tokens.",
+                RuntimeWarning,
+                stacklevel=2,
+            )
         _check_scores(scores, positions)
         rows = np.zeros((len(positions), self._vocabulary.bitmask_words), dtype=np.int32)
-        for progress, row in zip(positions, rows, strict=True):
-            if progress is not None:
-                fill_or_empty(progress, row)
+        for cursor, row in zip(positions, rows, strict=True):
+            if cursor is not None:
+                fill_or_empty(cursor, row)
         masked = scores.clone()  # Prompt lookup passes the same tensor again and again.
         apply_bitmask(masked, rows)
         is_empty = masked.amax(dim=-1) <= torch.finfo(masked.dtype).min  # What `remove_invalid_values` makes of a ban.
@@ -90,41 +99,42 @@ class LogitsProcessor(transformers.LogitsProcessor):
         """Earlier ids have been last in their turn, or are the prompt's, where some models mark images with others."""
         check_width(self._vocabulary, width)
         for start in self._starts:
-            check_named(start.dfa.alphabet, width)
+            check_named(start.alphabet, width)
         known = max(width, len(self._vocabulary))
         for index, token in enumerate(ids[:, -1:].flatten().tolist()):
             if not 0 <= token < known:
                 raise ValueError(f"input_ids: row {index} ends with {token}. Pass token ids from 0 to {known - 1}.")
 
-    def _positions(self, rows: NDArray[np.int64]) -> Sequence[Progress | None]:
+    def _positions(self, rows: NDArray[np.int64], call: GenerateCall | None) -> Sequence[Cursor | None]:
         # Beams and num_return_sequences repeat each prompt in adjacent rows.
         copies, left_over = divmod(len(rows), len(self._starts))
         if not left_over:
             starts = [start for start in self._starts for _ in range(copies)]
-            if (positions := self._tracker.resume(rows, starts)) is not None:
+            if (positions := self._tracker.resume(rows, starts, call and call.config)) is not None:
                 return positions
             if len(self._starts) == 1 or np.array_equal(rows, rows[::copies].repeat(copies, axis=0)):
-                self._tracker.begin(rows, starts)
-                warn_of_padding(self._starts)
+                self._tracker.begin(rows, starts, call and call.config)
+                if call is not None:
+                    warn_of_padding(self._starts, call.config)
                 return starts
         raise ValueError(
             f"constraint: the list has {len(self._starts)}, which does not match the prompts in these "
             f"{len(rows)} rows. Pass one constraint for each prompt, or a single one for all."
         )
 
-    def _rescue(self, scores: torch.Tensor, empty_rows: list[int], positions: Sequence[Progress | None]) -> None:
+    def _rescue(self, scores: torch.Tensor, empty_rows: list[int], positions: Sequence[Cursor | None]) -> None:
         """Give a token to each row that breaks its constraint, or whose legal tokens were banned before us."""
         for index in empty_rows:
-            if (progress := positions[index]) is None:
+            if (cursor := positions[index]) is None:
                 scores[index, self._vocabulary.eos_ids[0]] = max(_HOPELESS, torch.finfo(scores.dtype).min / 2)
             else:
-                scores[index, forced_token(progress)] = 0.0
+                scores[index, cursor.forced_token()] = 0.0
 
 
-def _check_scores(scores: torch.Tensor, positions: Sequence[Progress | None]) -> None:
+def _check_scores(scores: torch.Tensor, positions: Sequence[Cursor | None]) -> None:
     """The host discards what a row takes once it has ended."""
-    for index, (progress, highest) in enumerate(zip(positions, scores.amax(dim=-1).tolist(), strict=True)):
-        if not highest < np.inf and progress is not None and not progress.is_finished:
+    for index, (cursor, highest) in enumerate(zip(positions, scores.amax(dim=-1).tolist(), strict=True)):
+        if not highest < np.inf and cursor is not None and not cursor.is_finished:
             raise ValueError(
                 f"scores: the highest in row {index} is {highest}. "
                 "Check the other processors, and if the model runs in float16, try bfloat16 or float32."

@@ -17,7 +17,7 @@ from vllm.v1.worker.gpu.sample import logits_processor
 
 from constrain.constraints import Regex, Text
 from constrain.constraints.base import compile_and_keep
-from constrain.engine import CompiledConstraint, Progress
+from constrain.engine import CompiledConstraint, Cursor
 from constrain.errors import BudgetError, InvalidError, UnsupportedError
 from constrain.integrations.guarded_output import GuardedOutput
 from constrain.integrations.request_forms import FORMS, read_constraint
@@ -92,12 +92,12 @@ class LogitsProcessor(logits_processor.LogitsProcessor):
         logits[indices] = own_logits
         return logits
 
-    def _start(self, arguments: Mapping[str, object], room: int) -> Progress:
+    def _start(self, arguments: Mapping[str, object], room: int) -> Cursor:
         compiled = _compile(arguments, self._vocabulary, self._limits)
         try:
-            return Progress.start(compiled, room - 1)  # EOS takes the last place.
+            return Cursor.start(compiled, room - 1)  # EOS takes the last place.
         except BudgetError:
-            return Progress.start(compiled, None)
+            return Cursor.start(compiled, None)
 
     def _catch_up(self, slots: list[int]) -> None:
         """Read the tokens that vLLM has committed since the last step, in one copy from the device."""

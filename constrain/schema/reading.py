@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from functools import partial, reduce
 from typing import NamedTuple
 
-from constrain.engine.protocol import Fragment, Workspace
+from constrain.engine.protocol import Fragment
 from constrain.engine.scan.language import check_size
 from constrain.engine.spelling import completion_characters
+from constrain.engine.workspace import Workspace
 from constrain.errors import ConstraintError, UnsupportedError
 from constrain.schema.document import Document
 from constrain.schema.logic import scalars

@@ -8,7 +8,6 @@ references are JSON pointers into the root.
 from __future__ import annotations
 
 import os
-import threading
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -18,6 +17,7 @@ from referencing import Anchor, Registry, Resource, Specification
 from referencing.exceptions import NoSuchResource, Unresolvable
 
 from constrain.errors import ConstraintError, InvalidError
+from constrain.locks import new_lock
 from constrain.schema.drafts import Draft, declared_draft, subschemas
 from constrain.schema.sources.schema_text import read_schema_file
 from constrain.schema.sources.wrappers import is_wrapper
@@ -74,7 +74,7 @@ class Index:
         self._resources: dict[str, Resource[Any]] = {}
         self._anchors: dict[str, dict[str, Anchor[Any]]] = {}
         self._given_are_added = False
-        self._lock = threading.RLock()
+        self._lock = new_lock()
 
     def registry(self) -> Registry[Any]:
         """It holds the root, and asks this index for the rest. The empty URI names the root too."""

@@ -7,7 +7,7 @@ import codecs
 from collections.abc import Iterator
 from itertools import groupby, islice
 
-from constrain.engine.protocol import LOCK, State
+from constrain.engine.protocol import State
 from constrain.guard import guarded
 from constrain.limits import Limits
 from constrain.validation.report import Report, report_after
@@ -22,13 +22,12 @@ def judge_text(start: State, limits: Limits, source: str | bytes) -> Report:
     data = source.encode(errors="surrogatepass") if isinstance(source, str) else source
     steps, report = _judge_bytes(start, data), None
     while report is None:
-        with LOCK:  # A step can fill caches that constraints share.
-            report = guarded(limits, next, steps)
+        report = guarded(limits, next, steps)
     return report
 
 
 def _judge_bytes(start: State, data: bytes) -> Iterator[Report | None]:
-    """It pauses now and then, so that a long text neither runs out of time nor keeps other threads waiting."""
+    """It pauses now and then, so that a long text does not run out of time."""
     state = whole = start
     read = 0  # `whole` is the state after this many bytes, which end with a whole character.
     for offset, byte in enumerate(data):

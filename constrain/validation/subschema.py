@@ -5,9 +5,9 @@ Invariant: one schema in one scope is one object, so outcomes can be remembered 
 
 from __future__ import annotations
 
-from functools import cached_property
 from typing import Any, NamedTuple
 
+from constrain.locks import cached_property
 from constrain.schema.document import Document
 from constrain.schema.drafts import Draft
 from constrain.schema.sources.json_syntax import Node

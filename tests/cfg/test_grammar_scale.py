@@ -9,7 +9,7 @@ from grammar_support import language, word_vocabulary
 
 import constrain
 from constrain import Gbnf, Lark
-from constrain.engine.progress import Progress
+from constrain.engine.cursor import Cursor
 from support.reference import BYTES, allowed, checked_walk, vocabulary_from
 
 
@@ -110,13 +110,13 @@ def test_the_budgeted_mask_holds_the_tokens_after_which_an_ending_fits(longest_m
     compiled = constrain.compile(Lark(source, longest_match=longest_match), vocabulary)
     row, was_bound = np.zeros(vocabulary.bitmask_words, np.int32), False
     for _ in range(6):
-        progress = Progress.start(compiled, 9)
-        while not progress.is_finished:
-            progress.fill_fitting_bitmask(row)
+        cursor = Cursor.start(compiled, 9)
+        while not cursor.is_finished:
+            cursor.fill_bitmask(row)
             offered = np.flatnonzero(np.unpackbits(row.view(np.uint8), bitorder="little")).tolist()
-            assert offered == [token for token in range(len(vocabulary)) if progress.after(token)]
-            was_bound |= len(offered) < len(allowed(progress, vocabulary))
-            progress = progress.after(rng.choice(offered))
+            assert offered == [token for token in range(len(vocabulary)) if cursor.after(token)]
+            was_bound |= len(offered) < len(allowed(cursor.without_budget(), vocabulary))
+            cursor = cursor.after(rng.choice(offered))
     assert was_bound
 
 

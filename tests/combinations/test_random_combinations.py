@@ -8,8 +8,7 @@ import pytest
 
 import constrain
 from constrain import Constraint, Regex, UnsatisfiableError
-from constrain.engine import Progress
-from support.positions import fitting, taken_by_advance
+from support.positions import taken_by_advance
 from support.reference import BYTES, accepts, allowed
 from tokenizer_index import Vocabulary
 
@@ -78,7 +77,7 @@ def test_a_combination_has_the_members_and_masks_of_its_language(seed):
     assert {text for text in TEXTS if accepts(compiled, text)} == members, opaque
 
     matcher, twin = compiled.matcher(), folded.matcher()
-    progress = Progress.start(compiled, len(matcher.completion_tokens()) + 2)
+    budgeted = compiled.matcher(max_tokens=len(matcher.completion_tokens()) + 2)
     for _ in range(5):
         mask = allowed(matcher, VOCABULARY)
         assert mask == allowed(twin, VOCABULARY) == taken_by_advance(matcher, VOCABULARY), opaque
@@ -86,14 +85,14 @@ def test_a_combination_has_the_members_and_masks_of_its_language(seed):
         ended = twin.fork()
         assert all(map(ended.advance, matcher.completion_tokens()))
         assert ended.is_accepting()
-        fit = fitting(progress, VOCABULARY)
-        assert fit == {token for token in mask if progress.after(token) is not None}, opaque
+        fit = allowed(budgeted, VOCABULARY)
+        assert fit == taken_by_advance(budgeted, VOCABULARY), opaque
         if not (choices := sorted(fit - set(VOCABULARY.eos_ids))):
             break
         token = rng.choice(choices)
         assert matcher.advance(token)
         assert twin.advance(token)
-        progress = progress.after(token)
+        assert budgeted.advance(token)
 
 
 @pytest.mark.parametrize(

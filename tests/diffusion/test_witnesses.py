@@ -35,12 +35,14 @@ def judge(grammar):
     return is_valid
 
 
-def chart(grammar, template, *, has_seams=True, **options):
+def chart(grammar, template, *, has_lookarounds=True, **options):
     """The shortest text that fits a template whose holes are written □, or False."""
     fragments = template.split("□")
     offsets = list(itertools.accumulate(map(len, fragments[:-1])))
     analysis = constrain.Lark(grammar, **options)._analysis(DEFAULT_LIMITS)
-    texts = HoleChart(analysis, "".join(fragments), dict.fromkeys(offsets, 1), has_seams=has_seams).solve(10**6)
+    texts = HoleChart(analysis, "".join(fragments), dict.fromkeys(offsets, 1), has_lookarounds=has_lookarounds).solve(
+        10**6
+    )
     assert texts is not None
     return texts and "".join(itertools.chain(*zip(fragments, [*texts.values(), ""], strict=True)))
 
@@ -71,7 +73,7 @@ def test_a_lexeme_spans_holes_and_minds_its_neighbours():
     assert [chart(BRACKETS, template) for template in ("((□", ")□", "□(")] == ["(())", False, False]
     grammar = 'start: "if" NAME | "(" start ")"\nNAME: /[a-z]+/\n%ignore " "'
     assert chart(grammar, "i□x", longest_match=True) == "if x"
-    assert chart(grammar, "i□x", longest_match=True, has_seams=False) == "ifx"
+    assert chart(grammar, "i□x", longest_match=True, has_lookarounds=False) == "ifx"
     assert chart(grammar, "□ifx", longest_match=True) == "if ifx"
     assert chart(grammar, "(ifx□", longest_match=True) is False
 

@@ -9,7 +9,7 @@ from constrain import generate
 from constrain.constraints import Choice, Regex, compile
 from constrain.decoders import Greedy, Sample
 from constrain.decoders.protocol import Request, run
-from constrain.engine import Progress
+from constrain.engine import Cursor
 from constrain.errors import LimitError
 from constrain.models import FunctionModel
 from support.toy import BITS, LANGUAGE, PATTERN, TOY, follows, masked_distribution
@@ -18,7 +18,7 @@ DRAWS = 3000
 
 
 def assert_follows(expected, decoder, pattern, max_tokens=None):
-    start = Progress.start(compile(Regex(pattern), BITS), max_tokens)
+    start = Cursor.start(compile(Regex(pattern), BITS), max_tokens)
     request = Request(model=TOY, prompt_ids=[], start=start, rng=np.random.default_rng(0))
     draws = [BITS.decode(run(decoder.decode(request), TOY.start([])).token_ids).decode() for _ in range(DRAWS)]
     assert follows(draws, expected)
@@ -100,8 +100,8 @@ def test_finish_says_whether_the_budget_overruled_the_model(max_tokens, text, fi
 def test_a_tight_budget_does_not_try_every_token(gpt2_vocabulary, monkeypatch):
     scores = np.random.default_rng(0).normal(size=len(gpt2_vocabulary))
     scores[[token for token, text in enumerate(gpt2_vocabulary.tokens) if text and b"." in text]] -= 20
-    tried, after = [], Progress.after
-    monkeypatch.setattr(Progress, "after", lambda self, token: tried.append(token) or after(self, token))
+    tried, after = [], Cursor.after
+    monkeypatch.setattr(Cursor, "after", lambda self, token: tried.append(token) or after(self, token))
     result = generate(FunctionModel(gpt2_vocabulary, lambda _: scores), Regex(r"[ a-z]*\.+"), max_tokens=1)
     fitting = [token for token, text in enumerate(gpt2_vocabulary.tokens) if text and text.endswith(b".")]
     fitting = [token for token in fitting if gpt2_vocabulary.tokens[token].rstrip(b".") in (b"", b" ")]
@@ -110,14 +110,14 @@ def test_a_tight_budget_does_not_try_every_token(gpt2_vocabulary, monkeypatch):
 
 
 def test_a_limit_falls_back_on_the_kept_ending(monkeypatch):
-    fill = Progress.fill_bitmask
+    fill = Cursor.fill_unbudgeted_bitmask
 
     def fill_twice(self, row):
         if self.remaining < 9:
             raise LimitError.exceeded("search_steps", 1, "masking")
         fill(self, row)
 
-    monkeypatch.setattr(Progress, "fill_bitmask", fill_twice)
+    monkeypatch.setattr(Cursor, "fill_unbudgeted_bitmask", fill_twice)
     result = generate(TOY, Regex("[01]+00"), max_tokens=10)
     assert (result.text, result.finish) == ("0100", "limit")
     assert result.logprob == pytest.approx(math.log(0.6 * 0.5 * 0.3 * 0.3 * 0.2))

@@ -7,7 +7,7 @@ import pytest
 
 from constrain import Check, FunctionModel, LimitError, Regex, UnsupportedError, generate, generate_many
 from constrain.decoders import Beam, Cars, Greedy, Sample, Smc
-from constrain.engine import Progress
+from constrain.engine import Cursor
 from constrain.models.masked import MaskedFunctionModel
 from support.toy import LANGUAGE, PATTERN, TOY, masked_distribution
 from tokenizer_index import Vocabulary
@@ -66,14 +66,16 @@ def test_an_output_whose_ending_was_not_known_to_fit():
 
 
 def test_past_a_limit_only_the_outputs_own_token_is_allowed(monkeypatch):
-    fill = Progress.fill_bitmask
+    def twice(fill):
+        def failing(self, row):
+            if self.remaining < 9:
+                raise LimitError.exceeded("search_steps", 1, "masking")
+            fill(self, row)
 
-    def fill_twice(self, row):
-        if self.remaining < 9:
-            raise LimitError.exceeded("search_steps", 1, "masking")
-        fill(self, row)
+        return failing
 
-    monkeypatch.setattr(Progress, "fill_bitmask", fill_twice)
+    for name in "fill_bitmask", "fill_unbudgeted_bitmask":
+        monkeypatch.setattr(Cursor, name, twice(getattr(Cursor, name)))
     generation = generate(TOY, Regex("[01]+00"), max_tokens=10, explain=True)
     assert (generation.text, generation.finish) == ("0100", "limit")
     assert generation.removed_mass == pytest.approx([0.1, 0.2, 0.7, 0.7, 0.8])

@@ -11,7 +11,7 @@ from tiny_models import END_OF_TURN, EOS, PAD, PIECES, WIDTH, tiny_network, tiny
 
 from constrain import generate
 from constrain.constraints import Choice, JsonSchema, Regex
-from constrain.engine import Progress
+from constrain.engine import Cursor
 from constrain.errors import BudgetError, LimitError
 from constrain.integrations.transformers import LogitsProcessor
 from constrain.models import load
@@ -171,6 +171,26 @@ def test_a_longer_prompt_starts_afresh(network, longer):
     assert_valid(run(network, processor, [longer]))
 
 
+@pytest.mark.parametrize("at", [0, 2])
+def test_a_row_that_takes_a_masked_token_is_ended_and_does_not_start_again(network, at):
+    prompt, bang = TOKENIZER.encode("x"), PIECES.index("!")
+
+    def overrule(ids, scores):
+        return scores.index_fill(1, torch.tensor([bang]), 1e9) if ids.shape[1] == len(prompt) + at else scores
+
+    with pytest.warns(RuntimeWarning, match="row 0 has taken a token that was masked"):
+        (row,) = network.generate(torch.tensor([prompt]), logits_processor=[fresh(), overrule], max_new_tokens=BUDGET)
+    assert row.tolist()[len(prompt) + at :] == [bang, EOS]
+
+
+def test_nor_does_it_start_again_in_a_loop_of_the_callers():
+    processor, scores = fresh("xyy"), torch.ones(1, WIDTH)
+    row = torch.tensor([[9, PIECES.index("x"), PIECES.index("z")]])
+    assert [allowed(processor(row[:, :length], scores)) for length in (1, 2)] == [[{"x"}], [{"y"}]]
+    with pytest.warns(RuntimeWarning, match="masked"):
+        assert allowed(processor(row, scores)) == [{"<eos>"}]
+
+
 def test_prompts_given_as_embeddings(network):
     processor, embeddings = fresh(), network.get_input_embeddings()(torch.tensor([[5, 6, 7]]))
     for _ in range(2):
@@ -184,6 +204,7 @@ def test_an_eos_that_only_the_model_names():
     assert run(network, processor, ["x"]) == [[PIECES.index("x"), END_OF_TURN]]
 
 
+@pytest.mark.filterwarnings("ignore:.*was masked")
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
 def test_open_finished_and_broken_rows(dtype):
     processor, scores = fresh("x|yyy"), torch.ones(3, WIDTH, dtype=dtype)
@@ -265,7 +286,7 @@ def test_a_limit_forces_the_kept_ending(network, monkeypatch):
     def fail(self, row):
         raise LimitError.exceeded("search_steps", 1, "masking")
 
-    monkeypatch.setattr(Progress, "fill_fitting_bitmask", fail)
+    monkeypatch.setattr(Cursor, "fill_bitmask", fail)
     with pytest.warns(RuntimeWarning, match="search_steps"):
         assert_valid(run(network, fresh(), PROMPTS))
 

@@ -28,7 +28,7 @@ from constrain import (
 )
 from constrain.api.job import prepare
 from constrain.decoders import Beam, BestFirst, Greedy
-from constrain.engine import Progress
+from constrain.engine import Cursor
 from constrain.errors import BudgetError, LimitError
 from support.toy import BITS, LANGUAGE, PATTERN, TOY, masked_distribution, probability
 from tokenizer_index import Vocabulary
@@ -298,16 +298,16 @@ def test_a_beam_goes_back_to_the_bottom_of_a_row_that_it_has_let_go():
 
 
 @pytest.mark.parametrize("decoder", SEARCHES)
-@pytest.mark.parametrize("method", ["fill_bitmask", "after"])
+@pytest.mark.parametrize("method", ["fill_unbudgeted_bitmask", "unchecked_after"])
 def test_a_limit_error_falls_back_on_the_kept_ending(decoder, method, monkeypatch):
-    original = getattr(Progress, method)
+    original = getattr(Cursor, method)
 
-    def failing(progress, argument):
-        if progress.remaining < 19 and (method == "fill_bitmask" or argument not in (*progress.completion[:1], 95)):
+    def failing(cursor, argument):
+        if cursor.remaining < 19 and (method.startswith("fill") or argument not in (*cursor.completion[:1], 95)):
             raise LimitError.exceeded("search_steps", 1, "masking")
-        return original(progress, argument)
+        return original(cursor, argument)
 
-    monkeypatch.setattr(Progress, method, failing)
+    monkeypatch.setattr(Cursor, method, failing)
     model = fixed_model(LETTERS, -9, x=0)
     found = generate(model, Regex("<[a-z]+>!"), decoder=decoder, max_tokens=20)
     assert (found.text, found.finish) == ("<x>!", "limit")

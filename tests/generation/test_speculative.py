@@ -15,7 +15,7 @@ from constrain.api.job import prepare
 from constrain.decoders import Beam, Greedy, JumpForward, Sample, Speculative
 from constrain.decoders.drafters import DraftModel, ForcedText, PromptLookup, TokenRecycling
 from constrain.decoders.drafters.speller import Speller
-from constrain.engine import Progress
+from constrain.engine import Cursor
 from constrain.engine.lookahead import Lookahead
 from constrain.errors import LimitError
 from constrain.models.transformers.pass_cost import pass_cost
@@ -266,11 +266,11 @@ def test_a_jump_gives_valid_output_within_the_budget(model, case):
 def test_forced_text_is_what_trying_every_byte_finds(model, case):
     constraint, max_tokens = CASES[case]
     compiled = constrain.compile(constraint, model.vocabulary)
-    matcher, progress = compiled.matcher(), Progress.start(compiled, None)
+    matcher, cursor = compiled.matcher(), Cursor.start(compiled, None)
     for token in generate(model, constraint, [5], decoder=Sample(), max_tokens=max_tokens, seed=1).token_ids:
-        assert Lookahead(progress.dfa).forced_text(progress) == matcher.forced_bytes()[:24]
+        assert Lookahead(cursor.dfa).forced_text(cursor.state) == matcher.forced_bytes()[:24]
         matcher.advance(token)
-        progress = progress.after(token)
+        cursor = cursor.after(token)
 
 
 def test_text_is_split_as_the_tokenizer_splits_it(smollm2_tokenizer, t5_tokenizer):

@@ -52,7 +52,7 @@ def explorer_of(constraint, model=TOY, max_nodes=1000, seed=0):
 
 def proposal(node, text=""):
     """How probably Asap's next walk spells each output of the toy. Beyond the trie it only masks."""
-    if node.progress.is_finished:
+    if node.cursor.is_finished:
         return {text[:-1]: 1.0}
     if not node.children:
         below = {word: share for word, share in MASKED.items() if word.startswith(text)}
@@ -147,8 +147,8 @@ def test_asap_converges(constraint):
 def test_normalising_after_the_mask_is_caught(monkeypatch):
     weigh = Target.weigh
 
-    def renormalised(self, progress, length, logits):
-        own, allowed = weigh(self, progress, length, logits)
+    def renormalised(self, cursor, length, logits):
+        own, allowed = weigh(self, cursor, length, logits)
         return own, log_softmax(allowed, length)
 
     monkeypatch.setattr(Target, "weigh", renormalised)

@@ -17,7 +17,7 @@ from llama_cpp.llama_speculative import LlamaDraftModel, LlamaPromptLookupDecodi
 
 import constrain
 from constrain import BudgetError, Choice, JsonSchema, LimitError, OutputError, Regex
-from constrain.engine import Progress
+from constrain.engine import Cursor
 from constrain.integrations.llama_cpp import LogitsProcessor, create_chat_completion, create_completion
 from tokenizer_index import Vocabulary
 
@@ -299,13 +299,13 @@ def test_a_limit_forces_the_kept_ending(llama, monkeypatch):
     def fail(self, row):
         raise LimitError.exceeded("search_steps", 1, "masking")
 
-    monkeypatch.setattr(Progress, "fill_fitting_bitmask", fail)
+    monkeypatch.setattr(Cursor, "fill_bitmask", fail)
     with pytest.warns(RuntimeWarning, match="search_steps"):
         assert re.fullmatch(PATTERN, text_of(create_completion(llama, Regex(PATTERN), "x")))
 
 
 def fail_third_mask(monkeypatch, error):
-    fill, calls = Progress.fill_fitting_bitmask, []
+    fill, calls = Cursor.fill_bitmask, []
 
     def fail(self, row):
         calls.append(row)
@@ -313,7 +313,7 @@ def fail_third_mask(monkeypatch, error):
             raise error
         fill(self, row)
 
-    monkeypatch.setattr(Progress, "fill_fitting_bitmask", fail)
+    monkeypatch.setattr(Cursor, "fill_bitmask", fail)
 
 
 @pytest.mark.parametrize("error", [MemoryError, KeyboardInterrupt])

@@ -34,7 +34,7 @@ from vllm.exceptions import VLLMValidationError
 from vllm.sampling_params import StructuredOutputsParams
 
 import constrain
-from constrain.engine import Progress
+from constrain.engine import Cursor
 from constrain.integrations.vllm import LogitsProcessor
 
 _, *COMMAND = shlex.split(from_manual("sh", "vllm serve"))
@@ -154,16 +154,16 @@ def test_a_limit_forces_the_kept_ending_or_ends_for_length(llm, caplog):
     assert "Limits.automaton_states" in caplog.text
 
 
-@pytest.mark.parametrize("method", ["after", "fill_fitting_bitmask"])
+@pytest.mark.parametrize("method", ["after", "fill_bitmask"])
 def test_an_unexpected_error_pads_its_own_request(llm, monkeypatch, caplog, method):
-    real = getattr(Progress, method)
+    real = getattr(Cursor, method)
 
     def fail_with_four_left(self, argument):
         if self.remaining == 4:
             raise MemoryError("no room")
         return real(self, argument)
 
-    monkeypatch.setattr(Progress, method, fail_with_four_left)
+    monkeypatch.setattr(Cursor, method, fail_with_four_left)
     failed, other = generate(llm, "Code: ", params(6, regex="[0-9]{4}"), params(regex="[0-9]{3}"))
     assert (failed.finish_reason, failed.token_ids[-1]) == ("length", FIRST_CONTROL)
     assert re.fullmatch("[0-9]{1,2}", failed.text)

@@ -5,7 +5,7 @@ import pytest
 from workloads import MAKERS, compiled_afresh, forget_everything, new_vocabulary, walk
 
 import constrain
-from constrain.engine.protocol import LOCK
+from constrain.engine.compiled import dfa_of
 
 
 class Interrupter:
@@ -51,5 +51,5 @@ def test_interruptions_change_no_answer(name, seed):
     compiled = interrupter.attempt(constrain.compile, interrupter.attempt(MAKERS[name]), vocabulary)
     assert walk(compiled, seed, attempt=interrupter.attempt) == expected
     assert interrupter.count > 40
-    assert not LOCK._is_owned()
+    assert not dfa_of(compiled).lock._is_owned()
     assert walk(compiled, seed + 1) == walk(compiled_afresh(name), seed + 1)

@@ -131,7 +131,7 @@ def test_a_large_constraint_keeps_more(padding, is_forgotten):
     schema = {"properties": {f"key{at}": {"minimum": at} for at in range(100)}, "description": "x" * padding}
     compiled = constrain.compile(JsonSchema(schema), BYTES, limits=Limits(cache_entries=200))
     assert compiled.matcher().advance(ord("{"))
-    assert (dfa_of(compiled).entries < 200) == is_forgotten
+    assert (dfa_of(compiled).workspace.entries < 200) == is_forgotten
 
 
 def test_the_depth_can_be_raised():

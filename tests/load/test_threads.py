@@ -7,7 +7,6 @@ from workloads import MAKERS, compiled_afresh, forget_everything, walk
 
 import constrain
 from constrain import JsonSchema, Limits
-from constrain.engine.protocol import LOCK
 from constrain.schema.reader.frames import Frame
 from support.reference import BYTES
 from tokenizer_index import Vocabulary
@@ -61,6 +60,7 @@ def test_asking_whether_a_number_may_end_takes_the_lock(monkeypatch):
     held, after_value = [], Frame.after_value
     matcher = constrain.compile(JsonSchema.exact({"items": {"maximum": 4321}, "minItems": 3}), BYTES).matcher()
     assert all(map(matcher.advance, b"[12"))
-    monkeypatch.setattr(Frame, "after_value", lambda frame: held.append(LOCK._is_owned()) or after_value(frame))
+    lock = matcher._dfa.lock
+    monkeypatch.setattr(Frame, "after_value", lambda frame: held.append(lock._is_owned()) or after_value(frame))
     assert not matcher.is_accepting()
     assert set(held) == {True}

@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from constrain import Choice, Regex, validate
+from constrain import Choice, Contains, JsonSchema, Limits, Regex, validate
 
 
 @pytest.mark.parametrize(
@@ -43,3 +43,14 @@ def test_verdicts_are_those_of_re():
 
 def test_a_lone_surrogate_is_not_text():
     assert not validate("\ud800", Regex("(?s).*"))
+
+
+@pytest.mark.parametrize(
+    ("longest", "text", "is_valid"),
+    [(10, '"hello there"', False), (10, '"hello, you!"', False), (11, '"hello, you!"', True)],
+)
+@pytest.mark.parametrize("phrase", ["!", "hello, you!"])
+def test_text_under_an_intersection_needs_no_search_for_an_ending(phrase, longest, text, is_valid):
+    both = JsonSchema({"type": "string", "maxLength": longest}) & Contains([phrase])
+    for constraint in both, both | "x":
+        assert bool(validate(text, constraint, limits=Limits(seconds=2))) == is_valid

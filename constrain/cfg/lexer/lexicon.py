@@ -115,7 +115,8 @@ class Lexicon:
 
     def lookaround(self, ahead: Term, behind: tuple[Term, ...], margin: int = 0) -> Lookaround:
         if (lookaround := self._lookarounds.get((ahead, behind, margin))) is None:
-            lookaround = self._lookarounds[ahead, behind, margin] = Lookaround(ahead, behind, margin)
+            # Threads that use one grammar must agree on the object.
+            lookaround = self._lookarounds.setdefault((ahead, behind, margin), Lookaround(ahead, behind, margin))
         return lookaround
 
     def cuts(self, number: int, behind: tuple[Term, ...]) -> Cuts:

@@ -10,7 +10,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cached_property, reduce
+from functools import reduce
 from operator import or_
 
 from constrain import automata
@@ -20,6 +20,7 @@ from constrain.automata.tables import canonical, split
 from constrain.automata.unicode_tables import python_class
 from constrain.cfg.productions import Productions, bits
 from constrain.limits import Limits
+from constrain.locks import cached_property
 
 _Behind = tuple[Term, ...]
 

@@ -12,8 +12,9 @@ from constrain import automata
 from constrain.automata import Term
 from constrain.cfg.lexer.lexicon import Lookaround
 from constrain.cfg.lexer.scans import are_set, scan_terminal
-from constrain.engine.protocol import Workspace
 from constrain.engine.scan.language import Node
+from constrain.engine.workspace import Workspace
+from tokenizer_index.caching import per_view
 from tokenizer_index.codec import BETWEEN, UTF8, Partial
 from tokenizer_index.kernels import UNLIMITED, Ints
 from tokenizer_index.trie import Packed, View, unpack
@@ -52,10 +53,11 @@ class Survey(NamedTuple):
 
 class Scanners:
     def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
         self._interned: dict[tuple[tuple[Thread, ...], Partial, bool], Scanner] = workspace.table()
         self._first_bytes: dict[Node, int] = workspace.table()
         self.steps: dict[tuple[Scanner, int], Scanner | None] = workspace.table()
-        self.surveys: dict[tuple[Scanner, View], Survey] = workspace.table()
+        self._surveys: dict[tuple[Scanner, View], Survey] = workspace.table()
 
     def of(self, threads: tuple[Thread, ...], partial: Partial = BETWEEN, is_fresh: bool = True) -> Scanner:
         if (scanner := self._interned.get((threads, partial, is_fresh))) is None:
@@ -87,10 +89,12 @@ class Scanners:
         return scanner
 
     def survey(self, scanner: Scanner, view: View) -> Survey:
+        if (survey := self._surveys.get((scanner, view))) is not None:
+            return survey
         listed: list[Packed] = []
         dense: list[Ints] = []
         exits: dict[View, tuple[list[Ending], list[Packed]]] = {}
-        for node, ending, outline in self._starting(scanner, next_bytes(view)):
+        for node, ending, outline in self.starting(scanner, view):
             scan = scan_terminal(node, scanner.partial, view, outline)
             listed.append(scan.listed)
             dense += scan.dense
@@ -106,8 +110,13 @@ class Scanners:
                 tokens = tokens[~are_set(row, tokens)]
             if len(tokens):
                 kept.append((tuple(endings), exit_view, tokens.tobytes()))
-        survey = self.surveys[scanner, view] = Survey(b"".join(listed), tuple(dense), tuple(kept))
+        survey = self._surveys[scanner, view] = Survey(b"".join(listed), tuple(dense), tuple(kept))
+        self._workspace.extra_bytes += len(survey.listed) + sum([len(tokens) for _, _, tokens in kept])
         return survey
+
+    def starting(self, scanner: Scanner, view: View) -> list[Thread]:
+        """The threads that may take the next byte of some token."""
+        return self._starting(scanner, _next_bytes(view))
 
     def _starting(self, scanner: Scanner, first_bytes: int) -> list[Thread]:
         """The threads that may take one of these bytes next."""
@@ -128,11 +137,9 @@ class Scanners:
         return mask
 
 
-def next_bytes(view: View) -> int:
+@per_view
+def _next_bytes(view: View) -> int:
     """A bit for each byte that comes next in some token."""
-    mask: int | None = view.memo.get("next bytes")
-    if mask is None:
-        first_child, child_byte, _ = view.trie.links
-        found = b"".join([child_byte.data[first_child.data[node] : first_child.data[node + 1]] for node in view.nodes])
-        mask = view.remember("next bytes", sum([1 << byte for byte in set(found)]))
-    return mask
+    first_child, child_byte, _ = view.trie.links
+    found = b"".join([child_byte.data[first_child.data[node] : first_child.data[node + 1]] for node in view.nodes])
+    return sum([1 << byte for byte in set(found)])

@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 
 from constrain import automata
 from constrain.automata import Term
-from constrain.engine.protocol import Scan
 from constrain.engine.scan.language import Node, start_node
+from constrain.engine.scan.masks import listed_or_dense
+from tokenizer_index.caching import ViewTable, per_view
 from tokenizer_index.codec import BETWEEN, UTF8, Partial
 from tokenizer_index.kernels import UNLIMITED, Ints
 from tokenizer_index.trie import Packed, View, unpack
@@ -28,21 +29,23 @@ class TerminalScan(NamedTuple):
     """The tokens that may be allowed if the terminal ends at the exit."""
 
 
+_SCANS: ViewTable[tuple[Term, Partial, Term | None], TerminalScan] = ViewTable()
+_CANDIDATES: ViewTable[Term | None, Ints] = ViewTable()
+
+
 def scan_terminal(node: Node, partial: Partial, view: View, outline: Term | None) -> TerminalScan:
     """`outline`, if given, has as prefixes all the texts that can be read from here."""
     term = automata.clamp(node.terms[0], view.trie.height)
-    key = term, partial, outline, "terminal"
-    scan: TerminalScan | None = view.memo.get(key)
-    if scan is None:
-        count, exit_count, _ = node.language.run_kernel(view, ((term,), UTF8, partial, True), UNLIMITED)
+    if (scan := _SCANS.get(view, key := (term, partial, outline))) is None:
+        count, exit_count, *_ = node.language.run_kernel(view, ((term,), UTF8, partial, True), UNLIMITED)
         buffers = view.trie.buffers
         inside, exits = buffers.tokens[:count].tobytes(), buffers.exits[:exit_count, 0].copy()
-        listed, dense = Scan.store(view, inside)
+        listed, dense = listed_or_dense(view.trie, inside)
         scan = TerminalScan(listed, dense, None, b"")
         if exit_count and len(exits := exits[view.trie.nodes.subtree_end[exits] > exits + 1]):
             row = dense[0] if dense else view.trie.bitmask(inside)
             scan = TerminalScan(listed, dense, *_useful_exits(exits, row, view, _candidates(view, outline, node)))
-        view.remember(key, scan, len(listed) + len(scan.undecided) + sum(row.nbytes for row in dense))
+        _SCANS.put(view, key, scan)
     return scan
 
 
@@ -69,25 +72,21 @@ def _candidates(view: View, outline: Term | None, node: Node) -> Ints:
     """The tokens below a view that fit the outline, by their place in the trie's order."""
     trie = view.trie
     holder = trie.root if outline is None else view
-    places: Ints | None = holder.memo.get((outline, "candidates"))
-    if places is None:
+    if (places := _CANDIDATES.get(holder, outline)) is None:
         if outline is None:
             places = np.arange(len(trie.nodes.tokens), dtype=np.int32)
         else:
             start = start_node(outline, node.language.limits)
             assert start is not None
-            count = start.language.run_kernel(view, (start.terms, UTF8, BETWEEN, True), UNLIMITED)[0]
-            places = np.sort(_places(view)[unpack(trie.buffers.tokens[:count].tobytes())])
-        holder.remember((outline, "candidates"), places, places.nbytes)
+            count = start.language.run_kernel(view, (start.terms, UTF8, BETWEEN, True), UNLIMITED).tokens
+            places = np.sort(_places(trie.root)[unpack(trie.buffers.tokens[:count].tobytes())])
+        _CANDIDATES.put(holder, outline, places)
     return places
 
 
-def _places(view: View) -> Ints:
+@per_view
+def _places(root: View) -> Ints:
     """Each token's place in the trie's order."""
-    trie = view.trie
-    places: Ints | None = trie.root.memo.get("places")
-    if places is None:
-        places = np.zeros(32 * len(trie.no_tokens), np.int32)
-        places[trie.nodes.tokens] = np.arange(len(trie.nodes.tokens))
-        trie.root.remember("places", places, places.nbytes)
+    places = np.zeros(32 * len(root.trie.no_tokens), np.int32)
+    places[root.trie.nodes.tokens] = np.arange(len(root.trie.nodes.tokens))
     return places

@@ -12,10 +12,10 @@ from typing import NamedTuple
 from constrain.cfg.analysis import Analysis
 from constrain.cfg.indentation import Layout
 from constrain.cfg.lexer.lexicon import Lookaround
-from constrain.cfg.parser.earley import EarleySet, Recogniser
+from constrain.cfg.parser.earley import LOST, UNKNOWN_ORIGIN, EarleySet, Recogniser
 from constrain.cfg.parser.plans import FREE, Planner, Steps
 from constrain.cfg.productions import bits
-from constrain.engine.protocol import Workspace
+from constrain.engine.workspace import Workspace
 from constrain.errors import LimitError
 
 _Point = tuple[EarleySet, Lookaround]
@@ -36,6 +36,7 @@ class Completions:
     def __init__(self, analysis: Analysis, planner: Planner, recogniser: Recogniser, workspace: Workspace) -> None:
         self._analysis, self._planner, self._recogniser = analysis, planner, recogniser
         self._ways: dict[_Point, _Way | None] = workspace.table()
+        self._below: dict[EarleySet, int | None] = workspace.table()
         self._verdicts: dict[tuple[Lookaround, int], bool | None] = workspace.table()
 
     def verdict(self, lookaround: Lookaround, expected: int) -> bool | None:
@@ -46,6 +47,24 @@ class Completions:
     def exists(self, earley_set: EarleySet, lookaround: Lookaround) -> bool:
         verdict = self.verdict(lookaround, earley_set.prediction.expected)
         return self._way(earley_set, lookaround) is not None if verdict is None else verdict
+
+    def length(self, earley_set: EarleySet, terminal: int, lookaround: Lookaround) -> int | None:
+        """The most bytes of `text` after a terminal. On a stub it counts up to the end of one of the stub's items."""
+        way = self._way(earley_set, self._planner.planned(terminal, lookaround))
+        return None if way is None else way.length
+
+    def length_below(self, earley_set: EarleySet) -> int | None:
+        """The most bytes that are still to come once any one of a set's items is finished."""
+        if earley_set not in self._below:
+            rule_at = self._analysis.productions.rule_at
+            ways = [
+                self._way(self._recogniser.after(origin, rule), FREE)
+                for origin, items in earley_set.items.items()
+                if origin is not None and origin is not UNKNOWN_ORIGIN
+                for rule in {rule_at[item] for item in bits(items)}
+            ]
+            self._below[earley_set] = max([way.length for way in ways if way], default=0) if all(ways) else None
+        return self._below[earley_set]
 
     def text(self, earley_set: EarleySet, lookaround: Lookaround, layout: Layout) -> bytes:
         """From a point that has a completion. After a line break, it starts with the blanks of the new line."""
@@ -87,11 +106,14 @@ class Completions:
             heapq.heappush(queue, (length + rest.length, digest, next(order), point, steps, rest))
 
         for point in points:
+            if point[1] is FREE and LOST in point[0].items:
+                offer(point, 0, 0, (), _ARRIVED)
             for origin, items in point[0].items.items():
                 for item in bits(items):
                     for after, (length, steps) in self._planner.rest(item, point[1]).items():
-                        if origin is None:
-                            offer(point, item, length, steps, _ARRIVED)
+                        if origin is None or origin is UNKNOWN_ORIGIN:
+                            if origin is None or after is FREE:
+                                offer(point, item, length, steps, _ARRIVED)
                         elif length:  # The Earley set already holds whatever follows an empty rest.
                             target = self._recogniser.after(origin, rule_at[item]), after
                             if target not in ways:

@@ -12,7 +12,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from constrain.cfg.productions import DONE, Productions, bits
-from constrain.engine.protocol import Workspace
+from constrain.engine.workspace import Workspace
 from constrain.guard import tick
 
 
@@ -35,7 +35,7 @@ class Prediction(NamedTuple):
     """A bit for each terminal that can come next."""
 
 
-_UNKNOWN, LOST = EarleySet({}, Prediction(0, 0, 0)), EarleySet({}, Prediction(0, 0, 0))
+UNKNOWN_ORIGIN, LOST = EarleySet({}, Prediction(0, 0, 0)), EarleySet({}, Prediction(0, 0, 0))
 """Origins: that of a stub's items, and a mark left in an Earley set for which one of those items has finished."""
 
 
@@ -74,7 +74,7 @@ class Recogniser:
                 moved, finished = self._advanced.get(hit) or self._advance(hit)
                 if moved:
                     items[origin] = items.get(origin, 0) | moved
-                if finished and origin is _UNKNOWN:
+                if finished and origin is UNKNOWN_ORIGIN:
                     items[LOST] = 0
                     continue
                 for rule in finished:
@@ -92,7 +92,7 @@ class Recogniser:
 
     def stub(self, earley_set: EarleySet) -> EarleySet:
         """The same items, without their origins."""
-        return self._earley_set({_UNKNOWN: earley_set.prediction.items})
+        return self._earley_set({UNKNOWN_ORIGIN: earley_set.prediction.items})
 
     def union(self, earley_sets: Iterable[EarleySet]) -> EarleySet:
         items: dict[EarleySet | None, int] = {}

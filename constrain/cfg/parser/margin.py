@@ -11,7 +11,8 @@ from constrain.cfg.indentation import Indentation, Layout
 from constrain.cfg.lexer.lexicon import Lookaround
 from constrain.cfg.parser.earley import EarleySet
 from constrain.cfg.parser.places import Place, Places
-from constrain.engine.protocol import SparseMask, State, united
+from constrain.engine.protocol import State
+from constrain.engine.scan.masks import SparseMask, united
 from constrain.engine.states.either import either
 from tokenizer_index.trie import View
 
@@ -70,7 +71,7 @@ class Margin(State):
     __slots__ = ("_column", "_line")
 
     def __init__(self, line: Line, column: int = 0) -> None:
-        self._line, self._column, self.recipe = line, column, None
+        self._line, self._column = line, column
 
     @property
     def accepting(self) -> bool:

@@ -13,13 +13,15 @@ import numpy as np
 
 from constrain.cfg.lexer.scanner import Ending, Scanner
 from constrain.cfg.parser.places import Place, Places
-from constrain.engine.protocol import Scan, SparseMask, State, Workspace
+from constrain.engine.protocol import State
+from constrain.engine.scan.masks import SparseMask, listed_or_dense, united
+from constrain.engine.workspace import Workspace
 from tokenizer_index.kernels import Ints
 from tokenizer_index.trie import Packed, View, unpack
 
 # How far to follow terminals inside one token. What lies further is tried byte by byte, where stacks merge.
-_ALLOWANCE = 100
-_COST_WITH_STACK = 10  # Ambiguous stacks can multiply at each such step. Any other step costs 1, for its Python frames.
+ALLOWANCE = 100
+COST_WITH_STACK = 10  # Ambiguous stacks can multiply at each such step. Any other step costs 1, for its Python frames.
 
 _Exit = tuple[tuple[Ending, ...], View, Packed]
 Outside = Callable[[Place], Iterable[State]]
@@ -28,12 +30,12 @@ Outside = Callable[[Place], Iterable[State]]
 
 class Masks:
     def __init__(self, places: Places, workspace: Workspace) -> None:
-        self.places = places
+        self.places, self._workspace = places, workspace
         self._shared: dict[tuple[Scanner, Place, View], tuple[SparseMask, list[_Exit]]] = workspace.table()
         self._whole: dict[tuple[Scanner, Place, View, Outside | None], SparseMask | None] = workspace.table()
 
     def of(
-        self, scanner: Scanner, place: Place, view: View, outside: Outside | None, allowance: int = _ALLOWANCE
+        self, scanner: Scanner, place: Place, view: View, outside: Outside | None, allowance: int = ALLOWANCE
     ) -> SparseMask | None:
         """None if the place stands on a stub, and the answer depends on more."""
         key = scanner, place, view, outside
@@ -43,20 +45,19 @@ class Masks:
         mask, exits = self._shared.get((scanner, stub, view)) or self._share(scanner, stub, view, allowance)
         parts = [mask]
         for exit_ in exits:
-            if not self._follow(place, exit_, outside, allowance - _COST_WITH_STACK, parts):
+            if not self._follow(place, exit_, outside, allowance - COST_WITH_STACK, parts):
                 self._whole[key] = None
                 return None
         if outside is not None and scanner.is_fresh:
             parts += [state.mask(view) for state in outside(place)]
-        mask = self._whole[key] = joined(view, parts)
+        mask = self._whole[key] = self._joined(view, parts)
         return mask
 
     def _share(self, scanner: Scanner, stub: Place, view: View, allowance: int) -> tuple[SparseMask, list[_Exit]]:
-        scanners = self.places.scanners
-        listed, dense, exits = scanners.surveys.get((scanner, view)) or scanners.survey(scanner, view)
+        listed, dense, exits = self.places.scanners.survey(scanner, view)
         parts: list[SparseMask] = [(listed, dense, b"")]
         needing_stack = [exit_ for exit_ in exits if not self._follow(stub, exit_, None, allowance - 1, parts)]
-        shared = self._shared[scanner, stub, view] = joined(view, parts), needing_stack
+        shared = self._shared[scanner, stub, view] = self._joined(view, parts), needing_stack
         return shared
 
     def _follow(
@@ -73,18 +74,16 @@ class Masks:
             parts.append(more)
         return True
 
-
-def joined(view: View, parts: list[SparseMask]) -> SparseMask:
-    """Their union, without the repeats that pile up where readings overlap."""
-    if len(parts) == 1:
-        return parts[0]
-    listed, dense, dependent = parts[0]
-    for part in parts[1:]:
-        listed, dense, dependent = listed + part[0], dense + part[1], dependent + part[2]
-    listed, more = Scan.store(view, listed)
-    if len(dependent) > 4:
-        dependent = np.unique(unpack(dependent)).tobytes()
-    return listed, distinct(dense + more), dependent
+    def _joined(self, view: View, parts: list[SparseMask]) -> SparseMask:
+        """Their union, without the repeats that pile up where readings overlap."""
+        if len(parts) == 1:
+            return parts[0]
+        listed, dense, dependent = united(parts)
+        listed, more = listed_or_dense(view.trie, listed)
+        if len(dependent) > 4:
+            dependent = np.unique(unpack(dependent)).tobytes()
+        self._workspace.counted((listed, more, dependent))
+        return listed, distinct(dense + more), dependent
 
 
 def distinct(rows: tuple[Ints, ...]) -> tuple[Ints, ...]:

@@ -16,8 +16,8 @@ from constrain.cfg.parser.completions import Completions
 from constrain.cfg.parser.earley import LOST, EarleySet, Recogniser
 from constrain.cfg.parser.plans import FREE, Planner
 from constrain.cfg.productions import bits
-from constrain.engine.protocol import Workspace
 from constrain.engine.scan.language import start_node
+from constrain.engine.workspace import Workspace
 
 
 class Place:

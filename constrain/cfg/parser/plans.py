@@ -27,7 +27,7 @@ FREE = Lookaround(ANYTHING, (), -1)
 Steps = tuple[tuple[int, Lookaround], ...]
 """Terminals, each with the lookaround planned after it."""
 Plans = dict[Lookaround, tuple[int, Steps]]
-"""For each lookaround that can be arrived at: about how many bytes that takes, and how."""
+"""For each lookaround that can be arrived at: the most bytes that it takes, and how."""
 
 _EVERY_TERMINAL = -1
 _STATES_PER_LOOKAROUND = 100  # How much of `Limits.automaton_states` one lookaround counts for.
@@ -53,6 +53,7 @@ class Planner:
         self._rule_plans: dict[tuple[int, Lookaround], Plans] = {}
         self._item_plans: dict[tuple[int, Lookaround], Plans] = {}
         self._harmless = self._find_harmless() if self._lexicon.has_lookarounds else None
+        self._free_lengths = self._longest_spellings()
 
     def planned(self, terminal: int, lookaround: Lookaround) -> Lookaround:
         """What stands in a plan for the lookaround after a terminal."""
@@ -156,10 +157,24 @@ class Planner:
                 return seen
             seen.difference_update(stuck)
 
+    def _longest_spellings(self) -> dict[int, int]:
+        """The most bytes of each terminal after a harmless lookaround: a keyword may need a space before it."""
+        followers: dict[Lookaround, int] = {}
+        for terminal, lookaround in self._harmless or ():
+            followers[lookaround] = followers.get(lookaround, 0) | self._productions.followers[terminal]
+        lengths: dict[int, int] = {}
+        for lookaround, terminals in followers.items():
+            for terminal in bits(terminals):
+                found = self._spelt(lookaround, terminal).items()
+                length = min([len(text) for after, text in found if self.planned(terminal, after) is FREE], default=0)
+                lengths[terminal] = max(length, lengths.get(terminal, 0))
+        return lengths
+
     def _terminal(self, terminal: int, lookaround: Lookaround) -> Plans:
         if (plans := self._terminal_plans.get((terminal, lookaround))) is None:
             if lookaround is FREE:
-                lengths = {FREE: min(map(len, self._spelt(self._lexicon.start, terminal).values()), default=1)}
+                shortest = min(map(len, self._spelt(self._lexicon.start, terminal).values()), default=1)
+                lengths = {FREE: self._free_lengths.get(terminal, shortest)}
             else:
                 longest_first = sorted(self._spelt(lookaround, terminal).items(), key=lambda way: -len(way[1]))
                 lengths = {self.planned(terminal, after): len(text) for after, text in longest_first}

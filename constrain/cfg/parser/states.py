@@ -12,14 +12,17 @@ from typing import NamedTuple
 from constrain.cfg.analysis import Analysis
 from constrain.cfg.indentation import Layout
 from constrain.cfg.lexer.scanner import Scanner
+from constrain.cfg.parser.bounds import Bounds
 from constrain.cfg.parser.margin import Line, Margin
 from constrain.cfg.parser.masks import Masks, distinct
 from constrain.cfg.parser.places import Place, Places
 from constrain.cfg.parser.plans import Planner, shortest_text
 from constrain.cfg.parser.token_classes import token_classes
-from constrain.engine.protocol import Accept, SparseMask, State, Workspace, united
-from constrain.engine.scan.token_classes import is_small
+from constrain.engine.protocol import Accept, Pricer, State
+from constrain.engine.scan.masks import SparseMask, united
 from constrain.engine.states.either import Either, whole_completion
+from constrain.engine.token_classes import is_small
+from constrain.engine.workspace import Workspace
 from tokenizer_index.codec import BETWEEN, UTF8
 from tokenizer_index.kernels import UNLIMITED, Ints
 from tokenizer_index.trie import View
@@ -36,15 +39,16 @@ def entrance(analysis: Analysis, planner: Planner, embedded: Mapping[int, Enter]
     tables = _Tables(workspace.table(), workspace.table(), workspace.table())
 
     @cache
-    def masks(is_alone: bool) -> Masks:
-        return Masks(Places(analysis, planner, workspace, is_alone), workspace)
+    def walks(is_alone: bool) -> tuple[Masks, Bounds]:
+        places = Places(analysis, planner, workspace, is_alone)
+        return Masks(places, workspace), Bounds(places, workspace)
 
     def enter(then: State | None) -> State:
         if (reader := readers.get(then)) is None:
-            reader = readers[then] = Reader(analysis, masks(then is None and not embedded), embedded, then, tables)
+            reader = readers[then] = Reader(analysis, *walks(then is None and not embedded), embedded, then, tables)
         return reader.start()
 
-    places = masks(not embedded).places
+    places = walks(not embedded)[0].places
     if not places.completions.exists(places.recogniser.start, analysis.lexicon.start):
         problem = "no text fits the grammar, as each way through it has a terminal that rules out the next"
         raise analysis.site.unsatisfiable(problem, "Check the lookarounds, or %ignore a separator")
@@ -63,10 +67,17 @@ class Reader:
     """One use of a grammar, with the state that follows it."""
 
     def __init__(
-        self, analysis: Analysis, masks: Masks, embedded: Mapping[int, Enter], then: State | None, tables: _Tables
+        self,
+        analysis: Analysis,
+        masks: Masks,
+        bounds: Bounds,
+        embedded: Mapping[int, Enter],
+        then: State | None,
+        tables: _Tables,
     ) -> None:
         self.analysis, self._embedded, self._then = analysis, embedded, then
         self._masks, self._places, self.scanners = masks, masks.places, masks.places.scanners
+        self._bounds = bounds
         self._states, self.steps, self._outside = tables
         self._after_end = Accept() if then is None else then
         self.is_closed = then is None and not embedded and analysis.indentation is None
@@ -126,6 +137,10 @@ class Reader:
         assert mask is not None, "a state stands on a stub"
         return mask
 
+    def bound(self, scanner: Scanner, place: Place, view: View, pricer: Pricer) -> int:
+        outside = None if self.is_closed else self.outside
+        return self._bounds.note(scanner, place, view, outside, pricer, pricer.completion(self._after_end))
+
     def completions(self, scanner: Scanner, place: Place) -> Iterator[tuple[bytes, State]]:
         places = self._places
         if scanner.is_fresh:
@@ -174,7 +189,7 @@ class Parse(State):
     __slots__ = ("others", "pairs", "reader")
 
     def __init__(self, reader: Reader, pairs: frozenset[_Pair], others: tuple[State, ...]) -> None:
-        self.reader, self.pairs, self.others, self.recipe = reader, pairs, others, None
+        self.reader, self.pairs, self.others = reader, pairs, others
 
     @property
     def accepting(self) -> bool:
@@ -211,6 +226,13 @@ class Parse(State):
             return parts[0]
         listed, dense, dependent = united(parts)
         return listed, distinct(dense), dependent
+
+    def bound(self, view: View, pricer: Pricer) -> int:
+        if self.reader.analysis.indentation:  # The plans leave out the blanks that begin each line.
+            return super().bound(view, pricer)
+        bounds = [self.reader.bound(scanner, place, view, pricer) for scanner, place in self.pairs]
+        bounds += [other.bound(view, pricer) for other in self.others]
+        return max(*bounds, pricer.note(pricer.completion(self), view.tokens) if view.tokens else 0)
 
     def token_classes(self, view: View) -> Iterator[Ints]:
         return iter(() if is_small(self.mask(view)) else token_classes(self, view))

@@ -7,7 +7,7 @@ from collections.abc import Hashable
 import numpy as np
 
 from constrain.engine.protocol import State
-from constrain.engine.scan.token_classes import by_label
+from constrain.engine.scan.masks import by_label
 from tokenizer_index.kernels import DEAD, Ints
 from tokenizer_index.trie import View
 

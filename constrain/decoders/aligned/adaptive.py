@@ -50,8 +50,8 @@ class Explorer:
     def _walk(self, path: list[Node], is_exact: bool) -> Decoding[Decoded | None]:
         node, is_only_way = self.root, True
         tokens: list[int] = []
-        while not node.progress.is_finished:
-            if self._target.overruns(node.progress, len(tokens)):
+        while not node.cursor.is_finished:
+            if self._target.overruns(node.cursor, len(tokens)):
                 node.log_rest = -math.inf
                 return None
             if (child := node.draw_child(self.request.rng)) is None:
@@ -68,14 +68,14 @@ class Explorer:
 
     def _grow(self, node: Node, length: int, logits: Logits, may_reject: bool) -> Node | None:
         """Draw a new child from the node's rest, and record what the row shows."""
-        own, allowed = self._target.weigh(node.progress, length, logits)
+        own, allowed = self._target.weigh(node.cursor, length, logits)
         allowed[[*node.refused, *(child.token for child in node.children)]] = -math.inf
         urn, rng = Urn(allowed), self.request.rng
         tried: dict[int, Node | None] = {}
 
         def child_for(token: int) -> Node | None:
             if token not in tried:
-                after = node.progress.after(token)
+                after = node.cursor.after(token)
                 tried[token] = None if after is None else Node(after, token, float(allowed[token]), float(own[token]))
             return tried[token]
 

@@ -10,7 +10,6 @@ from constrain.decoders.aligned.adaptive import Adaptive, Explorer
 from constrain.decoders.options import check_options, is_count
 from constrain.decoders.protocol import Decoded, Decoding
 from constrain.decoders.sampling.sample import Sample
-from constrain.engine.checked import CheckedProgress
 from constrain.errors import LimitError
 
 
@@ -28,7 +27,7 @@ class Asap(Adaptive):
 
     def draw(self, explorer: Explorer) -> Decoding[Decoded]:
         # No ending is known to pass a predicate.
-        overruns = None if isinstance(explorer.request.start, CheckedProgress) else self.max_overruns
+        overruns = None if explorer.request.start.has_checks else self.max_overruns
         try:
             for _ in range(min(overruns or self.max_attempts, self.max_attempts)):
                 if (decoded := (yield from explorer.attempt(is_exact=False))) is not None:

@@ -15,17 +15,16 @@ from itertools import count
 
 import numpy as np
 
-from constrain.engine import Progress
-from constrain.engine.checked import CheckedProgress
+from constrain.engine import Cursor
 
 _NODE_BYTES = 400
 
 
 class Node:
-    __slots__ = ("children", "log_bound", "log_rest", "log_step", "logprob", "progress", "refused", "token")
+    __slots__ = ("children", "cursor", "log_bound", "log_rest", "log_step", "logprob", "refused", "token")
 
-    def __init__(self, progress: Progress, token: int = -1, log_step: float = 0.0, logprob: float = 0.0) -> None:
-        self.progress, self.token = progress, token
+    def __init__(self, cursor: Cursor, token: int = -1, log_step: float = 0.0, logprob: float = 0.0) -> None:
+        self.cursor, self.token = cursor, token
         self.log_step, self.logprob = log_step, logprob
         """The token's probability after its parent, with the temperature and without."""
 
@@ -41,8 +40,7 @@ class Node:
     @property
     def size(self) -> int:
         """Its memory, in plain nodes."""
-        text = self.progress.text if isinstance(self.progress, CheckedProgress) else ""
-        return 1 + (self.refused.itemsize * len(self.refused) + len(text)) // _NODE_BYTES
+        return 1 + (self.refused.itemsize * len(self.refused) + len(self.cursor.checked_text)) // _NODE_BYTES
 
     def draw_child(self, rng: np.random.Generator) -> Node | None:
         """None stands for the rest."""

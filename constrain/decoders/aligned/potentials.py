@@ -41,7 +41,7 @@ class Expert:
         if prompt_ids is None:
             prompt_ids = model.encode(as_messages(prompt))
         check_embedded(prompt_ids, model.embeddings, "Smc.expert_prompt")
-        check_named(request.start.dfa.alphabet, model.width)
+        check_named(request.start.alphabet, model.width)
         room, budget = model.room(prompt_ids), request.start.remaining
         if room is not None and (budget is None or room < budget):
             problem = f"its context leaves room for {max(0, room)} tokens after its prompt, and max_tokens is {budget}"

@@ -19,8 +19,7 @@ from constrain.decoders.aligned.target import Target
 from constrain.decoders.aligned.urn import Urn
 from constrain.decoders.options import check_options, is_count, is_within
 from constrain.decoders.protocol import Decoded, Decoder, Decoding, Question, Request, one_by_one
-from constrain.engine import Progress
-from constrain.engine.checked import CheckedProgress, text_so_far
+from constrain.engine import Cursor
 from constrain.errors import LimitError
 from constrain.models import load
 from constrain.models.prompts import Prompt
@@ -34,14 +33,14 @@ class _Weighted(Protocol):
 
 class _Particle(NamedTuple):
     tokens: Output
-    progress: Progress
+    cursor: Cursor
     logprob: float = 0.0
     log_weight: float = 0.0
     reward: float = 0.0  # The part of `log_weight` that the next reward takes the place of.
 
     @property
     def goes_on(self) -> bool:
-        return self.log_weight > -math.inf and not self.progress.is_finished
+        return self.log_weight > -math.inf and not self.cursor.is_finished
 
 
 @dataclass(frozen=True)
@@ -147,12 +146,12 @@ class _Sweep:
 
     def _extend(self, group: list[_Particle], logits: Logits, factor: Logits | None) -> Iterator[_Particle]:
         """Add a token to each of some particles that have the same tokens."""
-        tokens, progress = group[0].tokens, group[0].progress
-        own, allowed = self._target.weigh(progress, len(tokens), logits)
+        tokens, cursor = group[0].tokens, group[0].cursor
+        own, allowed = self._target.weigh(cursor, len(tokens), logits)
         urn = Urn(allowed if factor is None else allowed + factor)
-        after, reward_of = cache(progress.after), cache(self._reward)
+        after, reward_of = cache(cursor.after), cache(self._reward)
         for particle in group:
-            if isinstance(progress, CheckedProgress):
+            if cursor.has_checks:
                 token, log_mass = urn.weighted_draw(after, self._rng)
             else:
                 token, log_mass = next(urn.draws(self._rng), None), urn.log_total
@@ -164,10 +163,10 @@ class _Sweep:
             log_weight = particle.log_weight + log_mass + reward - particle.reward
             yield _Particle(longer, following, particle.logprob + float(own[token]), log_weight, reward)
 
-    def _reward(self, progress: Progress, tokens: Output) -> float:
-        name = "reward" if progress.is_finished and self._options.reward is not None else "prefix_reward"
+    def _reward(self, cursor: Cursor, tokens: Output) -> float:
+        name = "reward" if cursor.is_finished and self._options.reward is not None else "prefix_reward"
         reward = getattr(self._options, name)
-        return 0.0 if reward is None else checked_reward(name, reward, text_so_far(progress.dfa, tokens))
+        return 0.0 if reward is None else checked_reward(name, reward, cursor.characters(tokens))
 
     def extinction(self, dead: Sequence[_Particle]) -> LimitError:
         last = max(dead, key=lambda particle: len(particle.tokens))
@@ -177,7 +176,7 @@ class _Sweep:
             cause, remedy = "got a reward of minus infinity", "Use more particles, or guide them with prefix_reward"
         else:
             cause, remedy = "had no token left", "Use more particles, or make a Check's prefix refuse such texts sooner"
-        text = text_so_far(last.progress.dfa, last.tokens)
+        text = last.cursor.characters(last.tokens)
         return LimitError("Smc.particles", f"all {len(dead):,} died; the longest {cause} at {text[-60:]!r}", remedy)
 
 

@@ -16,9 +16,8 @@ from constrain.decoders.diffusion.painting import Painting
 from constrain.decoders.diffusion.steps import Remasking, Rule, log_probabilities, step
 from constrain.decoders.options import is_count, is_within
 from constrain.decoders.protocol import Decoded, Decoder, Decoding, Question, Request
-from constrain.engine.checked import CheckedProgress
+from constrain.engine.cursor import Cursor
 from constrain.engine.dfa import TokenDfa
-from constrain.engine.progress import Progress
 from constrain.errors import UnsupportedError
 from constrain.infilling.canvas import MASK, PAD, Canvas, tokens_in
 from constrain.infilling.witnesses import Witnesses
@@ -107,11 +106,11 @@ def check_temperature(temperature: object) -> None:
         )
 
 
-def check_request(model: Model, start: Progress) -> None:
+def check_request(model: Model, start: Cursor) -> None:
     if not isinstance(model, MaskedModel):
         remedy = "Use Greedy() or Sample(), or load a masked model, with mask_id=... if it is not recognised"
         raise UnsupportedError("Diffusion", "this model writes from left to right", remedy)
-    if isinstance(start, CheckedProgress):
+    if start.has_checks:
         problem = "it judges text from left to right, and Diffusion writes in any order"
         raise UnsupportedError("Check", problem, "Pass decoder=Greedy() or Sample(), or leave the Check out")
 

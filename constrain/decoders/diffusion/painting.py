@@ -6,11 +6,11 @@ Invariant: `witness` agrees with the canvas, and is a complete, valid output. So
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 
 import numpy as np
 
 from constrain.decoders.protocol import Decoded
-from constrain.engine.protocol import LOCK
 from constrain.errors import LimitError
 from constrain.infilling.canvas import PAD, Canvas, Slots, tokens_in
 from constrain.infilling.witnesses import Witnesses
@@ -47,11 +47,8 @@ class Painting:
         row = np.zeros(dfa.vocabulary.bitmask_words, np.int32)
         state = self.witnesses.state_after(self.canvas.gaps()[0])
         assert state is not None, "the witness starts with these tokens"
-        try:
-            with LOCK:
-                fill_row(row, *(state.recipe or dfa.recipe(state)))
-        except LimitError:
-            pass  # The witness is left.
+        with suppress(LimitError):  # The witness is left.
+            fill_row(row, *dfa.mask_of(state)[:2])
         apply_bitmask(candidates, row)
         candidates[list(dfa.vocabulary.eos_ids)] = logits[list(dfa.vocabulary.eos_ids)]
         return candidates

@@ -16,7 +16,7 @@ from constrain.decoders.drafters.translation import Translation
 from constrain.decoders.options import check_options, is_count, is_within
 from constrain.decoders.protocol import Request
 from constrain.decoders.sampling.sample import Sample
-from constrain.engine import Progress
+from constrain.engine import Cursor
 from constrain.models.loading import load
 from constrain.models.protocol import Logits, Model, Output
 from tokenizer_index.trie import bit_flags
@@ -63,7 +63,7 @@ class _Modelling(Drafting):
             return
         translation, width = self._translation, self._options.width
         output = tuple(translation.to_draft(node.output))
-        if (logits := self._masked(output, node.progress)) is None:
+        if (logits := self._masked(output, node.cursor)) is None:
             return
         own, probabilities = (self._sample or Sample()).distribution(logits)
         distribution = spread(translation.to_target[own], probabilities, len(self._vocabulary))
@@ -80,12 +80,12 @@ class _Modelling(Drafting):
             confidence = round(4 * float(distribution[token])) / 4
             yield Guess(token, (self, rank, confidence), (0.25 if rank else 0.45) + 0.5 * confidence)
 
-    def _masked(self, output: Output, progress: Progress) -> Logits | None:
+    def _masked(self, output: Output, cursor: Cursor) -> Logits | None:
         """None where the draft model has nothing to say that the target may write."""
         if (logits := self._logits(output)) is None:
             return None
         to_target = self._translation.to_target[: len(logits)]
-        progress.fill_bitmask(self._mask)
+        cursor.fill_unbudgeted_bitmask(self._mask)
         is_allowed = bit_flags(self._mask)
         masked = np.where(is_allowed[to_target] & (to_target >= 0), logits, -np.inf)
         return masked if np.isfinite(masked.max()) else None

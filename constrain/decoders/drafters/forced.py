@@ -11,8 +11,8 @@ from constrain.decoders.drafters.protocol import Drafter, Drafting, Guess, Node
 from constrain.decoders.drafters.speller import Speller
 from constrain.decoders.protocol import Request
 from constrain.decoders.sampling.sample import Sample
-from constrain.engine import Progress, State
-from constrain.engine.lookahead import Lookahead, state_of
+from constrain.engine import Cursor, State
+from constrain.engine.lookahead import Lookahead
 
 _FORCED, _CHOSEN = 0.95, 0.9
 _MOST_REMEMBERED = 4096
@@ -29,14 +29,14 @@ class ForcedText(Drafter):
 class _Forcing(Drafting):
     def __init__(self, request: Request) -> None:
         self._lookahead, self._speller = Lookahead(request.start.dfa), Speller(request.model)
-        self._named = request.start.dfa.alphabet.named
+        self._named = request.start.alphabet.named
         self._known: dict[State, tuple[dict[int, float], bool]] = {}
 
     def guess(self, node: Node, chance: float) -> Iterator[Guess]:
-        if (state := state_of(node.progress)) not in self._known:  # The branches of a tree meet again.
+        if (state := node.cursor.state) not in self._known:  # The branches of a tree meet again.
             if len(self._known) >= _MOST_REMEMBERED:
                 self._known.clear()
-            self._known[state] = self._shares(node.progress), self._lookahead.is_open(node.progress)
+            self._known[state] = self._shares(node.cursor), self._lookahead.is_open(state)
         shares, is_open = self._known[state]
         if not is_open and max(shares.values(), default=0) > _CHOSEN:
             yield Guess(max(shares, key=shares.__getitem__), "forced", _FORCED)
@@ -48,13 +48,13 @@ class _Forcing(Drafting):
             yield Guess(token, (kind, rank, round(part / left, 1)), part / left, is_fallback=True)
             left -= part
 
-    def _shares(self, progress: Progress) -> dict[int, float]:
+    def _shares(self, cursor: Cursor) -> dict[int, float]:
         shares: dict[int, float] = defaultdict(float)
-        for text, share in self._lookahead.continuations(progress):
+        for text, share in self._lookahead.continuations(cursor.state):
             if (token := self._speller.first_token(text)) is not None:
                 shares[token] += share
         if self._named and not shares:
-            return {token: 1.0 for token in progress.completion[:1] if token in self._named}
+            return {token: 1.0 for token in cursor.completion[:1] if token in self._named}
         return shares
 
 

@@ -98,7 +98,7 @@ class _Copying(Drafting):
         if end > len(self._prompt):
             at = len(source)
             for token in reversed(node.output):
-                at -= len(node.progress.dfa.alphabet.piece(token) or b"")
+                at -= len(node.cursor.alphabet.piece(token) or b"")
                 if at == end:
                     return token
                 if at < end:

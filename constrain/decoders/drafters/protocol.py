@@ -16,7 +16,7 @@ from typing import NamedTuple
 from constrain.decoders.drafters.rejection import Draws
 from constrain.decoders.protocol import Request
 from constrain.decoders.sampling.sample import Sample
-from constrain.engine import Progress
+from constrain.engine import Cursor
 from constrain.models.protocol import Logits, Output
 
 
@@ -39,7 +39,7 @@ class Node:
 
     output: Output
     text: bytes
-    progress: Progress
+    cursor: Cursor
     guesses: list[Guess] | None = None
     draws: Draws | None = None
     """Set by a drafter whose guesses here are random draws, which `Sample` then has to verify."""
@@ -49,11 +49,11 @@ class Node:
     def child(self, token: int) -> Node | None:
         """None where the token is not allowed, or is EOS, after which there is nothing to score."""
         if token not in self.children:
-            after = Progress.after(self.progress, token)
+            after = self.cursor.unchecked_after(token)
             if after is None or after.is_finished:
                 self.children[token] = None
             else:
-                piece = after.dfa.alphabet.piece(token) or b""
+                piece = after.alphabet.piece(token) or b""
                 self.children[token] = Node((*self.output, token), self.text + piece, after)
         return self.children[token]
 

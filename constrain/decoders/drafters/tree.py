@@ -9,7 +9,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from itertools import count
 
 from constrain.decoders.drafters.protocol import Drafting, Guess, Node
-from constrain.engine import Progress
+from constrain.engine import Cursor
 from constrain.errors import LimitError
 from constrain.models.protocol import Logits, Output
 from constrain.models.transformers.pass_cost import PassCost
@@ -39,7 +39,7 @@ class Record:
 
 
 class DraftTree:
-    def __init__(self, start: Progress, draftings: Sequence[Drafting], cost: PassCost, most: int) -> None:
+    def __init__(self, start: Cursor, draftings: Sequence[Drafting], cost: PassCost, most: int) -> None:
         self._start, self._draftings, self._cost, self._most = start, draftings, cost, most
         self._record = Record()
         self._tokens, self._spent = 8.0, 6.0  # Their ratio is the speed so far, from a modest hope.

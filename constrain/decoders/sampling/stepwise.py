@@ -19,11 +19,9 @@ from constrain.decoders.protocol import (
     Question,
     Request,
     StrandedError,
-    forced_token,
 )
 from constrain.decoders.scores import log_total
-from constrain.engine import Progress
-from constrain.engine.checked import CheckedProgress
+from constrain.engine import Cursor
 from constrain.errors import LimitError
 from constrain.models.bitmask import apply_bitmask
 from constrain.models.protocol import Logits, Output
@@ -35,7 +33,7 @@ _REFUSALS_BEFORE_GROUPING = 24
 
 class Step(NamedTuple):
     token: int
-    progress: Progress
+    cursor: Cursor
     finish: Finish  # What, if anything, overruled the model.
 
 
@@ -47,77 +45,77 @@ class Stepwise(Decoder):
         """Choose a token with a finite logit. There is at least one."""
 
     def decode(self, request: Request) -> Decoding[Decoded]:
-        progress, vocabulary, logprob = request.start, request.model.vocabulary, 0.0
+        cursor, vocabulary, logprob = request.start, request.model.vocabulary, 0.0
         tokens: Output = ()
         finish: Finish = "complete"
         while True:
             (logits,) = yield Question([tokens], settled=tokens)
             total = log_total(logits, len(tokens))
             if finish == "limit":  # Searching again would most likely cost a whole limit at every token.
-                step = _follow_ending(progress, finish)
+                step = _follow_ending(cursor, finish)
             else:
-                step = self.step(progress, logits, vocabulary, request.rng)
-            progress = step.progress
+                step = self.step(cursor, logits, vocabulary, request.rng)
+            cursor = step.cursor
             finish = finish if step.finish == "complete" else step.finish
             logprob += float(logits[step.token]) - total
-            if progress.is_finished:
+            if cursor.is_finished:
                 return Decoded(token_ids=list(tokens), logprob=logprob, finish=finish)
             tokens += (step.token,)
 
-    def step(self, progress: Progress, logits: Logits, vocabulary: Vocabulary, rng: np.random.Generator) -> Step:
+    def step(self, cursor: Cursor, logits: Logits, vocabulary: Vocabulary, rng: np.random.Generator) -> Step:
         """Choose the next token. `logits` is left as it is."""
         row: NDArray[np.int32] = np.empty(vocabulary.bitmask_words, dtype=np.int32)
         candidates, refusals = logits.copy(), 0
-        if isinstance(progress, CheckedProgress):
-            return self._checked_step(progress, candidates, row, rng)
+        if cursor.has_checks:
+            return self._checked_step(cursor, candidates, row, rng)
         try:
-            progress.fill_bitmask(row)
+            cursor.fill_unbudgeted_bitmask(row)
             apply_bitmask(candidates, row)
             while candidates.max() > -np.inf:
                 token = self.pick(candidates, rng)
-                if (following := progress.after(token)) is not None:
+                if (following := cursor.after(token)) is not None:
                     return Step(token, following, "budget" if refusals else "complete")
                 candidates[token] = -np.inf
                 refusals += 1
                 if refusals == _REFUSALS_BEFORE_GROUPING:
-                    progress.fill_fitting_bitmask(row)
+                    cursor.fill_bitmask(row)
                     apply_bitmask(candidates, row)
         except LimitError:
-            return _follow_ending(progress, "limit")
+            return _follow_ending(cursor, "limit")
         # The model gives no probability to any token that is left.
-        return _follow_ending(progress, "budget" if refusals else "complete")
+        return _follow_ending(cursor, "budget" if refusals else "complete")
 
     def _checked_step(
-        self, progress: CheckedProgress, candidates: Logits, row: NDArray[np.int32], rng: np.random.Generator
+        self, cursor: Cursor, candidates: Logits, row: NDArray[np.int32], rng: np.random.Generator
     ) -> Step:
         """Ruling out tokens that fail, in any order, leaves the odds among those that pass as they were."""
-        progress.fill_bitmask(row)
+        cursor.fill_unbudgeted_bitmask(row)
         apply_bitmask(candidates, row)
         best_first: Iterator[int] | None = None
         refusals, is_short_of_room = 0, False
         while candidates.max() > -np.inf:
             token = self.pick(candidates, rng)
-            if (following := progress.after(token)) is not None:
+            if (following := cursor.after(token)) is not None:
                 return Step(token, following, "budget" if is_short_of_room else "complete")
             candidates[token] = -np.inf
-            is_short_of_room |= not progress.fits(token)
+            is_short_of_room |= cursor.unchecked_after(token) is None
             refusals += 1
             if refusals == _REFUSALS_BEFORE_GROUPING:
                 if is_short_of_room:
-                    progress.fill_fitting_bitmask(row)
+                    cursor.fill_bitmask(row)
                     apply_bitmask(candidates, row)
                 order = np.argsort(-candidates, kind="stable")
                 best_first = iter(order[candidates[order] > -np.inf].tolist())
             # Each pick is a pass over the vocabulary, so many are spared by going down to the next token that passes.
             for token in best_first or ():
-                if progress.after(token) is not None:
+                if cursor.after(token) is not None:
                     break
                 candidates[token] = -np.inf
-        raise StrandedError(progress.text, is_short_of_room)
+        raise StrandedError(cursor.checked_text, is_short_of_room)
 
 
-def _follow_ending(progress: Progress, finish: Finish) -> Step:
-    token = forced_token(progress)
-    following = progress.after(token)
+def _follow_ending(cursor: Cursor, finish: Finish) -> Step:
+    token = cursor.forced_token()
+    following = cursor.after(token)
     assert following is not None, "the kept ending always fits"
     return Step(token, following, finish)

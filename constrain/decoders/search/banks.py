@@ -18,16 +18,16 @@ from constrain.models.protocol import Logits
 
 def puts_off_payment(branches: Branches) -> bool:
     """Whether the model could write some of what is required here, and would rather not."""
-    progress, best = branches.parent.progress, branches.best
-    if best is None or best.finish == "limit" or not progress.completion:
+    cursor, best = branches.parent.cursor, branches.best
+    if best is None or best.finish == "limit" or not cursor.completion:
         return False
-    return debt(best.progress) >= debt(progress) and can_pay(progress)
+    return debt(best.cursor) >= debt(cursor) and can_pay(cursor)
 
 
 def paying_extensions(branches: Branches, logits: Logits) -> Iterator[Hypothesis]:
     """For each way to pay, its most probable token."""
     if branches.parent.finish != "limit" and branches.error is None:
-        for group in payments(branches.parent.progress):
+        for group in payments(branches.parent.cursor):
             token = int(group[logits[group].argmax()])
             if logits[token] > -np.inf and (extension := branches.extend(token, float(logits[token]))):
                 yield extension
@@ -37,7 +37,7 @@ def by_turns(candidates: list[Hypothesis]) -> list[Hypothesis]:
     """Reorder candidates, given best first, so that each bank has one before any has two."""
     banks: dict[int, list[Hypothesis]] = {}
     for candidate in candidates:
-        banks.setdefault(debt(candidate.progress), []).append(candidate)
+        banks.setdefault(debt(candidate.cursor), []).append(candidate)
     order = _bargains_first({owed: bank[0].score for owed, bank in banks.items()})
     turns = zip_longest(*(banks[owed] for owed in order))
     return [candidate for turn in turns for candidate in turn if candidate is not None]

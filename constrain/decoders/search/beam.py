@@ -16,7 +16,6 @@ from constrain.decoders.options import check_options, is_count, is_within
 from constrain.decoders.protocol import Decoded, Decoder, Decoding, Question, Request, one_by_one
 from constrain.decoders.search import banks
 from constrain.decoders.search.hypotheses import Branches, Finished, Frontier, Hypothesis, Spellings, dead_end
-from constrain.engine.checked import CheckedProgress
 from constrain.models.protocol import Logits, Output
 
 # Refused tokens that are tried for each spare place. A strict `Check` would have a step try the whole vocabulary.
@@ -80,7 +79,7 @@ class _Search:
         self._groups = [_Group(size + (at < extra), [root], options.length_penalty) for at in range(options.groups)]
         self._finished = Finished(options.length_penalty)
         self._dropped, self._followed = Frontier(), Spellings()
-        self._can_go_back = n > 1 or isinstance(request.start, CheckedProgress)
+        self._can_go_back = n > 1 or request.start.has_checks
         self._has_banks = False
         self._steps = 0
         self._settled: Output = ()
@@ -175,7 +174,7 @@ class _Search:
             if isinstance(item, Branches):
                 item.read((yield Question([item.parent.tokens]))[0])
                 self._dropped.add(item)
-            elif item.progress.is_finished:
+            elif item.cursor.is_finished:
                 group.finished.add(item)
                 self._finished.add(item)
             elif self._followed.is_new(item):
@@ -239,7 +238,7 @@ class _Pool:
                 self.add(extension)
 
     def add(self, extension: Hypothesis) -> None:
-        if extension.progress.is_finished:
+        if extension.cursor.is_finished:
             self.outputs.append(extension)
         elif extension.text in self._by_text or extension.score < self._group.held.get(extension.text, -math.inf):
             self._respellings.append(extension)

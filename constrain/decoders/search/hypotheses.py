@@ -14,10 +14,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from constrain.decoders.protocol import Decoded, Finish, StrandedError, forced_token
+from constrain.decoders.protocol import Decoded, Finish, StrandedError
 from constrain.decoders.scores import log_total
-from constrain.engine import Progress
-from constrain.engine.checked import CheckedProgress
+from constrain.engine import Cursor
 from constrain.errors import LimitError
 from constrain.models.bitmask import apply_bitmask
 from constrain.models.protocol import Logits, Output
@@ -28,7 +27,7 @@ _MISFITS_BEFORE_GROUPING = 24
 
 @dataclass(frozen=True, eq=False)
 class Hypothesis:
-    progress: Progress
+    cursor: Cursor
     tokens: Output = ()
     """EOS is the last, once there is one."""
 
@@ -65,14 +64,14 @@ class Branches:
         self.score_of_ending = -np.inf
         """That of the best EOS which has been tried and has passed."""
 
-        vocabulary = parent.progress.dfa.vocabulary
-        self._way_out = forced_token(parent.progress)
+        vocabulary = parent.cursor.vocabulary
+        self._way_out = parent.cursor.forced_token()
         self._untried = np.zeros(vocabulary.bitmask_words, dtype=np.int32)
         self._misfits = 0
         self._total = self._divisor = log_total(logits, len(parent.tokens))
         if parent.finish != "limit":  # Searching again would most likely cost a whole limit at every token.
             try:
-                parent.progress.fill_bitmask(self._untried)
+                parent.cursor.fill_unbudgeted_bitmask(self._untried)
             except LimitError as error:
                 self._untried[:] = 0
                 self.error, self.lost["limit"] = error, parent.score
@@ -141,19 +140,16 @@ class Branches:
             finish = "limit"
         elif finish == "complete" and "budget" in self.lost and self.lost["budget"] >= score:
             finish = "budget"
-        dfa = following.dfa
-        text = parent.text + dfa.alphabet.text([token]) if parent.tokens else dfa.text([token])
+        text = parent.text + following.alphabet.text([token]) if parent.tokens else following.text([token])
         logprob = parent.logprob + logit - self._total
         tokens = parent.tokens + (token,)  # noqa: RUF005 - unpacking copies twice.
         return Hypothesis(following, tokens, logprob, score, finish, text)
 
-    def _after(self, token: int, score: float) -> Progress | None:
-        progress = self.parent.progress
-        checked = progress if isinstance(progress, CheckedProgress) else None
-        if (following := checked.unchecked_after(token) if checked else progress.after(token)) is None:
+    def _after(self, token: int, score: float) -> Cursor | None:
+        if (following := self.parent.cursor.unchecked_after(token)) is None:
             self._note_misfit(score)
             return None
-        return checked.judge(token, following) if checked else following
+        return self.parent.cursor.judge(token, following)
 
     def _score(self, logit: float) -> float:
         return self.parent.score + logit - self._divisor
@@ -185,7 +181,7 @@ class Branches:
         self._misfits += 1
         if self._misfits == _MISFITS_BEFORE_GROUPING:
             fitting = np.empty_like(self._untried)
-            self.parent.progress.fill_fitting_bitmask(fitting)
+            self.parent.cursor.fill_bitmask(fitting)
             self._untried &= fitting
             if self._logits is not None:
                 self._list(self._logits, _SHORTLIST)
@@ -285,8 +281,7 @@ def dead_end(branches: Branches, spent_option: str | None) -> Exception:
     """
     if branches.error is not None:
         return branches.error
-    progress = branches.parent.progress
-    text = progress.text if isinstance(progress, CheckedProgress) else ""
+    text = branches.parent.cursor.checked_text
     if spent_option is None:
         return StrandedError(text, "budget" in branches.lost)
     problem = f"the search stopped before any output passed the Check; it got as far as {text[-60:]!r}"

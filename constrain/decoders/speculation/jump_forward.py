@@ -14,7 +14,7 @@ from constrain.decoders.protocol import Decoded, Decoder, Decoding, Request
 from constrain.decoders.sampling.greedy import Greedy
 from constrain.decoders.sampling.stepwise import Step, Stepwise
 from constrain.decoders.speculation.speculative import Speculative
-from constrain.engine import Progress
+from constrain.engine import Cursor
 from constrain.engine.lookahead import Lookahead
 from constrain.errors import LimitError
 from constrain.models.protocol import Logits
@@ -44,21 +44,21 @@ class _Jumping(Stepwise):
     def pick(self, logits: Logits, rng: np.random.Generator) -> int:
         return self._base.pick(logits, rng)
 
-    def step(self, progress: Progress, logits: Logits, vocabulary: Vocabulary, rng: np.random.Generator) -> Step:
+    def step(self, cursor: Cursor, logits: Logits, vocabulary: Vocabulary, rng: np.random.Generator) -> Step:
         try:
-            token = self._forced_token(progress, vocabulary)
-            if token is not None and (following := progress.after(token)) is not None:
+            token = self._forced_token(cursor, vocabulary)
+            if token is not None and (following := cursor.after(token)) is not None:
                 return Step(token, following, "complete")
         except LimitError:
             pass  # The base meets the same limit, or gets by without that search.
-        return self._base.step(progress, logits, vocabulary, rng)
+        return self._base.step(cursor, logits, vocabulary, rng)
 
-    def _forced_token(self, progress: Progress, vocabulary: Vocabulary) -> int | None:
+    def _forced_token(self, cursor: Cursor, vocabulary: Vocabulary) -> int | None:
         """None where a token can reach past the forced text: that choice is the model's."""
-        if not (text := self._lookahead.forced_text(progress)):
+        if not (text := self._lookahead.forced_text(cursor.state)):
             return None
         row: NDArray[np.int32] = np.empty(vocabulary.bitmask_words, dtype=np.int32)
-        progress.fill_bitmask(row)
+        cursor.fill_unbudgeted_bitmask(row)
         allowed = np.flatnonzero(bit_flags(row)).tolist()
         if any(len(vocabulary.tokens[token] or b"") > len(text) for token in allowed):
             return None

@@ -8,21 +8,24 @@ Scans are kept on the vocabulary's views under the terms that they stand for, so
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from constrain import automata
 from constrain.automata import NOTHING, CharSet, Term
 from constrain.automata.algebra import distance_bounds, is_length_window
+from constrain.automata.search import longest_witness
 from constrain.automata.terms import Intersection
-from constrain.engine.protocol import Scan
-from constrain.engine.scan.token_classes import by_label
+from constrain.engine.scan.masks import Dense, Scan, by_label, listed_or_dense
 from constrain.errors import LimitError
 from constrain.guard import tick
 from constrain.limits import Limits
 from tokenizer_index import kernels
+from tokenizer_index.caching import ViewTable, per_view
 from tokenizer_index.codec import CLOSE, Codec, Partial, character_kinds
 from tokenizer_index.kernels import BY_LENGTH, BY_STATE, DEAD, NO_DETAIL, UNBUILT, UNLIMITED, Automaton, Ints
 from tokenizer_index.trie import Packed, View
@@ -30,27 +33,34 @@ from tokenizer_index.trie import Packed, View
 Verdicts = tuple[bool, ...]
 """For each observer of a language, whether the text is in it. The label of an exit."""
 
+ScanKey = tuple[tuple[Term, ...], Codec, Partial, bool]
+"""The terms, the codec, the unfinished character, and whether distances are exact."""
+
 _KEPT_NODES = 20_000
 _PROBED_LENGTH = 10
+_STATE_SHIFT, _IS_UNDECIDED = 40, 1 << 10  # In the kernel's arrivals.
+
+_SCANS: ViewTable[ScanKey | tuple[ScanKey, int], TextScan] = ViewTable()
+_CLASSES: ViewTable[tuple[ScanKey, int], list[Ints]] = ViewTable()
+_BOUNDS: ViewTable[tuple[ScanKey, bool, bool], int] = ViewTable()
 
 
 class Node:
     """A live state: the derivative of the language, then those of its observers."""
 
-    __slots__ = ("distance", "index", "language", "links", "terms", "verdicts")
+    __slots__ = ("distance", "language", "links", "terms", "verdicts")
 
-    def __init__(self, language: Language, terms: tuple[Term, ...], distance: int, index: int) -> None:
-        self.language, self.terms, self.distance, self.index = language, terms, distance, index
+    def __init__(self, language: Language, terms: tuple[Term, ...], distance: int) -> None:
+        self.language, self.terms, self.distance = language, terms, distance
         self.verdicts = tuple([term.accepts_empty for term in terms[1:]]) if terms[0].accepts_empty else None
         self.links: dict[int, Node | None] = {}
 
     def step(self, code_point: int) -> Node | None:
-        if code_point in self.links:
-            return self.links[code_point]
-        self.language.trim()
+        if code_point in (links := self.links):
+            return links[code_point]
         node = self.language.node(tuple([automata.derive(term, code_point) for term in self.terms]))
-        if len(self.links) < 256:
-            self.links[code_point] = node
+        if len(links) < 256:
+            links[code_point] = node
         return node
 
     def continuations(self, codec: Codec, partial: Partial, room: int) -> Iterator[tuple[int, Term]]:
@@ -63,47 +73,79 @@ class Node:
                     yield common.example, target
 
     def scan(self, view: View, codec: Codec, partial: Partial, room: int = UNLIMITED) -> TextScan:
-        key = self._scan_key(view, codec, partial)
-        scan: TextScan = view.memo.get(key) or self._scan_anew(view, key, UNLIMITED)
+        terms, language = self.terms, self.language
+        # Clamping a counter changes distances, which a limit on length depends on.
+        if language.has_counters and (not language.is_limited or is_length_window(terms[0])):
+            terms = tuple([automata.clamp(term, view.trie.height) for term in terms])
+        key = terms, codec, partial, language.is_measured
+        scan = _SCANS.get(view, key) or _SCANS.put(view, key, self._scan_anew(view, key, UNLIMITED))
         if room < scan.room_used:
-            scan = view.memo.get((key, room)) or self._scan_anew(view, key, room)
+            scan = _SCANS.get(view, (key, room)) or _SCANS.put(view, (key, room), self._scan_anew(view, key, room))
         return scan
 
     def token_classes(self, view: View, codec: Codec, partial: Partial, room: int = UNLIMITED) -> list[Ints]:
-        key = self._scan_key(view, codec, partial)
+        """A scan forgets far counters. These must not: a completion, or an intersection, can depend on the count."""
+        key = self.terms, codec, partial, self.language.is_measured
         room = min(room, self.scan(view, codec, partial).room_used) if room < UNLIMITED else room
-        classes: list[Ints] | None = view.memo.get((key, room, "groups"))
-        if classes is None:
-            count = self.language.run_kernel(view, key, room, BY_LENGTH if room < UNLIMITED else BY_STATE)[0]
+        if (classes := _CLASSES.get(view, (key, room))) is None:
+            count = self.language.run_kernel(view, key, room, BY_LENGTH if room < UNLIMITED else BY_STATE).tokens
             buffers = view.trie.buffers
-            classes = by_label(buffers.tokens[:count], buffers.arrivals[:count])
-            view.remember((key, room, "groups"), classes, 4 * count + 100 * len(classes))
+            classes = _CLASSES.put(view, (key, room), by_label(buffers.tokens[:count], buffers.arrivals[:count]))
         return classes
 
-    def _scan_key(self, view: View, codec: Codec, partial: Partial) -> ScanKey:
-        terms, horizon, language = self.terms, view.trie.height, self.language
-        # Clamping a counter changes distances, which a limit on length depends on.
-        if language.has_counters and (not language.is_limited or is_length_window(terms[0])):
-            terms = tuple([automata.clamp(term, horizon) for term in terms])
-        return terms, codec, partial, language.is_measured
+    def bound(
+        self,
+        view: View,
+        codec: Codec,
+        partial: Partial,
+        spell: Callable[[str], bytes],
+        enough: int,
+        *,
+        in_bytes: bool = False,
+    ) -> int:
+        """The most tokens that finish a member, from here or after a token that stays inside the language.
+
+        The term's structure gives a rough answer at once: in `a(bcd|e)f` no start leaves more than `cdf`. Only if that
+        is more than `enough` is the vocabulary asked which states its tokens reach. `in_bytes` counts the bytes of a
+        shortest member instead of the tokens of the witness.
+        """
+        term, language, unfinished = self.terms[0], self.language, codec.longest - 1
+        if term.is_plain and (rough := longest_witness(term) * language.width(spell) + unfinished) <= enough:
+            return rough
+        key = (term,), codec, partial, language.is_measured
+        if (bound := _BOUNDS.get(view, (key, language.is_limited, in_bytes))) is None:
+            bound = 0
+            for each in [term] if is_length_window(term) else self._terms_reached(view, codec, partial):
+                text = (automata.shortest if in_bytes else automata.witness)(each, language.limits) or ""
+                bound = max(bound, len(spell(text)) if in_bytes else view.trie.most_tokens(spell(text)))
+                if language.is_limited and len(text) > (distance := language.distance(each) or 0):
+                    bound = max(bound, distance * codec.longest)  # Where the witness has no room, a shortest one comes.
+            _BOUNDS.put(view, (key, language.is_limited, in_bytes), bound)
+        return bound + unfinished
+
+    def _terms_reached(self, view: View, codec: Codec, partial: Partial) -> set[Term]:
+        """Those that a completion can start from, once a token's last character is whole."""
+        run = self.language.run_kernel(view, (self.terms, codec, partial, self.language.is_measured), UNLIMITED)
+        arrivals = view.trie.buffers.arrivals[: run.tokens]
+
+        def terms_of(some: NDArray[np.int64]) -> set[Term]:
+            return {run.nodes[index].terms[0] for index in np.flatnonzero(np.bincount(some >> _STATE_SHIFT))}
+
+        undecided = terms_of(arrivals[arrivals & _IS_UNDECIDED != 0]) | ({self.terms[0]} if partial[0] else set())
+        after_character = {target for term in undecided for _, target in automata.moves(term)}
+        return {self.terms[0], *terms_of(arrivals), *after_character}
 
     def _scan_anew(self, view: View, key: ScanKey, room: int) -> TextScan:
-        count, exit_count, room_used = self.language.run_kernel(view, key, room, NO_DETAIL)
-        buffers = view.trie.buffers
-        labels = self.language.labels
-        places = [(node, top, labels[label]) for node, top, label in buffers.exits[:exit_count].tolist()]
-        listed, dense = Scan.store(view, buffers.tokens[:count].tobytes())
-        scan = TextScan(view, key[1], key[2], listed, dense, places, room_used)
-        return view.remember(key if room == UNLIMITED else (key, room), scan, scan.size + 100 * exit_count)
-
-
-ScanKey = tuple[tuple[Term, ...], Codec, Partial, bool]
+        run, buffers = self.language.run_kernel(view, key, room, NO_DETAIL), view.trie.buffers
+        places = [(node, top, run.labels[label]) for node, top, label in buffers.exits[: run.exits].tolist()]
+        listed, dense = listed_or_dense(view.trie, buffers.tokens[: run.tokens].tobytes())
+        return TextScan(view, key[1], key[2], listed, dense, places, run.room_used)
 
 
 class TextScan(Scan):
     """A scan that also knows the text that leads to each exit."""
 
-    __slots__ = ("_closings", "_codec", "_partial", "_places", "_view", "inside", "room_used")
+    __slots__ = ("_closings", "_codec", "_partial", "_places", "_view", "room_used")
 
     def __init__(
         self,
@@ -111,7 +153,7 @@ class TextScan(Scan):
         codec: Codec,
         partial: Partial,
         inside: Packed,
-        dense: tuple[Ints, ...],
+        dense: Dense,
         places: list[tuple[int, int, Verdicts]],
         room_used: int,
     ) -> None:
@@ -120,8 +162,12 @@ class TextScan(Scan):
             by_label.setdefault(label, []).append(node)
         super().__init__(inside, tuple([(label, view.trie.view(nodes)) for label, nodes in by_label.items()]), dense)
         self._view, self._codec, self._partial, self._places = view, codec, partial, places
-        self.inside, self.room_used = inside, room_used
+        self.room_used = room_used
         self._closings: dict[str, tuple[int, ...]] | None = None
+
+    @property
+    def nbytes(self) -> int:
+        return super().nbytes + 250 * len(self._places)  # With their `closings`.
 
     @property
     def closings(self) -> dict[str, tuple[int, ...]]:
@@ -137,28 +183,50 @@ class TextScan(Scan):
 
     def without(self, closings: frozenset[str]) -> TextScan:
         """This scan, less the exits after certain characters."""
-        view = self._view
-        scan: TextScan | None = view.memo.get((self, closings))
-        if scan is None:
-            dropped = {node for text in closings for node in self.closings.get(text, ())}
-            places = [place for place in self._places if place[0] not in dropped]
-            scan = TextScan(view, self._codec, self._partial, self.inside, self.dense, places, self.room_used)
-            view.remember((self, closings), scan, len(scan.listed) + 8 * len(places))
-        return scan
+        return _without(self._view, self, closings)
+
+
+@per_view
+def _without(view: View, scan: TextScan, closings: frozenset[str]) -> TextScan:
+    dropped = {node for text in closings for node in scan.closings.get(text, ())}
+    places = [place for place in scan._places if place[0] not in dropped]
+    return TextScan(view, scan._codec, scan._partial, scan.inside, scan.dense, places, scan.room_used)
+
+
+class Run(NamedTuple):
+    """What a run of the kernel wrote into the trie's buffers."""
+
+    tokens: int
+    exits: int
+    room_used: int
+    labels: list[Verdicts]
+    """What the numbers in the exits stand for."""
+    nodes: list[Node]
+    """What the numbers in the arrivals stand for."""
 
 
 class Language:
-    """The states that a term and its observers have reached, and the kernel's table of them."""
+    """The states that a term and its observers have reached, and the kernel's table of them.
+
+    Every constraint that has the term shares it, and it has no lock. A thread takes the table out while it uses it,
+    and one that finds none builds another.
+    """
 
     def __init__(self, terms: tuple[Term, ...], is_limited: bool, limits: Limits) -> None:
         self._terms, self.is_limited, self.limits = terms, is_limited, limits
         # Exact distances cost a search unless the term is plain, and only a limit on length needs them.
         self.is_measured = is_limited or terms[0].is_plain
         self.has_counters = any(term.counted_length for term in terms)
-        self.labels: list[Verdicts] = []
         self._nodes: dict[tuple[Term, ...], Node | None] = {}
-        self._by_index: list[Node] = []
-        self._table: _Table | None = None
+        self._spare_table: deque[_Table] = deque(maxlen=1)
+        self._widths: dict[Callable[[str], bytes], int] = {}
+
+    def width(self, spell: Callable[[str], bytes]) -> int:
+        """The most bytes that one character of a plain witness takes."""
+        if spell not in self._widths:
+            examples = [chr(charset.example) for charset in automata.char_sets(self._terms[0])]
+            self._widths[spell] = max(map(len, map(spell, examples)), default=1)
+        return self._widths[spell]
 
     def distance(self, term: Term) -> int | None:
         """None for a dead term."""
@@ -169,71 +237,71 @@ class Language:
     def node(self, terms: tuple[Term, ...]) -> Node | None:
         if terms[0] is NOTHING:
             return None
-        if terms not in self._nodes:
-            distance, node = self.distance(terms[0]), None
-            if distance is not None:
-                node = Node(self, terms, min(distance, UNLIMITED // 2), len(self._by_index))
-                self._by_index.append(node)
-            self._nodes[terms] = node
-        return self._nodes[terms]
+        nodes = self._nodes
+        if terms not in nodes:
+            if len(nodes) > _KEPT_NODES:
+                self._forget()
+            distance, nodes = self.distance(terms[0]), self._nodes
+            nodes.setdefault(terms, None if distance is None else Node(self, terms, min(distance, UNLIMITED // 2)))
+        return nodes[terms]
 
-    def trim(self) -> None:
-        if len(self._nodes) > _KEPT_NODES:
-            for node in self._by_index:
-                node.links.clear()
-            self._nodes, self._by_index, self._table = {}, [], None
+    def _forget(self) -> None:
+        nodes, self._nodes = self._nodes, {}
+        for node in filter(None, list(nodes.values())):
+            node.links = {}
 
-    def run_kernel(self, view: View, key: ScanKey, room: int, detail: int = BY_STATE) -> tuple[int, int, int]:
-        """Scan into the trie's buffers. Returns the counts of tokens and exits, and the room that was used."""
+    def run_kernel(self, view: View, key: ScanKey, room: int, detail: int = BY_STATE) -> Run:
+        """Scan into the trie's buffers."""
+        try:
+            table = self._spare_table.pop()
+        except IndexError:
+            table = _Table(self._terms)
+        try:
+            return self._run(table, view, key, room, detail)
+        finally:
+            if len(table.nodes) <= _KEPT_NODES:
+                self._spare_table.append(table)
+
+    def _run(self, table: _Table, view: View, key: ScanKey, room: int, detail: int) -> Run:
         terms, codec, partial, _ = key
-        self.trim()
-        table = self._table = self._table or _Table(self._terms)
-        start, buffers = self.node(terms), view.trie.buffers
+        start, trie = self.node(terms), view.trie
         assert start is not None
-        missing, batch, built = [start], 8, 0
+        missing, batch, built, buffers = [start], 8, 0, trie.buffers
         while True:
             # Building a little past what is missing saves runs of the kernel.
             built += self._build(table, missing, len(missing) + batch)
             if built > self.limits.automaton_states:
                 raise LimitError.exceeded("automaton_states", self.limits.automaton_states, "the mask of a pattern")
-            buffers.path[0] = start.index, *partial, 0
+            buffers.path[0] = table.index(start), *partial, 0
             count, exit_count, unbuilt, room_used = kernels.scan(
-                view.trie.nodes,
-                view.trie.summaries,
-                view.array,
-                codec.tables,
-                table.automaton,
-                room,
-                detail,
-                buffers,
+                trie.nodes, trie.summaries, view.array, codec.tables, table.automaton, room, detail, buffers
             )
             if not unbuilt:
-                return count, exit_count, room_used
-            missing = [self._by_index[index] for index in np.unique(buffers.unbuilt[:unbuilt]).tolist()]
+                return Run(count, exit_count, room_used, table.labels, table.nodes)
+            missing = [table.nodes[index] for index in np.unique(buffers.unbuilt[:unbuilt]).tolist()]
             batch = min(4 * batch, 256)
 
     def _build(self, table: _Table, missing: list[Node], most: int) -> int:
         queue, built = deque(missing), 0
         while queue and built < most:
             node = queue.popleft()
-            if table.has_row(node.index):
+            if table.has_row(index := table.index(node)):
                 continue
             tick()
-            columns = [table.targets_by_class(term) for term in node.terms]
-            targets = {terms: self.node(terms) for terms in zip(*columns, strict=True)}
-            live = [target for target in targets.values() if target is not None]
-            if node.verdicts is not None and node.verdicts not in self.labels:
-                self.labels.append(node.verdicts)
-            table.reserve(len(self._by_index))
+            row = list(zip(*[table.targets_by_class(term) for term in node.terms], strict=True))
+            live = {terms: target for terms in dict.fromkeys(row) if (target := self.node(terms))}
+            indices = {terms: table.index(target) for terms, target in live.items()}
+            if node.verdicts is not None and node.verdicts not in table.labels:
+                table.labels.append(node.verdicts)
+            table.reserve(len(table.nodes))
             automaton = table.automaton
-            table.set_row(
-                node.index, [to.index if (to := targets[terms]) else DEAD for terms in zip(*columns, strict=True)]
-            )
-            for each in (node, *live):
-                automaton.distances[each.index] = each.distance
-            automaton.tails[node.index] = [min(bound, UNLIMITED) for bound in distance_bounds(node.terms[0])]
-            automaton.labels[node.index] = DEAD if node.verdicts is None else self.labels.index(node.verdicts)
-            queue += live
+            table.set_row(index, [indices.get(terms, DEAD) for terms in row])
+            automaton.distances[index] = node.distance
+            for terms, target in live.items():
+                automaton.distances[indices[terms]] = target.distance
+            automaton.tails[index] = [min(bound, UNLIMITED) for bound in distance_bounds(node.terms[0])]
+            automaton.labels[index] = DEAD if node.verdicts is None else table.labels.index(node.verdicts)
+            queue += live.values()
             built += 1
         return built
 
@@ -242,6 +310,9 @@ class _Table:
     """The kernel's arrays for one language, over the classes of characters that it tells apart."""
 
     def __init__(self, terms: tuple[Term, ...]) -> None:
+        self.nodes: list[Node] = []
+        self.labels: list[Verdicts] = []
+        self._indices: dict[tuple[Term, ...], int] = {}
         classes = automata.partition(set().union(*map(automata.char_sets, terms)))
         self._examples = [charset.example for charset in classes]
         self._classes_in: dict[CharSet, list[int]] = {}
@@ -258,6 +329,12 @@ class _Table:
             loops=np.zeros((16, 3), np.int64),
             tails=np.zeros((16, 2), np.int32),
         )
+
+    def index(self, node: Node) -> int:
+        if node.terms not in self._indices:
+            self.nodes.append(node)
+            self._indices[node.terms] = len(self.nodes) - 1
+        return self._indices[node.terms]
 
     def set_row(self, index: int, targets: list[int]) -> None:
         automaton = self.automaton

@@ -6,13 +6,14 @@ from collections.abc import Callable, Sequence
 
 from constrain import automata
 from constrain.automata import ANY_CHAR
-from constrain.engine.protocol import Accept, Fragment, State, Workspace, completion_text
+from constrain.engine.protocol import Accept, Fragment, State, completion_text
 from constrain.engine.scan.language import Node, start_node
 from constrain.engine.spelling import completion_characters
 from constrain.engine.states.either import Branches
 from constrain.engine.states.joint_completion import NO_COMPLETION
 from constrain.engine.states.product import Product
 from constrain.engine.states.repetition import Repetition
+from constrain.engine.workspace import Workspace
 from constrain.errors import LimitError
 from constrain.stack import descend
 
@@ -28,10 +29,12 @@ def in_sequence(parts: Sequence[Fragment]) -> Fragment:
     return Fragment(enter, _completion_bytes_of(parts))
 
 
-def any_of(ways: Sequence[Fragment]) -> Fragment:
+def any_of(ways: Sequence[Fragment], workspace: Workspace) -> Fragment:
     if len(ways) == 1:
         return ways[0]
-    ordered = sorted(ways, key=lambda way: len(completion_text(way.enter(None), {})))
+    ordered = ways
+    if workspace.alphabet is not None:  # Text alone needs no completion, let alone a short one.
+        ordered = sorted(ways, key=lambda way: len(completion_text(way.enter(None), {})))
     return Fragment(lambda then: Branches(tuple([way.enter(then) for way in ordered])), _completion_bytes_of(ways))
 
 
@@ -52,14 +55,14 @@ def both(inner: Fragment, regular: Node, workspace: Workspace) -> Fragment | Non
     product = Product(inner.enter, regular, workspace)
     if product.first_completion is NO_COMPLETION:
         return None
-    if (first := product.first_completion) is None:
+    if (first := product.first_completion) is None and workspace.alphabet is not None:
         raise LimitError(
             "Limits.search_steps",
             "no text was found that both sides of & accept, and there may be none",
             "Check that they can agree, or pass a larger Limits(search_steps=...)",
         )
     return Fragment(
-        product.enter, lambda: inner.completion_bytes() + completion_characters(regular.terms).encode() + first
+        product.enter, lambda: inner.completion_bytes() + completion_characters(regular.terms).encode() + (first or b"")
     )
 
 

@@ -10,8 +10,9 @@ from collections.abc import Hashable
 
 from constrain import automata
 from constrain.automata import Term
-from constrain.engine.protocol import SparseMask, State
+from constrain.engine.protocol import State
 from constrain.engine.scan.language import Node, start_node
+from constrain.engine.scan.masks import SparseMask
 from constrain.engine.states.text import TextState
 from tokenizer_index.codec import BETWEEN, UTF8, Partial
 from tokenizer_index.kernels import UNLIMITED
@@ -73,6 +74,11 @@ class CountedText(TextState):
             dense,
             dependent + (view.matching(_MAY_SPLIT_CHARACTER) if self._left < _LONGEST_CHARACTER else b""),
         )
+
+    def _bound_inside(self, view: View, enough: int) -> int:
+        """Its completion ends a character, and goes on with a member of `closing`."""
+        widths = [len(chr(charset.example).encode()) for charset in automata.char_sets(self._closing)]
+        return _LONGEST_CHARACTER - 1 + self._closing.max_length * max(widths, default=0)
 
     def completion_step(self) -> tuple[bytes, State]:
         closed = self.closed()

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Iterator
 
-from constrain.engine.protocol import SparseMask, State, united
-from constrain.engine.scan.token_classes import Partition
+from constrain.engine.protocol import Pricer, State
+from constrain.engine.scan.masks import SparseMask, united
+from constrain.engine.token_classes import Partition
 from constrain.guard import tick
 from tokenizer_index.kernels import Ints
 from tokenizer_index.trie import View
@@ -25,7 +26,7 @@ class Either(State):
     __slots__ = ("parts",)
 
     def __init__(self, parts: tuple[State, ...]) -> None:
-        self.parts, self.recipe = parts, None
+        self.parts = parts
 
     @property
     def accepting(self) -> bool:
@@ -46,11 +47,14 @@ class Either(State):
         return self._of([part.after_token() for part in self.parts])
 
     def _of(self, parts: list[State | None]) -> State | None:
-        """Staying the same object, where nothing has changed, keeps the mask and the moves that are known."""
+        """Staying the same object, where nothing has changed, spares the DFA a look at its key."""
         return self if tuple(parts) == self.parts else either(parts)
 
     def mask(self, view: View) -> SparseMask:
         return united([part.mask(view) for part in self.parts])
+
+    def bound(self, view: View, pricer: Pricer) -> int:
+        return max([part.bound(view, pricer) for part in self.parts])
 
     def token_classes(self, view: View) -> Iterator[Ints]:
         partition = Partition(view.trie)
@@ -59,13 +63,17 @@ class Either(State):
         return partition.token_classes()
 
     def completion_step(self) -> tuple[bytes, State]:
-        return min(map(whole_completion, self.parts), key=lambda completion: len(completion[0]))
+        return min(map(whole_completion, self.parts), key=lambda completion: (len(completion[0]), completion[0]))
 
 
 class Branches(Either):
     """Alternatives at their start, the shortest first. Comparing whole completions would repeat at every choice."""
 
     __slots__ = ()
+
+    @property
+    def key(self) -> Hashable:
+        return Branches, super().key
 
     def completion_step(self) -> tuple[bytes, State]:
         return b"", self.parts[0]
@@ -86,7 +94,7 @@ class Deferred(State):
     __slots__ = ("_make", "_state")
 
     def __init__(self, make: Callable[[], State]) -> None:
-        self._make, self.recipe = make, None
+        self._make = make
         self._state: State | None = None
 
     @property
@@ -108,6 +116,9 @@ class Deferred(State):
 
     def mask(self, view: View) -> SparseMask:
         return self.state.mask(view)
+
+    def bound(self, view: View, pricer: Pricer) -> int:
+        return self.state.bound(view, pricer)
 
     def token_classes(self, view: View) -> Iterator[Ints]:
         return self.state.token_classes(view)

@@ -2,38 +2,56 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
+
 from constrain.engine.alphabet import Alphabet
-from constrain.engine.protocol import Accept, SparseMask, State, united
-from tokenizer_index.trie import View, pack
+from constrain.engine.protocol import Accept, Pricer, State
+from constrain.engine.scan.masks import SparseMask, united
+from tokenizer_index.trie import Packed, View, pack
+
+
+def along(view: View, data: bytes) -> tuple[Packed, View | None]:
+    """The tokens that spell a start of `data`, or all of it; and the view after it, if some token goes further."""
+    listed = b""
+    for byte in data:
+        if (child := view.child(byte)) is None:
+            return listed, None
+        listed, view = listed + child.tokens, child
+    return listed, None if view.is_leaf else view
 
 
 class ExactBytes(State):
-    __slots__ = ("_data", "_then")
+    __slots__ = ("_then", "data")
 
     def __init__(self, data: bytes, then: State) -> None:
-        self._data, self._then, self.recipe = data, then, None
+        self.data, self._then = data, then
+
+    @property
+    def key(self) -> Hashable:
+        return type(self), self.data, self._then
 
     def step(self, byte: int) -> State | None:
-        if byte != self._data[0]:
+        if byte != self.data[0]:
             return None
-        return ExactBytes(self._data[1:], self._then) if len(self._data) > 1 else self._then
+        return ExactBytes(self.data[1:], self._then) if len(self.data) > 1 else self._then
 
     def mask(self, view: View) -> SparseMask:
-        listed = b""
-        for byte in self._data:
-            if (child := view.child(byte)) is None:
-                return listed, (), b""
-            listed, view = listed + child.tokens, child
-        return united([(listed, (), b""), self._then.mask(view)])
+        listed, end = along(view, self.data)
+        return (listed, (), b"") if end is None else united([(listed, (), b""), self._then.mask(end)])
+
+    def bound(self, view: View, pricer: Pricer) -> int:
+        listed, end = along(view, self.data)
+        bound = pricer.note(pricer.completion(self), view.tokens + listed)
+        return bound if end is None else max(bound, self._then.bound(end, pricer))
 
     def completion_step(self) -> tuple[bytes, State]:
-        return self._data, self._then
+        return self.data, self._then
 
 
 class ControlToken(ExactBytes):
-    __slots__ = ("_token",)
+    """It reads nothing that starts inside a token, so what comes before it need not find its exits."""
 
-    needs_token_boundary = True
+    __slots__ = ("_token",)
 
     def __init__(self, alphabet: Alphabet, name: str, then: State | None) -> None:
         self._token, data = alphabet.admit(name)
@@ -41,3 +59,6 @@ class ControlToken(ExactBytes):
 
     def mask(self, view: View) -> SparseMask:
         return pack([self._token] if view.nodes[:1] == view.trie.root.nodes else []), (), b""
+
+    def bound(self, view: View, pricer: Pricer) -> int:
+        return pricer.note(pricer.completion(self), view.tokens + self.mask(view)[0])

@@ -16,7 +16,8 @@ from itertools import count
 from typing import Final, Literal, NamedTuple
 
 from constrain.engine.alphabet import CLOSE_CONTROL, OPEN_CONTROL, as_text
-from constrain.engine.protocol import State, Workspace, completion_text
+from constrain.engine.protocol import State, completion_text
+from constrain.engine.workspace import Workspace
 from constrain.errors import LimitError
 from constrain.guard import tick
 
@@ -59,8 +60,11 @@ class JointCompletions:
         self._guesses: dict[Hashable, bytes | None] = workspace.table()
         self._outcomes: dict[Hashable, Outcome] = workspace.table()
 
-    def first(self, inner: State, regular: State) -> Outcome:
-        return self._find(inner, regular, b"", self._workspace.limits.search_steps)
+    def first(self, inner: State, regular: State, *, is_needed: bool = True) -> Outcome:
+        """Where no completion is needed, a short search may still prove that there is none."""
+        return self._find(
+            inner, regular, b"", self._workspace.limits.search_steps // (1 if is_needed else _SHARE_WHEN_NESTED)
+        )
 
     def find(self, inner: State, regular: State, earlier: bytes) -> Outcome:
         """`earlier` ended the two sides a token ago."""

@@ -6,9 +6,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from constrain.engine.protocol import Lexeme, Scan, State
+from constrain.engine.protocol import Pricer, State
+from constrain.engine.scan.masks import Scan
+from constrain.engine.states.lexeme import Lexeme
+from tokenizer_index.caching import per_view
 from tokenizer_index.kernels import Ints
-from tokenizer_index.trie import View, bit_flags, pack
+from tokenizer_index.trie import View, bit_flags
 
 _SPACE = 0x20
 
@@ -19,7 +22,7 @@ class LeadingSpace(Lexeme):
     __slots__ = ("start",)
 
     def __init__(self, start: State) -> None:
-        self.start, self.recipe = start, None
+        self.start = start
 
     @property
     def accepting(self) -> bool:
@@ -38,6 +41,9 @@ class LeadingSpace(Lexeme):
     def shift(self, label: None) -> State:
         return self.start
 
+    def bound(self, view: View, pricer: Pricer) -> int:
+        return max([self.start.bound(each, pricer) for each in (view, view.child(_SPACE)) if each])
+
     def token_classes(self, view: View) -> Iterator[Ints]:
         if (spaced := view.child(_SPACE)) is not None:
             yield from self.start.token_classes(spaced)
@@ -50,10 +56,7 @@ class LeadingSpace(Lexeme):
         return b" ", self.start
 
 
+@per_view
 def _tokens_from(view: View) -> Ints:
     """A bitmask of the tokens at and below a view."""
-    row: Ints | None = view.memo.get("all tokens")
-    if row is None:
-        row = view.trie.bitmask(view.tokens + pack(token for token, _ in view.remainders()))
-        view.remember("all tokens", row, row.nbytes)
-    return row
+    return view.trie.bitmask(view.tokens + view.tokens_below())

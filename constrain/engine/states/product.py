@@ -2,7 +2,8 @@
 
 Invariant: where a token ends, a state holds a witness: a text that ends both sides. It is the rest of the last
 witness if the token began that, and otherwise comes from a bounded search. `step` drops only what is proved to
-have no completion, so text alone is judged exactly; `after_token` drops what has no witness, and masks leave it out.
+have no completion; `after_token` drops what has no witness, and masks leave it out. Text alone, as in validation, needs
+no witness: both sides just read it.
 """
 
 from __future__ import annotations
@@ -10,19 +11,19 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 
-import numpy as np
-
 from constrain.automata import ANYTHING
 from constrain.engine.alphabet import as_text
-from constrain.engine.protocol import Accept, Scan, SparseMask, State, Workspace, united
+from constrain.engine.protocol import Accept, State
 from constrain.engine.scan.language import Node
-from constrain.engine.scan.token_classes import Flags, Partition, flags, is_small, layers
+from constrain.engine.scan.masks import Flags, SparseMask, flags, ids_of, listed_or_dense, united
 from constrain.engine.states.either import either
 from constrain.engine.states.joint_completion import NO_COMPLETION, JointCompletions, Outcome, UnknownCompletionError
 from constrain.engine.states.text import TextState
+from constrain.engine.token_classes import Partition, is_small, layers
+from constrain.engine.workspace import Workspace
 from constrain.guard import tick
 from tokenizer_index.kernels import Ints
-from tokenizer_index.trie import View, pack, unpack
+from tokenizer_index.trie import View, unpack
 
 
 class Product:
@@ -31,13 +32,15 @@ class Product:
         self._inner, self._regular = inner, TextState(node, None)
         self.workspace, self.completions = workspace, JointCompletions(workspace)
         self._states: dict[Hashable, _Both] = workspace.table()
+        self.masks: dict[tuple[State, View], SparseMask] = workspace.table()
         self.views_begun: list[View] = []
         """The views whose masks are being worked out from a place where only the inner side can end."""
-        self.first_completion: Outcome = self.completions.first(inner(None), self._regular)
+        self.first_completion: Outcome = self.completions.first(
+            inner(None), self._regular, is_needed=workspace.alphabet is not None
+        )
 
     def enter(self, then: State | None) -> State:
-        """For a product that has a `first_completion`."""
-        assert isinstance(self.first_completion, bytes)
+        assert self.first_completion is not NO_COMPLETION
         return self.state(self._inner(then and _InnerEnd(self, then)), self._regular, self.first_completion, then)
 
     def state(self, inner: State, regular: TextState, witness: bytes | None, then: State | None) -> _Both:
@@ -47,40 +50,36 @@ class Product:
         return state
 
     def searched(self, inner: State, regular: TextState, earlier: bytes | None, then: State | None) -> _Both | None:
+        if self.workspace.alphabet is None and not self.workspace.is_searching:
+            return self.state(inner, regular, None, then)
         outcome = self.completions.find(inner, regular, earlier or b"")
         return None if outcome is NO_COMPLETION else self.state(inner, regular, outcome, then)
 
 
 class _InnerEnd(Accept):
-    """The end of the inner side. Tokens that go on from here are in doubt: the regular side has to end too."""
+    """The end of the inner side. Tokens that go on from here are context-dependent: the regular side has to end too."""
 
     __slots__ = ("_product", "_then")
 
     def __init__(self, product: Product, then: State) -> None:
-        self._product, self._then, self.recipe = product, then, None
+        self._product, self._then = product, then
 
     def mask(self, view: View) -> SparseMask:
         if view.nodes[:1] == view.trie.root.nodes:  # Whole tokens are the product's own business.
             view = view.trie.view(view.nodes[1:])
         if view in self._product.views_begun:
             # The inner side is still empty. In a repetition, asking what follows would come back here for ever.
-            return b"", (), pack(token for token, _ in view.remainders())
-        return b"", (), _ids(flags(view.trie, self._then.mask(view))).tobytes()
-
-
-def _ids(is_chosen: Flags) -> Ints:
-    return np.flatnonzero(is_chosen).astype(np.int32)
+            return b"", (), view.tokens_below()
+        return b"", (), ids_of(flags(view.trie, self._then.mask(view))).tobytes()
 
 
 class _Both(State):
-    __slots__ = ("_inner", "_masks", "_product", "_regular", "_then", "_witness")
+    __slots__ = ("_inner", "_product", "_regular", "_then", "_witness")
 
     def __init__(
         self, product: Product, inner: State, regular: TextState, witness: bytes | None, then: State | None
     ) -> None:
         self._product, self._inner, self._regular, self._witness, self._then = product, inner, regular, witness, then
-        self._masks: dict[View, SparseMask] = {}
-        self.recipe = None
 
     @property
     def _can_end(self) -> bool:
@@ -121,15 +120,15 @@ class _Both(State):
         return None if state is None or state._witness is None else state
 
     def mask(self, view: View) -> SparseMask:
-        if (mask := self._masks.get(view)) is None:
+        if (mask := self._product.masks.get((self, view))) is None:
             with self._beginning_at(view):
                 mask = self._inner.mask(view)
                 if self._regular.node.terms[0] is not ANYTHING:
                     tokens = [members.tobytes() for layer in layers(view) for members in self._live_classes(layer)]
-                    mask = *Scan.store(view, b"".join(tokens)), mask[2]
+                    mask = *listed_or_dense(view.trie, b"".join(tokens)), mask[2]
             if self._then is not None and self._can_end:
                 mask = united([mask, self._then.mask(view)])
-            self._masks[view] = mask
+            self._product.masks[self, view] = self._product.workspace.counted(mask)
         return mask
 
     @contextmanager
@@ -148,13 +147,13 @@ class _Both(State):
         alphabet, depth = self._product.workspace.alphabet, layer.trie.depth[layer.nodes[0]]
         assert alphabet is not None
         partition, is_candidate = self._partition(layer)
-        for members in (*partition.token_classes(is_candidate), *_ids(is_candidate & partition.is_single)[:, None]):
+        for members in (*partition.token_classes(is_candidate), *ids_of(is_candidate & partition.is_single)[:, None]):
             after = self._read_inside((alphabet.piece(int(members[0])) or b"")[depth:])
             if after is not None and after.after_token() is not None:
                 yield members
 
     def _partition(self, layer: View) -> tuple[Partition, Flags]:
-        """The groups of both sides, and the tokens that both can read."""
+        """The classes of both sides, and the tokens that both can read."""
         alphabet, partition = self._product.workspace.alphabet, Partition(layer.trie)
         assert alphabet is not None
         mask = self._inner.mask(layer)
@@ -164,7 +163,7 @@ class _Both(State):
         )
         is_regular[list(alphabet.named)] = True
         is_inner[unpack(mask[2])] = False
-        # These keep the witness, where the rest of their group needs a search.
+        # These keep the witness, where the rest of their class needs a search.
         below: View | None = layer
         for byte in self._witness or b"":
             if below is None or (below := below.child(byte)) is None:
@@ -180,8 +179,10 @@ class _Both(State):
         return partition.token_classes()
 
     def completion_step(self) -> tuple[bytes, State]:
-        if self._witness is None:
-            raise UnknownCompletionError.exceeded(
-                "search_steps", self._product.workspace.limits.search_steps, "finding an ending for both sides of &"
-            )
-        return self._witness, self._then or Accept()
+        workspace, witness = self._product.workspace, self._witness
+        if witness is None and workspace.alphabet is None and not workspace.is_searching:
+            witness = self._product.completions.first(self._inner, self._regular) or None
+        if witness is None:
+            doing = "finding an ending for both sides of &"
+            raise UnknownCompletionError.exceeded("search_steps", workspace.limits.search_steps, doing)
+        return witness, self._then or Accept()

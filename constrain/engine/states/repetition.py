@@ -10,9 +10,12 @@ from functools import partial
 
 import numpy as np
 
-from constrain.engine.protocol import Accept, Scan, SparseMask, State, Workspace, united
-from constrain.engine.scan.token_classes import Partition
+from constrain.engine.protocol import Accept, Pricer, State, passing
+from constrain.engine.scan.masks import SparseMask, listed_or_dense, united
 from constrain.engine.states.either import Deferred, either
+from constrain.engine.token_classes import Partition
+from constrain.engine.workspace import Workspace
+from tokenizer_index.caching import size_of
 from tokenizer_index.kernels import Ints
 from tokenizer_index.trie import View, unpack
 
@@ -22,7 +25,7 @@ class Repetition:
 
     def __init__(self, body: Callable[[State | None], State], low: int, high: int | None, workspace: Workspace) -> None:
         self.body, self.low, self.high = body, low, high
-        self.lone_body = body(None)
+        self.lone_body, self.workspace = body(None), workspace
         self.steps: dict[tuple[State, int], State | None] = workspace.table()
         self.masks: dict[tuple[State, View], SparseMask] = workspace.table()
         self.classes: dict[tuple[State, View], list[Ints]] = workspace.table()
@@ -37,7 +40,7 @@ class _BetweenRounds(State):
     __slots__ = ("_done", "_repetition", "_round", "_then")
 
     def __init__(self, repetition: Repetition, done: int, then: State) -> None:
-        self._repetition, self._done, self._then, self.recipe = repetition, done, then, None
+        self._repetition, self._done, self._then = repetition, done, then
         self._round = Deferred(self._next_round)
 
     def _next_round(self) -> State:
@@ -65,15 +68,22 @@ class _BetweenRounds(State):
         return steps[self, byte]
 
     def _begin_round(self, byte: int) -> State:
-        return self._round.passing(bytes([byte]))[1]
+        return passing(self._round, bytes([byte]))[1]
 
     def mask(self, view: View) -> SparseMask:
         if (mask := self._repetition.masks.get((self, view))) is None:
             listed, dense, dependent = united([way.mask(view) for way in self._ways])
-            listed, more = Scan.store(view, np.unique(unpack(listed)).tobytes())
+            listed, more = listed_or_dense(view.trie, np.unique(unpack(listed)).tobytes())
             dense = (np.bitwise_or.reduce(dense + more),) if dense else more
-            mask = self._repetition.masks[self, view] = listed, dense, np.unique(unpack(dependent)).tobytes()
+            mask = listed, dense, np.unique(unpack(dependent)).tobytes()
+            self._repetition.masks[self, view] = self._repetition.workspace.counted(mask)
         return mask
+
+    def bound(self, view: View, pricer: Pricer) -> int:
+        return pricer.once(self, view, self._bound)
+
+    def _bound(self, view: View, pricer: Pricer) -> int:
+        return max([way.bound(view, pricer) for way in self._ways])
 
     def token_classes(self, view: View) -> Iterator[Ints]:
         if (classes := self._repetition.classes.get((self, view))) is None:
@@ -81,6 +91,7 @@ class _BetweenRounds(State):
             for way in self._ways:
                 partition.add_state(way, view)
             classes = self._repetition.classes[self, view] = list(partition.token_classes())
+            self._repetition.workspace.extra_bytes += size_of(classes)
         return iter(classes)
 
     def completion_step(self) -> tuple[bytes, State]:

@@ -5,18 +5,15 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator
 
 from constrain import automata
-from constrain.engine.alphabet import OPEN_CONTROL
-from constrain.engine.protocol import Accept, SparseMask, State
+from constrain.engine.protocol import Accept, Pricer, State, passing
 from constrain.engine.scan.language import Node, TextScan
-from constrain.engine.scan.token_classes import Partition, by_label, is_small
+from constrain.engine.scan.masks import SparseMask
 from constrain.engine.states.either import either
-from tokenizer_index.codec import BETWEEN, CLOSE, UTF8, Codec, Partial, utf8_edges
+from constrain.engine.states.exact_bytes import ControlToken
+from constrain.engine.token_classes import Partition, is_small
+from tokenizer_index.codec import BETWEEN, SEALED, UTF8, Partial
 from tokenizer_index.kernels import UNLIMITED, Ints
 from tokenizer_index.trie import View
-
-_EDGES = utf8_edges()
-_SEALED = Codec({**_EDGES, "": {**_EDGES[""], OPEN_CONTROL: ("", CLOSE)}})
-"""UTF-8 that only a control token closes. Its scans list no exits, of which free text has one at every node."""
 
 
 class TextState(State):
@@ -25,7 +22,7 @@ class TextState(State):
     __slots__ = ("node", "partial", "then")
 
     def __init__(self, node: Node, then: State | None, partial: Partial = BETWEEN) -> None:
-        self.node, self.then, self.partial, self.recipe = node, then, partial, None
+        self.node, self.then, self.partial = node, then, partial
 
     @property
     def can_end(self) -> bool:
@@ -65,39 +62,40 @@ class TextState(State):
                 listed, dense, dependent = listed + more_listed, dense + more_dense, dependent + more_dependent
         return listed, dense, dependent
 
+    def bound(self, view: View, pricer: Pricer) -> int:
+        scan, after = self._scan(view), 0 if self.then is None else pricer.completion(self.then)
+        bound = pricer.note(
+            self._bound_inside(view, pricer.room - after) + after, view.tokens + scan.inside, scan.dense
+        )
+        if self.then is None:
+            return bound
+        return max([bound, *[self.then.bound(exit_view, pricer) for exit_view in self._exits(view, scan)]])
+
+    def _bound_inside(self, view: View, enough: int) -> int:
+        return self.node.bound(view, SEALED, self.partial, str.encode, enough)
+
     def token_classes(self, view: View) -> Iterator[Ints]:
         if self.then is None:
-            return iter(self._classes_inside(view))
+            return iter(self.node.token_classes(view, SEALED, self.partial))
         if is_small(self.mask(view)):
             return iter(())
         scan, partition = self._scan(view), Partition(view.trie)
-        partition.add(self._classes_inside(view), (scan.inside, scan.dense, b""))
+        partition.add(self.node.token_classes(view, SEALED, self.partial), (scan.inside, scan.dense, b""))
         for exit_view in self._exits(view, scan):
             partition.add_state(self.then, exit_view)
         return partition.token_classes()
 
     def _scan(self, view: View) -> TextScan:
-        is_sealed = self.then is None or self.then.needs_token_boundary
-        return self.node.scan(view, _SEALED if is_sealed else UTF8, self.partial)
+        is_sealed = self.then is None or type(self.then) is ControlToken
+        return self.node.scan(view, SEALED if is_sealed else UTF8, self.partial)
 
     def _exits(self, view: View, scan: TextScan) -> list[View]:
         return [view] * self.can_end + [exit_view for _, exit_view in scan.onward]
-
-    def _classes_inside(self, view: View) -> list[Ints]:
-        """A scan forgets far counters. These must not: an intersection can depend on the count."""
-        language, buffers = self.node.language, view.trie.buffers
-        key = self.node.terms, _SEALED, self.partial, language.is_measured
-        classes: list[Ints] | None = view.memo.get((key, "exact groups"))
-        if classes is None:
-            count = language.run_kernel(view, key, UNLIMITED)[0]
-            classes = by_label(buffers.tokens[:count], buffers.arrivals[:count])
-            view.remember((key, "exact groups"), classes, 4 * count + 100 * len(classes))
-        return classes
 
     def completion_step(self) -> tuple[bytes, State]:
         if self.partial != BETWEEN:
             options = self.node.continuations(UTF8, self.partial, UNLIMITED)
             code_point, _ = min(options, key=lambda option: option[1].min_length)
-            return self.passing(UTF8.complete(self.partial, code_point))
+            return passing(self, UTF8.complete(self.partial, code_point))
         text = (automata.witness(self.node.terms[0], self.node.language.limits) or "").encode()
         return text, self.then or Accept()

@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
-from constrain.engine.protocol import Workspace
+from constrain.engine.workspace import Workspace
 from constrain.guard import tick
 from constrain.schema.logic.disjoint import overlaps
 from constrain.schema.logic.formula import (

@@ -8,13 +8,14 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from itertools import chain
 
 from constrain import automata
 from constrain.automata import ANYTHING, NOTHING, Term
 from constrain.errors import LimitError
 from constrain.limits import Limits
+from constrain.locks import cached_property
 from constrain.schema.logic.case import Case, Part, Values
 from constrain.schema.logic.formula import (
     FALSE,

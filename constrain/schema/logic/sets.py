@@ -38,7 +38,7 @@ class OrderedSet(frozenset[_Item], Generic[_Item]):
 
 
 class LongSet(Set[_Item]):
-    """The first `logged` items of a log, which others may have lengthened, and a few more. Needs the engine's lock."""
+    """The first `logged` items of a log, which others may have lengthened, and a few more. Needs the DFA's lock."""
 
     __slots__ = ("_checksum", "_latest", "_log", "_logged")
 

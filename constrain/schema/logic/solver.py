@@ -71,7 +71,7 @@ class Solver:
         self._is_repeatable, self._decider = is_repeatable, decider
         table = algebra.workspace.table
         self._values: dict[Formula, str | None] = table()
-        self._scalars: dict[tuple[Formula, int], str | None] = table()
+        self._scalars: dict[tuple[Formula, int], str | None] = table() if decider is None else decider._scalars
         self._witnesses: dict[_Question, Witness | None] = table()
         # A witness that met a cycle depends on where the search began. It is reused only from that same beginning.
         self._outermost_witnesses: dict[_Question, Witness | None] = table()

@@ -1,15 +1,17 @@
 """Reading an item whose very value matters to the rest of its array, as under `uniqueItems`.
 
 The item's own states know nothing of this. They are wrapped with the text so far, and end at a `Boundary`.
-Masks go on past it as if the item were not remembered; the few tokens for which that could matter are doubtful.
+Masks go on past it as if the item were not remembered; the few tokens for which that could matter
+are context-dependent.
 """
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 
-from constrain.engine.protocol import SparseMask, State
+from constrain.engine.protocol import Pricer, State
+from constrain.engine.scan.masks import SparseMask
 from constrain.errors import LimitError
 from constrain.schema.logic.values import DEEPEST_COMPARED, too_deep_to_compare
 from tokenizer_index.kernels import Ints
@@ -24,7 +26,7 @@ class Boundary(State):
     def __init__(
         self, resume: Callable[[bytes], State | None], stand_in: State | None, dependent: re.Pattern[bytes]
     ) -> None:
-        self.resume, self._stand_in, self._dependent, self.recipe = resume, stand_in, dependent, None
+        self.resume, self._stand_in, self._dependent = resume, stand_in, dependent
 
     def step(self, byte: int) -> State:
         return _Overshot(self)
@@ -34,7 +36,8 @@ class Boundary(State):
         return listed, dense, dependent + view.matching(self._dependent)
 
     def completion_step(self) -> tuple[bytes, State]:
-        raise AssertionError("a capture steps past its boundary")
+        """Only a bound asks, since a capture steps past its boundary. It needs one that is as long as any item's."""
+        raise LimitError("uniqueItems", "the rest of the array depends on this item", "Simplify its conditions")
 
 
 class _Overshot(Boundary):
@@ -52,10 +55,14 @@ class Capture(State):
     remembers_text = True
 
     def __init__(self, inner: State, text: bytes) -> None:
-        self.inner, self.text, self.recipe = inner, text, None
+        self.inner, self.text = inner, text
         self._depth: int = inner._depth + 1 if type(inner) is Capture else 0
         if self._depth > DEEPEST_COMPARED:
             raise too_deep_to_compare()
+
+    @property
+    def key(self) -> Hashable:
+        return self.inner.key, self.text
 
     def step(self, byte: int) -> State | None:
         inner = self.inner.step(byte)
@@ -67,6 +74,9 @@ class Capture(State):
     def mask(self, view: View) -> SparseMask:
         return self.inner.mask(view)
 
+    def bound(self, view: View, pricer: Pricer) -> int:
+        return self.inner.bound(view, pricer)
+
     def token_classes(self, view: View) -> Iterator[Ints]:
         return self.inner.token_classes(view)
 
@@ -77,4 +87,4 @@ class Capture(State):
         return text, state
 
     def _with(self, inner: State, more: bytes) -> State | None:
-        return inner.resume(self.text + more) if type(inner) is Boundary else Capture(inner, self.text + more)
+        return inner.resume(self.text + more) if isinstance(inner, Boundary) else Capture(inner, self.text + more)

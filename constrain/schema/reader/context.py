@@ -11,7 +11,8 @@ from constrain.errors import LimitError
 from constrain.schema.logic.formula import Formula
 from constrain.schema.logic.projection import Projection
 from constrain.schema.logic.sets import NOTHING_SEEN, Seen
-from constrain.schema.logic.solver import Solver, Witness
+from constrain.schema.logic.solver import Solver, Witness, shortest_of
+from constrain.schema.logic.values import KINDS
 from constrain.schema.reader.whitespace import Layout
 from tokenizer_index.codec import Codec
 
@@ -26,6 +27,10 @@ class Place(ABC):
     @abstractmethod
     def allows(self, rest: Formula) -> bool:
         """Whether what follows can satisfy this too."""
+
+    def short_text(self) -> bytes | None:
+        """The value that a completion puts here, if the place has a say in that."""
+        return None
 
     @abstractmethod
     def resume(self, rest: Formula) -> State:
@@ -47,11 +52,19 @@ class Context:
         self.facts: dict[tuple[Hashable, ...], Any] = self.algebra.workspace.table()
         """What follows from formulas alone, wherever they stand."""
         self.marks: dict[Formula, bytes] = self.algebra.workspace.table()
+        self._short_texts: dict[Formula, str | None] = self.algebra.workspace.table()
         self.can_close: dict[Formula, bool] = self.algebra.workspace.table()
 
     def goal(self, formula: Formula, kind: int, place: Place, seen: Seen[Any] = NOTHING_SEEN) -> Formula:
         """The values of a one-kind formula after which the output can still be finished."""
         return Projection(self.solver, kind, seen, place.allows).goal(formula) if formula.is_mixed else formula
+
+    def short_text(self, formula: Formula) -> str | None:
+        """For a formula that is not mixed."""
+        if formula not in self._short_texts:
+            goals = ((self.algebra.of_kind(formula, kind), kind) for kind in KINDS if formula.kinds & kind)
+            self._short_texts[formula] = shortest_of(self.short_value(*goal) for goal in goals)
+        return self._short_texts[formula]
 
     def short_value(self, goal: Formula, kind: int) -> str | None:
         try:

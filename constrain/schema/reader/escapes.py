@@ -52,3 +52,6 @@ def _plainest_spelling() -> Codec:
 
 EVERY_SPELLING = _every_spelling()
 PLAINEST_SPELLING = _plainest_spelling()
+
+AFTER_BACKSLASH = EVERY_SPELLING.edges[0][ord("\\")][0]
+"""A state of either codec. Those with higher numbers lie inside `\\u`."""

@@ -9,23 +9,34 @@ import re
 from collections.abc import Hashable, Iterable
 from typing import Any
 
-from constrain.engine.protocol import State
+from constrain.engine.protocol import UNKNOWN, Pricer, State, passing
 from constrain.engine.scan.language import Verdicts
-from constrain.schema.logic.formula import FALSE, TRUE, Formula, Repeats, Unique, key_vocabulary, leaves
+from constrain.schema.logic.formula import (
+    FALSE,
+    TRUE,
+    Formula,
+    Repeats,
+    Size,
+    SomeMember,
+    Unique,
+    leaves,
+)
 from constrain.schema.logic.sets import NOTHING_SEEN, Seen
 from constrain.schema.logic.solver import Witness
 from constrain.schema.logic.steps import allows_closing, is_passed, next_item, next_member
 from constrain.schema.logic.values import ARRAY, quoted
+from constrain.schema.reader.completions import PlainObject, plain_object, unique_array
 from constrain.schema.reader.context import Context, Place
 from constrain.schema.reader.keys import has_next_key, next_keys
 from constrain.schema.reader.strings import Quoted
 from constrain.schema.reader.unique import ComparedSlot
-from constrain.schema.reader.values import Slot, Value
+from constrain.schema.reader.values import Container, Slot, Value
 from constrain.schema.reader.whitespace import Gap, Spaces
 from tokenizer_index.trie import Packed, View
 
 _COMMA, _QUOTE, _ARRAY_END = b',"]'
-_INTO_NEXT_KEY = re.compile(rb'\s*:.+,\s*".', re.DOTALL)
+_PAST_MEMBER = [re.compile(rb"\s*:%s.+," % (b" " * spaces), re.DOTALL) for spaces in range(2)]
+"""By the spaces that must follow a colon."""
 
 
 def open_document(context: Context, formula: Formula, then: State | None) -> State:
@@ -57,10 +68,8 @@ class _Outermost(Place):
         return self._after
 
 
-class Frame:
-    """`formula` decides what the container leaves for `place`; `goal` is the part of it that can be finished."""
-
-    __slots__ = ("closing_mark", "context", "formula", "goal", "kind", "place", "seen")
+class Frame(Container):
+    __slots__ = ()
 
     def __init__(self, context: Context, kind: int, formula: Formula, place: Place, seen: Seen[Any]) -> None:
         self.context, self.kind, self.formula, self.place, self.seen = context, kind, formula, place, seen
@@ -76,10 +85,6 @@ class Frame:
             frame = self.context.links[key] = Frame(self.context, self.kind, formula, self.place, seen)
         return frame
 
-    def witness(self, also: Formula = TRUE) -> Witness | None:
-        goal = self.context.algebra.both(self.goal, also)
-        return None if goal is FALSE else self.context.solver.witness(goal, self.kind, self.seen)
-
     def has_more(self) -> bool:
         if not self.closing_mark:
             return True  # The frame is live, and cannot end here.
@@ -88,13 +93,6 @@ class Frame:
             if self.kind == ARRAY
             else has_next_key(self.context, self.formula, self.goal, self.seen)
         )
-
-    def is_made_up(self, keys: Iterable[object]) -> bool:
-        """Whether the schema says nothing of this container, or of one of these keys in it."""
-        if self.formula is TRUE or self.kind == ARRAY:
-            return self.formula is TRUE
-        names = key_vocabulary(leaves(self.formula))[0]
-        return any(key not in names for key in keys)
 
     def after_value(self) -> State:
         if (gap := self.context.links.get((self, None))) is None:
@@ -145,10 +143,21 @@ class Frame:
     def short_witness(self) -> Witness:
         return self.context.short_witness(self.goal, self.kind, self.seen)
 
-    def completion(self, gap: Gap, separator: str) -> tuple[bytes, State]:
-        witness = self.short_witness()
-        text = (separator * bool(witness.parts) + witness.text + ("]" if self.kind == ARRAY else "}")).encode()
-        return gap.passing(text) if self.formula.is_mixed else (text, self.place.resume(TRUE))
+    def plain(self) -> PlainObject | None:
+        return None if self.kind == ARRAY else plain_object(self.context, self.formula)
+
+    def completion(self, gap: Gap, *, needs_comma: bool) -> tuple[bytes, State]:
+        comma = self.context.solver.style.comma.encode()
+        if self.closing_mark:
+            rest = b""
+        elif plain := self.plain():
+            rest = b"".join(plain.required.values())
+        elif self.kind == ARRAY and (unique := unique_array(self.context, self.formula)):
+            rest = b"".join([comma + text for text in unique.values.unused(self.seen, unique.fewest)])
+        else:
+            rest = comma + self.short_witness().text.encode()
+        text = (rest if needs_comma else rest[len(comma) :]) + (b"]" if self.kind == ARRAY else b"}")
+        return passing(gap.past_spaces(), text) if self.formula.is_mixed else (text, self.place.resume(TRUE))
 
 
 class ValueGap(Gap):
@@ -170,10 +179,10 @@ class ValueGap(Gap):
 
     def close(self) -> tuple[bytes, State]:
         if self.opened:
-            return self.opened.completion(self, "")
-        value, text = self.value, self.value.short_text().encode()
+            return self.opened.completion(self, needs_comma=False)
+        value, text = self.value, self.value.place.short_text() or self.value.short_text().encode()
         if value.formula.is_mixed or value.is_captured:
-            return self.past_spaces().passing(text)
+            return passing(self.past_spaces(), text)
         return text, value.place.resume(TRUE)
 
 
@@ -194,9 +203,16 @@ class FrameGap(Gap):
         return self.frame.shift(label)
 
     def close(self) -> tuple[bytes, State]:
-        if self._is_after_comma:
+        frame = self.frame
+        if not self._is_after_comma:
+            return frame.completion(self, needs_comma=_COMMA in self.marks)
+        if (plain := frame.plain()) is None:
             return b'"', self.shift(_QUOTE)
-        return self.frame.completion(self, self.frame.context.solver.style.comma if _COMMA in self.marks else "")
+        if plain.required:
+            return frame.completion(self, needs_comma=False)
+        keys = next_keys(frame.context, frame.formula, frame.goal, frame.seen)
+        member = min(map(plain.texts.__getitem__, keys.options.words or keys.stand_ins.values()), key=len)
+        return member[len(frame.context.solver.style.comma) :] + b"}", frame.place.resume(TRUE)
 
 
 class Key(Quoted):
@@ -221,12 +237,32 @@ class Key(Quoted):
         return gap
 
     def dependent(self, view: View) -> Packed:
-        return view.matching(_INTO_NEXT_KEY)  # The next key must differ from this one, not from its stand-in.
+        # The next key must differ from this one, not from its stand-in.
+        return view.matching(_PAST_MEMBER[self.context.layout.after_separator.low])
 
     def cost(self, text: str) -> int:
+        if plain := self.frame.plain():
+            return 0 if text in plain.required else len(plain.texts[text])
         if any(part.key == text for part in self.frame.short_witness().parts):
             return 0
         return len(quoted(text)) + len(self.frame.member(text).value.short_text())
+
+    def prices(self, words: Iterable[str], pricer: Pricer) -> list[int]:
+        if (plain := self.frame.plain()) is None:
+            return super().prices(words, pricer)
+        rest = sum(map(pricer.tokens, plain.required.values())) + 1 + pricer.completion(self.frame.place.resume(TRUE))
+        return [rest if word in plain.required else rest + pricer.tokens(plain.texts[word]) for word in words]
+
+    def unlisted_price(self, pricer: Pricer) -> int:
+        # Where more keys have to be made up, which ones depends on this one.
+        for atom in leaves(self.frame.formula):
+            if type(atom) is SomeMember or (type(atom) is Size and atom.low > 1):
+                return UNKNOWN
+        return max(self.prices(self._keys.stand_ins.values(), pricer))
+
+    def past_unlisted(self, verdicts: Verdicts) -> State:
+        """The objects that share a stand-in's states have one completion only if they can close."""
+        return self.after(verdicts if self.frame.closing_mark else self._keys.stand_ins[verdicts])
 
 
 class ColonGap(Gap):

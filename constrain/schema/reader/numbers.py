@@ -12,44 +12,49 @@ from functools import lru_cache
 from itertools import count
 from math import lcm
 
-from constrain.engine.protocol import Lexeme, Scan, State
+from constrain.engine.protocol import UNKNOWN, Pricer, State, passing
 from constrain.engine.scan.language import Verdicts
+from constrain.engine.scan.masks import Scan
 from constrain.engine.states.either import either
+from constrain.engine.states.lexeme import Lexeme
 from constrain.guard import tick
 from constrain.schema.logic.numerals import DigitLimits, Numeral, number_set, significand, whole_number
 from constrain.schema.logic.pieces import Piece
 from constrain.schema.logic.values import Rational
+from tokenizer_index.caching import ViewTable
 from tokenizer_index.trie import Packed, View
 
 NUMBER_BYTES = b"0123456789+-.eE"
 _NUMBER_BYTE_SET = frozenset(NUMBER_BYTES)
-_SERIALS = count(256)  # As keys of a view's memo, smaller numbers are its bytes.
+_SERIALS = count()
 _KEPT_NODES = 5_000
+
+_SCANS: ViewTable[int, Scan] = ViewTable()
+_OPEN_SCANS: ViewTable[int, Scan] = ViewTable()
+_RUNS: ViewTable[int, Packed] = ViewTable()
 
 
 class NumberNode:
-    __slots__ = ("_links", "_numbers", "_numeral", "_serial", "completion", "verdicts")
+    __slots__ = ("_links", "_numeral", "_serial", "completion", "numbers", "verdicts")
 
     def __init__(self, numbers: _Numbers, numeral: Numeral, completion: str) -> None:
-        self._numbers, self._numeral, self.completion = numbers, numeral, completion
+        self.numbers, self._numeral, self.completion = numbers, numeral, completion
         self.verdicts: Verdicts | None = None if completion else numbers.verdicts(numeral)
         self._serial = next(_SERIALS)
         self._links: dict[int, NumberNode | None] = {}
 
     def step(self, byte: int) -> NumberNode | None:
-        if byte not in self._links:
+        if byte not in (links := self._links):
             numeral = self._numeral.plus(chr(byte))
-            self._links[byte] = None if numeral is None else self._numbers.node(numeral)
-        return self._links[byte]
+            links[byte] = None if numeral is None else self.numbers.node(numeral)
+        return links[byte]
 
     def scan(self, view: View, is_open: bool) -> Scan:
         """Unless `is_open`, whatever follows the number is known to start with a byte that no number has."""
-        key = (self, "open") if is_open else self
-        scan: Scan | None = view.memo.get(key)
-        if scan is None:
+        scans = _OPEN_SCANS if is_open else _SCANS
+        if (scan := scans.get(view, self._serial)) is None:
             exits: list[tuple[Hashable, View]] = []
-            scan = Scan(self._walk(view, exits, is_open), tuple(exits))
-            view.remember(key, scan, scan.size)
+            scan = scans.put(view, self._serial, Scan(self._walk(view, exits, is_open), tuple(exits)))
         return scan
 
     def _walk(self, view: View, exits: list[tuple[Hashable, View]], is_open: bool) -> Packed:
@@ -62,11 +67,11 @@ class NumberNode:
                 if child.is_leaf:
                     continue
                 # Most runs of digits have no exit. As plain bytes, they cost the cycle collector nothing.
-                if is_open or (below := child.memo.get(node._serial)) is None:
+                if is_open or (below := _RUNS.get(child, node._serial)) is None:
                     before = len(exits)
                     below = node._walk(child, exits, is_open)
                     if len(exits) == before:
-                        child.remember(node._serial, below, len(below))
+                        _RUNS.put(child, node._serial, below)
                 tokens.append(below)
         return b"".join(tokens)
 
@@ -87,22 +92,27 @@ class _Numbers:
         self._counts_digits = bool(self._bounds or self._holes or limits)
         self._counts_zeros = bool(steps)
         self._nodes: dict[Hashable, NumberNode | None] = {}
+        self.is_observed = bool(observed)
+        self.completion_lengths = {0}
+        """Of all the nodes that have been made, and so of all that a scan has met."""
 
     def verdicts(self, numeral: Numeral) -> Verdicts:
         digits = None, numeral.digits.rstrip("0")
         return tuple([own in digits and numbers.holds(numeral) for own, numbers in self._observers])
 
     def node(self, numeral: Numeral) -> NumberNode | None:
-        future = self._future(numeral)
-        if future not in self._nodes:
+        future, nodes = self._future(numeral), self._nodes
+        if future not in nodes:
             tick()
-            if len(self._nodes) > _KEPT_NODES:
-                for node in filter(None, self._nodes.values()):
-                    node._links.clear()
-                self._nodes.clear()
+            if len(nodes) > _KEPT_NODES:
+                forgotten, nodes = list(nodes.values()), {}
+                self._nodes = nodes
+                for node in filter(None, forgotten):
+                    node._links = {}
             completion = self._goal.ending(numeral)
-            self._nodes[future] = None if completion is None else NumberNode(self, numeral, completion)
-        return self._nodes[future]
+            self.completion_lengths.add(len(completion or ""))
+            nodes.setdefault(future, None if completion is None else NumberNode(self, numeral, completion))
+        return nodes[future]
 
     def _future(self, numeral: Numeral) -> Hashable:
         digits = numeral.digits
@@ -144,7 +154,7 @@ class NumberState(Lexeme):
     __slots__ = ("after", "node")
 
     def __init__(self, node: NumberNode, after: Callable[[Verdicts], State]) -> None:
-        self.node, self.after, self.recipe = node, after, None
+        self.node, self.after = node, after
 
     @property
     def accepting(self) -> bool:
@@ -170,9 +180,13 @@ class NumberState(Lexeme):
     def shift(self, label: Verdicts) -> State:
         return self.after(label)
 
+    def bound_inside(self, pricer: Pricer) -> int:
+        numbers = self.node.numbers
+        return UNKNOWN if numbers.is_observed else max(numbers.completion_lengths) + pricer.completion(self.after(()))
+
     def completion_step(self) -> tuple[bytes, State]:
         if self.node.verdicts is None:
-            return self.passing(self.node.completion.encode())
+            return passing(self, self.node.completion.encode())
         return b"", self.after(self.node.verdicts)
 
 

@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Hashable
 from functools import partial
 
-from constrain.engine.protocol import SparseMask, State
+from constrain.engine.protocol import UNKNOWN, Pricer, State
 from constrain.engine.scan.language import Verdicts
+from constrain.engine.scan.masks import NO_TOKENS, SparseMask
+from constrain.engine.states.exact_bytes import along
 from constrain.schema.logic import scalars
 from constrain.schema.logic.formula import TRUE, Formula, Later, Numbers, Words, leaves
-from constrain.schema.logic.values import NUMBER, STRING
+from constrain.schema.logic.values import NUMBER, STRING, quoted
 from constrain.schema.reader.context import Context, Place
 from constrain.schema.reader.numbers import NumberState, OpenNumberState, first_node
 from constrain.schema.reader.strings import Options, Quoted
@@ -22,7 +24,7 @@ class Literal(State):
     __slots__ = ("place", "rest", "text")
 
     def __init__(self, text: bytes, place: Place, rest: Formula) -> None:
-        self.text, self.place, self.rest, self.recipe = text, place, rest, None
+        self.text, self.place, self.rest = text, place, rest
 
     @property
     def key(self) -> Hashable:
@@ -34,15 +36,14 @@ class Literal(State):
         return Literal(self.text[1:], self.place, self.rest) if self.text[1:] else self.place.resume(self.rest)
 
     def mask(self, view: View) -> SparseMask:
-        listed = b""
-        for byte in self.text:
-            if (child := view.child(byte)) is None:
-                return listed, (), b""
-            listed, view = listed + child.tokens, child
-        if view.is_leaf:
-            return listed, (), b""
-        more, dense, dependent = self.place.resume(self.rest).mask(view)
+        listed, end = along(view, self.text)
+        more, dense, dependent = NO_TOKENS if end is None else self.place.resume(self.rest).mask(end)
         return listed + more, dense, dependent
+
+    def bound(self, view: View, pricer: Pricer) -> int:
+        (listed, end), after = along(view, self.text), self.place.resume(self.rest)
+        bound = pricer.note(len(self.text) + pricer.completion(after), view.tokens + listed)
+        return bound if end is None else max(bound, after.bound(end, pricer))
 
     def completion_step(self) -> tuple[bytes, State]:
         return self.text, self.place.resume(self.rest)
@@ -74,6 +75,15 @@ class StringValue(Quoted):
         if (state := self.context.links.get((self, label))) is None:
             state = self.context.links[self, label] = self.place.resume(self._rest(label))
         return state
+
+    def dearest(self, pricer: Pricer) -> int:
+        if self.formula.is_mixed:
+            return super().dearest(pricer)
+        longest = max(map(len, map(str.encode, map(quoted, self.options.words))))
+        return longest + pricer.completion(self.place.resume(TRUE))
+
+    def unlisted_price(self, pricer: Pricer) -> int:
+        return UNKNOWN if self._observed else 1 + pricer.completion(self.after(()))
 
     def _rest(self, label: str | Verdicts) -> Formula:
         settle = self.context.algebra.settle

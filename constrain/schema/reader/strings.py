@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Hashable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple
@@ -17,21 +17,27 @@ import numpy as np
 
 from constrain import automata
 from constrain.automata import ANYTHING, NOTHING, Term
-from constrain.engine.protocol import SparseMask, State
+from constrain.automata.algebra import is_length_window
+from constrain.engine.protocol import UNKNOWN, Pricer, State, passing
 from constrain.engine.scan.language import Node, TextScan, Verdicts, check_size, start_node
+from constrain.engine.scan.masks import SparseMask
 from constrain.limits import Limits
 from constrain.schema.logic.scalars import Strings, others
 from constrain.schema.logic.sets import LongSet, Remainders, Seen
 from constrain.schema.logic.values import quoted
 from constrain.schema.reader.context import Context
+from constrain.schema.reader.escapes import AFTER_BACKSLASH, EVERY_SPELLING
+from tokenizer_index.caching import per_view
 from tokenizer_index.codec import BETWEEN, CLOSE, Codec, Partial
 from tokenizer_index.kernels import UNLIMITED, Ints
-from tokenizer_index.trie import Packed, View
+from tokenizer_index.trie import Packed, View, unpack
 
 _PLAIN_RUN = re.compile(rb"[ !#-\[\]-~]*").match
 _ANY_TEXT = start_node(ANYTHING, Limits())
 _JUST_ANYTHING = (ANYTHING,)
 _MOST_STATES_LOOKED_AT = 200
+BYTES_TO_DIFFER = 6
+"""What it can add to a completion that any string will do but for some words: one character, at worst an escape."""
 
 
 class Options(NamedTuple):
@@ -105,13 +111,13 @@ def _after_word(term: Term, room: int, word: str, limits: Limits) -> tuple[Term,
 class Quoted(ABC):
     """One place where a string is read."""
 
-    __slots__ = ("context", "options")
+    __slots__ = ("_dearest", "context", "options")
 
     keeps_text = False
     """Whether what follows depends on the whole text of any string, and not only of a listed one."""
 
     def __init__(self, context: Context, options: Options) -> None:
-        self.context, self.options = context, options
+        self.context, self.options, self._dearest = context, options, 0
 
     def start(self) -> StringState:
         options = self.options
@@ -130,12 +136,36 @@ class Quoted(ABC):
         """About how much a choice of string adds to the completion."""
         return len(text)
 
+    def prices(self, words: Iterable[str], pricer: Pricer) -> list[int]:
+        """For each word, the most tokens that any end of it takes, with all that then has to follow."""
+        return [pricer.tokens(quoted(word).encode()) + pricer.completion(self.after(word)) for word in words]
+
+    def dearest(self, pricer: Pricer) -> int:
+        """At least the price of any listed word."""
+        self._dearest = self._dearest or max(self.prices(self.options.words, pricer))
+        return self._dearest
+
+    @abstractmethod
+    def unlisted_price(self, pricer: Pricer) -> int:
+        """The most tokens that the closing quote of an unlisted string takes, with all that then has to follow."""
+
+    def past_unlisted(self, verdicts: Verdicts) -> State:
+        """`after`, for a bound."""
+        return self.after(verdicts)
+
+
+def _spelt(text: str) -> bytes:
+    return quoted(text)[1:-1].encode()
+
 
 def _after(words: Collection[str], start: str) -> Collection[str]:
     if type(words) is Remainders:
         return words.after(start)
     length = len(start)
     return [word[length:] for word in words if word.startswith(start)]
+
+
+_Closings = dict[str, tuple[int, ...]]
 
 
 class _Beginnings(dict[str, Packed]):
@@ -148,8 +178,14 @@ class _Beginnings(dict[str, Packed]):
 
     def __missing__(self, text: str) -> Packed:
         tokens = self[text] = self._view.beginnings(self._codec, self._partial, text)
-        self._view.trie.bytes_held += 150 + len(text) + len(tokens)
+        self._view.hold(200 + len(text) + len(tokens))
         return tokens
+
+
+@per_view
+def _spellings(view: View, codec: Codec, partial: Partial) -> tuple[_Beginnings, _Closings]:
+    assert _ANY_TEXT is not None
+    return _Beginnings(view, codec, partial), _ANY_TEXT.scan(view, codec, partial).closings
 
 
 class StringState(State):
@@ -168,7 +204,7 @@ class StringState(State):
         partial: Partial,
     ) -> None:
         self.quoted, self.node, self.room, self.text = quoted, node, room, text
-        self.words, self.near, self.partial, self.recipe = words, near, partial, None
+        self.words, self.near, self.partial = words, near, partial
 
     @property
     def remembers_text(self) -> bool:  # type: ignore[override]
@@ -268,13 +304,7 @@ class StringState(State):
 
     def _listed_strings(self, view: View) -> tuple[Packed, list[tuple[str, View]]]:
         """The tokens that stay inside a word or end at its quote, and where others go on after it."""
-        key = codec, partial = self.quoted.context.codec, self.partial
-        if (known := view.memo.get(key)) is None:
-            assert _ANY_TEXT is not None
-            known = view.remember(
-                key, (_Beginnings(view, codec, partial), _ANY_TEXT.scan(view, codec, partial).closings)
-            )
-        beginnings, closings = known
+        beginnings, closings = _spellings(view, self.quoted.context.codec, self.partial)
         node = self.node
         is_covered = node is not None and node.terms[0] is ANYTHING and self.room == UNLIMITED
         listed = b"" if is_covered else b"".join(set(map(beginnings.__getitem__, self.words)))
@@ -286,23 +316,65 @@ class StringState(State):
                 exits.append((self.text + word, exit_view))
         return listed, exits
 
+    def bound(self, view: View, pricer: Pricer) -> int:
+        quoted, bound = self.quoted, 0
+        if (node := self.node) is not None:
+            scan = self._other_strings(node, view)
+            bound = self._bound_unlisted(node, scan, view, pricer)
+            for verdicts, exit_view in scan.exits:
+                bound = max(bound, quoted.past_unlisted(verdicts).bound(exit_view, pricer))  # type: ignore[arg-type]
+        return max(bound, self._bound_listed(view, pricer)) if self.words else bound
+
+    def _bound_unlisted(self, node: Node, scan: TextScan, view: View, pricer: Pricer) -> int:
+        context, term = self.quoted.context, node.terms[0]
+        after, bound = self.quoted.unlisted_price(pricer), 0
+        if self.near and is_length_window(term):
+            after += BYTES_TO_DIFFER
+        elif self.near:
+            # The pattern's witness may be one of the special words, and the next member can be of any length.
+            members = [
+                word for word in self.near if _after_word(term, self.room, word, context.limits)[0] is not NOTHING
+            ]
+            beginnings = _spellings(view, context.codec, self.partial)[0]
+            if members:
+                bound = pricer.note(UNKNOWN, view.tokens + b"".join(map(beginnings.__getitem__, members)))
+        if after < UNKNOWN:
+            after += node.bound(view, context.codec, self.partial, _spelt, pricer.room - after)
+        return max(bound, pricer.note(after, view.tokens + scan.inside, scan.dense))
+
+    def _bound_listed(self, view: View, pricer: Pricer) -> int:
+        quoted, codec = self.quoted, self.quoted.context.codec
+        beginnings, closings = _spellings(view, codec, self.partial)
+        exits = {word: view.trie.view(closings[word]) for word in closings.keys() & self.words}
+        respelling = codec.longest - 1 if codec is EVERY_SPELLING else 0  # A token may stop inside a needless escape.
+        if (bound := quoted.dearest(pricer) + respelling) > pricer.room:
+            bound = pricer.note(pricer.completion(self), view.tokens) if view.tokens else 0
+            words = [word for word in self.words if beginnings[word] or word in exits]
+            for word, price in zip(words, quoted.prices([self.text + word for word in words], pricer), strict=True):
+                closing = exits[word].tokens if word in exits else b""
+                bound = max(bound, pricer.note(price + respelling, beginnings[word] + closing))
+        for word, exit_view in exits.items():
+            if not exit_view.is_leaf:
+                bound = max(bound, quoted.after(self.text + word).bound(exit_view, pricer))
+        return bound
+
     def token_classes(self, view: View) -> Iterator[Ints]:
-        if self.node is not None:
-            codec = self.quoted.context.codec
-            special = {
-                token
-                for word in self.near
-                for token in memoryview(view.beginnings(codec, self.partial, word)).cast("i")
-            }
-            yield from (np.array([token], np.int32) for token in sorted(special))
-            yield from self.node.token_classes(view, codec, self.partial, self.room)
+        """A token that begins a special word is in none. Nor is one that spells a character in an unusual way."""
+        codec, codec_state = self.quoted.context.codec, self.partial[0]
+        if self.node is None or (codec is EVERY_SPELLING and codec_state > AFTER_BACKSLASH):
+            return
+        special = [view.beginnings(codec, self.partial, word) for word in self.near]
+        if codec_state == AFTER_BACKSLASH and (escape := view.child(ord("u"))):
+            special += escape.tokens, escape.tokens_below()
+        yield from np.unique(unpack(b"".join(special)))[:, None]
+        yield from self.node.token_classes(view, codec, self.partial, self.room)
 
     def completion_step(self) -> tuple[bytes, State]:
         rest = min([*self.words, *self._unlisted_completions()], key=lambda rest: self.quoted.cost(self.text + rest))
         if not self.partial[0]:
-            return self.passing(quoted(rest)[1:].encode())
-        return self.passing(
-            self.quoted.context.codec.complete(self.partial, ord(rest[0])) + quoted(rest[1:])[1:].encode()
+            return passing(self, quoted(rest)[1:].encode())
+        return passing(
+            self, self.quoted.context.codec.complete(self.partial, ord(rest[0])) + quoted(rest[1:])[1:].encode()
         )
 
     def _unlisted_completions(self) -> Iterator[str]:

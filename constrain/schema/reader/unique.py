@@ -7,24 +7,28 @@ those after it. It can only spoil a witness of the rest by being in it, so just 
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from functools import lru_cache
-from typing import TYPE_CHECKING
 
 from constrain.automata.algebra import is_length_window
-from constrain.engine.protocol import State
+from constrain.engine.protocol import UNKNOWN, Pricer, State
+from constrain.engine.states.exact_bytes import ExactBytes
 from constrain.schema.logic import scalars
 from constrain.schema.logic.formula import FALSE, TRUE, Formula, Items, Repeats, leaves
 from constrain.schema.logic.sets import OrderedSet
 from constrain.schema.logic.values import ARRAY, OBJECT, STRING, Constant, parse_constant
 from constrain.schema.reader.capture import Boundary
-from constrain.schema.reader.values import Slot, Value
-
-if TYPE_CHECKING:
-    from constrain.schema.reader.frames import Frame
+from constrain.schema.reader.completions import UniqueArray, unique_array
+from constrain.schema.reader.strings import BYTES_TO_DIFFER
+from constrain.schema.reader.values import Container, Slot, Value
+from tokenizer_index.kernels import UNLIMITED
+from tokenizer_index.trie import View, pack, unpack
 
 _PROMISE = Items((), TRUE)
 """Stands for "a later item will equal this one", which can only be said once this one has been read."""
 _ANY_SEQUEL = re.compile(rb"\s*(?:[,\]]|\Z)")
+_ONLY_SPACES, _COMMA = re.compile(rb"\s*\Z"), re.compile(rb"\s*,")
+_JUST_COMMA, _INTO_STRING = re.compile(rb"\s*,\s*\Z"), re.compile(rb'\s*,\s*"')
 _LONGEST_TOKEN = 1024
 _QUOTE, _BRACE = b'"{'
 
@@ -34,10 +38,10 @@ class ComparedSlot(Slot):
 
     __slots__ = ("_must_repeat", "_relied_on")
 
-    def __init__(self, before: Frame, rest: Formula) -> None:
+    def __init__(self, before: Container, rest: Formula) -> None:
         super().__init__(before, rest, before.seen)
         self._must_repeat = any(type(atom) is Repeats for atom in leaves(before.formula))
-        self._relied_on: dict[Frame, None] = {}
+        self._relied_on: dict[Container, None] = {}
 
     def value(self, now: Formula) -> Value:
         """The item, without the values that the rest of the array cannot spare."""
@@ -55,6 +59,10 @@ class ComparedSlot(Slot):
     def allows(self, rest: Formula) -> bool:
         self._relied_on[self.frame(rest)] = None
         return super().allows(rest)
+
+    def short_text(self) -> bytes | None:
+        array = unique_array(self.before.context, self.before.formula)
+        return None if array is None else array.values.unused(self.seen, 1)[0]
 
     def _can_spare(self, now: Formula, item: Constant) -> bool:
         context = self.before.context
@@ -86,11 +94,64 @@ class ComparedSlot(Slot):
 
         if self._must_repeat:
             return Boundary(resume, None, _ANY_SEQUEL)
-        stand_in = self.frame(rest)
-        return Boundary(resume, stand_in.after_value(), _dependent_after(stand_in))
+        return _AfterItem(resume, self.frame(rest))
 
 
-def _irreplaceable(rest: Frame, also: Formula) -> list[Constant]:
+class _AfterItem(Boundary):
+    """`rest` is the array as if it had not seen the item."""
+
+    __slots__ = ("_array", "_rest")
+
+    def __init__(self, resume: Callable[[bytes], State | None], rest: Container) -> None:
+        super().__init__(resume, rest.after_value(), _dependent_after(rest))
+        self._rest, self._array = rest, unique_array(rest.context, rest.formula)
+
+    def completion_step(self) -> tuple[bytes, State]:
+        if self._rest.closing_mark:
+            return b"", self._rest.after_value()
+        return super().completion_step() if self._array is None else (b"", self._with_spare_values(self._array))
+
+    def bound(self, view: View, pricer: Pricer) -> int:
+        return pricer.once(self, view, self._bound)
+
+    def _bound(self, view: View, pricer: Pricer) -> int:
+        """Up to a comma, the item does not matter. Past it, the next item must be another one."""
+        stand_in = self._rest.after_value()
+        bound = pricer.note(pricer.completion(self), view.tokens + view.matching(_ONLY_SPACES))
+        bound = max(bound, stand_in.bound(view, pricer))
+        if not view.matching(_COMMA):
+            return bound
+        listed, dense, _ = stand_in.mask(view)
+        unknown = set(unpack(view.matching(_COMMA)).tolist())
+        unknown &= unknown if dense else set(unpack(listed).tolist())
+        unknown -= set(unpack(view.matching(self._dependent)).tolist())
+        if self._array is not None and unknown:
+            price = pricer.completion(self._with_spare_values(self._array))
+            for pattern, more in (_JUST_COMMA, 0), (_INTO_STRING, self._longest_string()):
+                tokens = unknown.intersection(unpack(view.matching(pattern)).tolist())
+                bound, unknown = max(bound, pricer.note(price + more, pack(tokens))), unknown - tokens
+        return max(bound, pricer.note(UNKNOWN, pack(unknown)))
+
+    def _with_spare_values(self, array: UniqueArray) -> State:
+        """A completion with two values to spare: this item may take one, and the next item another."""
+        comma = self._rest.context.solver.style.comma.encode()
+        state = ExactBytes(b"]", self._rest.place.resume(TRUE))
+        for text in reversed(array.values.unused(self._rest.seen, max(array.fewest, 1) + 2)):
+            state = ExactBytes(comma + text, state)
+        return state
+
+    def _longest_string(self) -> int:
+        """The most bytes that finish the next item, if that is a string."""
+        context, item = self._rest.context, self._rest.item()
+        strings = scalars.strings(context.algebra, item.goal(STRING)) if _QUOTE in item.marks else None
+        if strings is None or strings.words or not is_length_window(strings.term):
+            return UNKNOWN
+        # Under a tight limit the earlier items become part of the pattern, and its witness may use their characters.
+        width = 1 if strings.room == UNLIMITED else context.codec.longest
+        return strings.term.min_length * width + context.codec.longest + BYTES_TO_DIFFER
+
+
+def _irreplaceable(rest: Container, also: Formula) -> list[Constant]:
     """The items of a witness, unless there is another witness that has none of them."""
     if (witness := rest.witness(also)) is None or not witness.parts:
         return []
@@ -100,7 +161,7 @@ def _irreplaceable(rest: Frame, also: Formula) -> list[Constant]:
     )
 
 
-def _dependent_after(stand_in: Frame) -> re.Pattern[bytes]:
+def _dependent_after(stand_in: Container) -> re.Pattern[bytes]:
     """The tokens that go so far into the next item that it matters which value this one has taken."""
     algebra, following = stand_in.context.algebra, stand_in.item()
     one_more = algebra.size(ARRAY, 1, None)

@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from typing import Any
 
 from constrain.engine.protocol import State
-from constrain.schema.logic.formula import Formula
+from constrain.schema.logic.formula import FALSE, TRUE, Formula, key_vocabulary, leaves
 from constrain.schema.logic.sets import Seen
-from constrain.schema.logic.solver import shortest_of
+from constrain.schema.logic.solver import Witness, shortest_of
 from constrain.schema.logic.values import ARRAY, FALSE_KIND, KINDS, NULL, NUMBER, OBJECT, STRING, TRUE_KIND, WORDS
 from constrain.schema.reader.capture import Capture
 from constrain.schema.reader.context import Context, Place
 from constrain.schema.reader.scalars import Literal, StringValue, number_start
 from constrain.schema.reader.whitespace import NUMBER_MARKS
-
-if TYPE_CHECKING:
-    from constrain.schema.reader.frames import Frame
 
 _MARKS = {NULL: b"n", NUMBER: NUMBER_MARKS, STRING: b'"', TRUE_KIND: b"t", FALSE_KIND: b"f", ARRAY: b"[", OBJECT: b"{"}
 _KIND_OF_MARK = {marks[0]: kind for kind, marks in _MARKS.items()}
@@ -57,9 +56,47 @@ class Value:
 
     def short_text(self) -> str:
         texts = (self.context.short_value(self.goal(kind), kind) for kind in KINDS if _MARKS[kind] in self.marks)
-        text = shortest_of(texts)
+        text = shortest_of(texts) if self.formula.is_mixed else self.context.short_text(self.formula)
         assert text is not None
         return text
+
+
+class Container(ABC):
+    """An open array or object, as the places in it see it.
+
+    `formula` decides what it leaves for `place`; `goal` is the part of that which can be finished.
+    """
+
+    __slots__ = ("closing_mark", "context", "formula", "goal", "kind", "place", "seen")
+
+    context: Context
+    kind: int
+    formula: Formula
+    goal: Formula
+    place: Place
+    seen: Seen[Any]
+    closing_mark: bytes
+    """Empty if it cannot close yet."""
+
+    @abstractmethod
+    def successor(self, formula: Formula, seen: Seen[Any]) -> Container: ...
+
+    @abstractmethod
+    def after_value(self) -> State: ...
+
+    @abstractmethod
+    def item(self) -> Value: ...
+
+    def witness(self, also: Formula = TRUE) -> Witness | None:
+        goal = self.context.algebra.both(self.goal, also)
+        return None if goal is FALSE else self.context.solver.witness(goal, self.kind, self.seen)
+
+    def is_made_up(self, keys: Iterable[object]) -> bool:
+        """Whether the schema says nothing of this container, or of one of these keys in it."""
+        if self.formula is TRUE or self.kind == ARRAY:
+            return self.formula is TRUE
+        names = key_vocabulary(leaves(self.formula))[0]
+        return any(key not in names for key in keys)
 
 
 class Slot(Place):
@@ -67,10 +104,10 @@ class Slot(Place):
 
     __slots__ = ("before", "rest", "seen")
 
-    def __init__(self, before: Frame, rest: Formula, seen: Seen[Any]) -> None:
+    def __init__(self, before: Container, rest: Formula, seen: Seen[Any]) -> None:
         self.before, self.rest, self.seen = before, rest, seen
 
-    def frame(self, rest: Formula) -> Frame:
+    def frame(self, rest: Formula) -> Container:
         return self.before.successor(self.before.context.algebra.both(self.rest, rest), self.seen)
 
     def allows(self, rest: Formula) -> bool:

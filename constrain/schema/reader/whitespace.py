@@ -9,10 +9,13 @@ from typing import NamedTuple
 
 from constrain import automata
 from constrain.automata import CharSet, Term
-from constrain.engine.protocol import Accept, Lexeme, Scan, SparseMask, State
+from constrain.engine.protocol import Accept, Pricer, State
 from constrain.engine.scan.language import start_node
+from constrain.engine.scan.masks import Scan, SparseMask
+from constrain.engine.states.lexeme import Lexeme
 from constrain.engine.states.text import TextState
 from constrain.limits import Limits
+from tokenizer_index.caching import per_view
 from tokenizer_index.trie import View
 
 NUMBER_MARKS = b"-0123456789"
@@ -45,28 +48,28 @@ class Spaces:
         assert node is not None
         return TextState(node, then)
 
-    def scan(self, view: View, marks: bytes) -> Scan:
-        scan: Scan | None = view.memo.get((self, marks))
-        if scan is None:
-            tokens, ends = view.memo.get(self) or view.remember(self, self._walk(view))
-            exits = [(mark, ends.child(mark)) for mark in marks if mark not in NUMBER_MARKS]
-            if NUMBER_START in marks and any(map(ends.child, NUMBER_MARKS)):
-                exits.append((NUMBER_START, ends))
-            scan = Scan(tokens, tuple([(mark, after) for mark, after in exits if after]))
-            view.remember((self, marks), scan, scan.size)
-        return scan
 
-    def _walk(self, view: View) -> tuple[bytes, View]:
-        """The tokens that are all whitespace, and the places where it can end."""
-        tokens, ends, pending = [], list[int](), [(view, self)]
-        while pending:
-            here, left = pending.pop()
-            ends += () if left.low else here.nodes
-            for byte in left.characters:
-                if (after := left.after(byte)) and (child := here.child(byte)):
-                    tokens.append(child.tokens)
-                    pending.append((child, after))
-        return b"".join(tokens), view.trie.view(ends)
+@per_view
+def _scan(view: View, run: Spaces, marks: bytes) -> Scan:
+    tokens, ends = _walk(view, run)
+    exits = [(mark, ends.child(mark)) for mark in marks if mark not in NUMBER_MARKS]
+    if NUMBER_START in marks and any(map(ends.child, NUMBER_MARKS)):
+        exits.append((NUMBER_START, ends))
+    return Scan(tokens, tuple([(mark, after) for mark, after in exits if after]))
+
+
+@per_view
+def _walk(view: View, run: Spaces) -> tuple[bytes, View]:
+    """The tokens that are all whitespace, and the places where it can end."""
+    tokens, ends, pending = [], list[int](), [(view, run)]
+    while pending:
+        here, left = pending.pop()
+        ends += () if left.low else here.nodes
+        for byte in left.characters:
+            if (after := left.after(byte)) and (child := here.child(byte)):
+                tokens.append(child.tokens)
+                pending.append((child, after))
+    return b"".join(tokens), view.trie.view(ends)
 
 
 spaces = lru_cache(maxsize=4096)(Spaces)
@@ -95,8 +98,12 @@ class Gap(Lexeme):
     __slots__ = ("_masks", "marks", "spaces")
 
     def __init__(self, spaces: Spaces, marks: bytes) -> None:
-        self.spaces, self.marks, self.recipe = spaces, marks, None
+        self.spaces, self.marks = spaces, marks
         self._masks: dict[View, SparseMask] = {}
+
+    @property
+    def site(self) -> Hashable:
+        return self
 
     @abstractmethod
     def close(self) -> tuple[bytes, State]:
@@ -111,12 +118,15 @@ class Gap(Lexeme):
         return self if left is self.spaces else None if left is None else self._with_spaces(left)
 
     def scan(self, view: View) -> Scan:
-        return view.memo.get((self.spaces, self.marks)) or self.spaces.scan(view, self.marks)
+        return _scan(view, self.spaces, self.marks)
 
     def mask(self, view: View) -> SparseMask:
         if (mask := self._masks.get(view)) is None:
             mask = self._masks[view] = Lexeme.mask(self, view)
         return mask
+
+    def bound(self, view: View, pricer: Pricer) -> int:
+        return pricer.once(self, view, super().bound)
 
     def completion_step(self) -> tuple[bytes, State]:
         text, state = self.close()

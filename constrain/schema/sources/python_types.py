@@ -22,7 +22,7 @@ import typing_extensions
 from pydantic.json_schema import GenerateJsonSchema
 
 from constrain.errors import InvalidError
-from constrain.schema.translation.hints import Hinted
+from constrain.schema.sources.hints import Hinted
 
 Schema = dict[str, Any]
 

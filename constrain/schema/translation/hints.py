@@ -1,9 +1,5 @@
-"""A subschema that asks more of generated output than of text that is only validated."""
+"""Pickled schemas that came from Python types may name `Hinted` by this module."""
 
-from typing import Any
+from constrain.schema.sources.hints import Hinted
 
-
-class Hinted(dict[str, Any]):
-    """The generating reading also enforces `hint`. As it is no key, prompts and validation never see it."""
-
-    hint: dict[str, Any]
+__all__ = ["Hinted"]

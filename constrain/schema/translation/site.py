@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 import reprlib
+from collections.abc import Collection
 from decimal import Decimal
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from constrain.errors import InvalidError, LimitError
 from constrain.schema.drafts import Draft
 from constrain.schema.logic.algebra import Algebra
 from constrain.schema.logic.formula import Formula, Pattern
-from constrain.schema.logic.values import Rational, rational
-from constrain.schema.translation.scopes import Path, Scope, Target, pointer
-
-if TYPE_CHECKING:
-    from constrain.schema.translation.translator import Translator
+from constrain.schema.logic.values import Constant, Rational, rational
+from constrain.schema.translation.scopes import Path, Scope, Scopes, Target, pointer
 
 
 class _Brief(reprlib.Repr):
@@ -31,10 +29,33 @@ def shown(value: object) -> str:
     return _BRIEF.repr(value)[:60]
 
 
+class Translating(Protocol):
+    """What a keyword may ask of the translator, which in turn calls the keywords."""
+
+    algebra: Algebra
+    scopes: Scopes
+    formats: bool
+    nullable: bool
+    needs_agreement: bool
+    annotations: list[tuple[Path, str]]
+    literals: list[Collection[str]]
+    constants: list[Collection[Constant]]
+    numbers: list[Rational]
+    patterns: dict[Pattern, Path]
+
+    def subschema(self, schema: Any, scope: Scope, path: Path) -> Formula: ...
+
+    def target(self, site: Site, keyword: str) -> Target: ...
+
+    def reference(self, target: Target) -> Formula: ...
+
+    def pattern(self, source: str, path: Path) -> Pattern: ...
+
+
 class Site:
     __slots__ = ("algebra", "path", "schema", "scope", "translator")
 
-    def __init__(self, translator: Translator, schema: dict[str, Any], scope: Scope, path: Path) -> None:
+    def __init__(self, translator: Translating, schema: dict[str, Any], scope: Scope, path: Path) -> None:
         self.algebra: Algebra = translator.algebra
         self.schema: dict[str, Any] = schema
         self.translator, self.scope, self.path = translator, scope, path

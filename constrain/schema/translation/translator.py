@@ -12,7 +12,7 @@ from constrain.schema.document import Document
 from constrain.schema.logic.algebra import Algebra
 from constrain.schema.logic.formula import FALSE, TRUE, AllOf, AnyOf, Formula, Not, OneOf, Pattern, Reference
 from constrain.schema.logic.values import ARRAY, NUMBER, OBJECT, STRING, Constant, Rational
-from constrain.schema.translation.hints import Hinted
+from constrain.schema.sources.hints import Hinted
 from constrain.schema.translation.keywords import TRANSLATORS
 from constrain.schema.translation.scopes import Path, Scope, Scopes, Target, pointer
 from constrain.schema.translation.site import Site, shown

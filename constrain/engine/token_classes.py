@@ -1,57 +1,36 @@
-"""Put together the groups of several states that read the same tokens.
+"""Token equivalence classes: the tokens that lead one state to the same place, so that one is tried for all.
 
-Invariant: two tokens share a group only if each of the states groups them together, or can read neither.
+Inside `"[a-z]*"`, every token of letters is in one class. Beside a second reader that counts to three, `a` and `b`
+stay together, and `ab` goes to a class of its own.
+
+Invariant: two tokens share a class only if each reader has them in one class, or can read neither.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from itertools import groupby
-from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import NDArray
 
+from constrain.engine.protocol import State
+from constrain.engine.scan.masks import Flags, SparseMask, by_label, flags, ids_of
+from tokenizer_index.caching import per_view
 from tokenizer_index.kernels import Ints
-from tokenizer_index.trie import Trie, View, bit_flags, unpack
+from tokenizer_index.trie import Trie, View, unpack
 
-if TYPE_CHECKING:
-    from constrain.engine.protocol import SparseMask, State
-
-Flags = NDArray[np.bool_]
-"""One for each token id."""
-
-_FEW_TOKENS = 64  # Trying these singly is quicker than sorting them into groups.
-
-
-def flags(trie: Trie, mask: SparseMask) -> Flags:
-    """The tokens that a reach allows or leaves in doubt."""
-    listed, dense, dependent = mask
-    row = trie.bitmask(listed + dependent)
-    for more in dense:
-        row |= more
-    return bit_flags(row)
+_FEW_TOKENS = 64  # Trying these singly is quicker than sorting them into classes.
 
 
 def is_small(mask: SparseMask) -> bool:
     return not mask[1] and len(mask[0]) < 4 * _FEW_TOKENS
 
 
+@per_view
 def layers(view: View) -> list[View]:
     """The view split by depth. A token passes through at most one node of a layer, so it has one remainder."""
-    if len(view.nodes) == 1:
-        return [view]
-    found: list[View] | None = view.memo.get("layers")
-    if found is None:
-        depth = view.trie.depth.__getitem__
-        found = [view.trie.view(nodes) for _, nodes in groupby(sorted(view.nodes, key=depth), depth)]
-        view.remember("layers", found)
-    return found
-
-
-def by_label(tokens: Ints, labels: NDArray[np.int64]) -> list[Ints]:
-    order = np.argsort(labels, kind="stable")
-    return np.split(tokens[order], np.flatnonzero(np.diff(labels[order])) + 1) if len(tokens) else []
+    depth = view.trie.depth.__getitem__
+    return [view.trie.view(nodes) for _, nodes in groupby(sorted(view.nodes, key=depth), depth)]
 
 
 class Partition:
@@ -63,7 +42,7 @@ class Partition:
         self.is_single: Flags = np.zeros(len(self._labels), bool)
 
     def add(self, classes: Iterable[Ints], mask: SparseMask) -> Flags:
-        """Take one reader's groups into account. Returns the flags of its reach."""
+        """Take one reader's classes into account. Returns the flags of its mask."""
         is_reached = flags(self._trie, mask)
         is_left = is_reached.copy()
         for members in classes:
@@ -84,7 +63,7 @@ class Partition:
 
     def token_classes(self, among: Flags | None = None) -> Iterator[Ints]:
         is_grouped = (self._labels > 0) & ~self.is_single
-        tokens = np.flatnonzero(is_grouped if among is None else is_grouped & among).astype(np.int32)
+        tokens = ids_of(is_grouped if among is None else is_grouped & among)
         return iter(by_label(tokens, self._labels[tokens]))
 
     def _set_apart(self, members: Ints) -> None:

@@ -1,0 +1,107 @@
+"""A matcher as the library's decoders and hosts hold it: one that never moves, so beams and drafts share it freely."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from constrain.engine.alphabet import Alphabet
+from constrain.engine.compiled import CompiledConstraint
+from constrain.engine.completion import Completion
+from constrain.engine.dfa import TokenDfa
+from constrain.engine.matcher import Matcher
+from constrain.engine.protocol import State
+from constrain.engine.states.exact_bytes import ExactBytes
+from tokenizer_index import Vocabulary
+from tokenizer_index.kernels import Ints
+
+
+class Cursor:
+    __slots__ = ("_matcher",)
+
+    has_checks = False
+    """Whether predicates can refuse a token that the mask offers."""
+
+    def __init__(self, matcher: Matcher) -> None:
+        self._matcher = matcher
+
+    @staticmethod
+    def start(compiled: CompiledConstraint, max_tokens: int | None) -> Cursor:
+        return Cursor(compiled.matcher(max_tokens=max_tokens))
+
+    @property
+    def dfa(self) -> TokenDfa:
+        """For what works on states and not on one output: looking ahead, and filling holes."""
+        return self._matcher._dfa
+
+    @property
+    def state(self) -> State:
+        return self._matcher._at[1]
+
+    @property
+    def vocabulary(self) -> Vocabulary:
+        return self.dfa.vocabulary
+
+    @property
+    def alphabet(self) -> Alphabet:
+        return self.dfa.alphabet
+
+    @property
+    def remaining(self) -> int | None:
+        return self._matcher._at[2]
+
+    @property
+    def completion(self) -> Completion:
+        return self._matcher._completion()
+
+    @property
+    def is_accepting(self) -> bool:
+        return self._matcher.is_accepting()
+
+    @property
+    def is_finished(self) -> bool:
+        return self._matcher.is_finished()
+
+    @property
+    def checked_text(self) -> str:
+        """What the predicates have passed."""
+        return ""
+
+    def after(self, token: int) -> Cursor | None:
+        """None if the constraint forbids the token, or no completion is known to fit after it."""
+        return self.unchecked_after(token)
+
+    def unchecked_after(self, token: int) -> Cursor | None:
+        """`after`, whatever any predicates say."""
+        matcher = self._matcher.fork()
+        return Cursor(matcher) if matcher.advance(token) else None
+
+    def judge(self, token: int, following: Cursor) -> Cursor | None:
+        """Put a token to the predicates. `following` is what `unchecked_after` gave for it."""
+        return following
+
+    def forced_token(self) -> int:
+        """The token to take where no other is left. Asking again after each leads to the end, with no new search."""
+        return (self._matcher.completion_tokens() or self.vocabulary.eos_ids)[0]
+
+    def fill_bitmask(self, row: Ints) -> None:
+        self._matcher.fill_bitmask(row)
+
+    def fill_unbudgeted_bitmask(self, row: Ints) -> None:
+        """For a decoder that has to know whether it was the budget that refused the model's choice."""
+        self._unbudgeted().fill_bitmask(row)
+
+    def without_budget(self) -> Cursor:
+        return Cursor(self._unbudgeted())
+
+    def text(self, tokens: Sequence[int]) -> bytes:
+        """The text of an output, from its first token."""
+        return self.dfa.text(tokens)
+
+    def characters(self, tokens: Sequence[int]) -> str:
+        """The whole characters of an output's start, without the bytes that a healed prompt lent it."""
+        start = self.dfa.start
+        return self.text(tokens)[len(start.data) if type(start) is ExactBytes else 0 :].decode(errors="ignore")
+
+    def _unbudgeted(self) -> Matcher:
+        number, state, _, _, before = self._matcher._at
+        return Matcher(self.dfa, (number, state, None, None, before))

@@ -1,0 +1,65 @@
+"""The limits and the tables that all the states of one compiled constraint share."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from constrain.engine.alphabet import Alphabet
+from constrain.engine.scan.masks import SparseMask
+from constrain.limits import Limits
+
+_BYTES_AN_ENTRY = 260  # With its key, and the state or formula that it holds.
+
+
+class Workspace:
+    """States point at what follows them, and only these tables point back.
+
+    So emptying the tables frees the states without the cycle collector. It changes no answer.
+    """
+
+    __slots__ = (
+        "_tables",
+        "alphabet",
+        "counts_tokens",
+        "extra_bytes",
+        "intersects",
+        "is_searching",
+        "limits",
+        "unbounded",
+    )
+
+    def __init__(self, limits: Limits, alphabet: Alphabet | None = None) -> None:
+        self.limits = limits
+        self.alphabet = alphabet
+        """None where only text is read, as in validation."""
+        self.counts_tokens = self.intersects = False
+        """Set by the constraints that do so: the states of either need `after_token`."""
+        self.is_searching = False
+        """Whether a search for a joint completion is under way."""
+        self.unbounded: set[int] = set()
+        """Tokens that a bound gave up on and left out, such as `++++++++` in a grammar. They are priced everywhere."""
+        self.extra_bytes = 0
+        """What the tables hold beyond their entries: lists of tokens, bitmasks and long texts."""
+        self._tables: list[dict[Any, Any]] = []
+
+    def table(self) -> dict[Any, Any]:
+        self._tables.append({})
+        return self._tables[-1]
+
+    def counted(self, mask: SparseMask) -> SparseMask:
+        """For a mask that a table is about to keep. Its last bitmask is taken to be its own."""
+        self.extra_bytes += len(mask[0]) + len(mask[2]) + sum([row.nbytes for row in mask[1][-1:]])
+        return mask
+
+    @property
+    def entries(self) -> int:
+        return sum(map(len, self._tables))
+
+    @property
+    def nbytes(self) -> int:
+        return self.entries * _BYTES_AN_ENTRY + self.extra_bytes
+
+    def clear(self) -> None:
+        self.extra_bytes = 0
+        for table in self._tables:
+            table.clear()

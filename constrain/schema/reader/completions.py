@@ -1,0 +1,109 @@
+"""The rest of a usual object or array, put together from texts that are each found once.
+
+The solver can complete any container, but its answers for two places need have nothing in common. These are made of
+the same parts everywhere, so their length is a sum, and a bound on it takes no search.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import count, islice
+from typing import NamedTuple
+
+from constrain.schema.logic.formula import Formula, Items, Members, Order, Required, Shape, Size, Unique, conjuncts
+from constrain.schema.logic.sets import OrderedSet, Seen
+from constrain.schema.logic.values import Constant, parse_constant, quoted
+from constrain.schema.reader.context import Context
+
+
+class MemberTexts(dict[str, bytes]):
+    """For a key that can come: the comma, the key and a short value, as in `, "age": 0`."""
+
+    __slots__ = ("_atoms", "_context")
+
+    def __init__(self, context: Context, atoms: tuple[Members | Shape, ...]) -> None:
+        self._context, self._atoms = context, atoms
+
+    def __missing__(self, key: str) -> bytes:
+        context, style = self._context, self._context.solver.style
+        value = context.short_text(
+            context.algebra.all_of([context.algebra.value_at(atom, key) for atom in self._atoms])
+        )
+        assert value is not None, "a key that can come has a value"
+        text = (style.comma + quoted(key) + style.colon + value).encode()
+        self[key] = text
+        return text
+
+
+class PlainObject(NamedTuple):
+    """The rest of an object in which no member has a say in another's value, or in whether another must come."""
+
+    texts: MemberTexts
+    required: dict[str, bytes]
+    """In the order in which they are written."""
+
+
+def plain_object(context: Context, formula: Formula) -> PlainObject | None:
+    if (PlainObject, formula) not in context.facts:
+        context.facts[PlainObject, formula] = _plain_object(context, conjuncts(formula))
+    plain: PlainObject | None = context.facts[PlainObject, formula]
+    return plain
+
+
+def _plain_object(context: Context, parts: tuple[Formula, ...]) -> PlainObject | None:
+    atoms, keys, order = [], list[str](), None
+    for part in parts:
+        if type(part) is Members or type(part) is Shape:
+            atoms.append(part)
+        elif type(part) is Required:
+            keys += part.keys
+        elif type(part) is Order and order is None:
+            order = part
+        else:
+            return None
+    if (texts := context.facts.get(link := (MemberTexts, *atoms))) is None:
+        texts = context.facts[link] = MemberTexts(context, tuple(atoms))
+    return PlainObject(texts, {key: texts[key] for key in (keys if order is None else sorted(keys, key=order.rank))})
+
+
+class DistinctValues:
+    """Short values of one formula, all different, in a fixed order. Each is found when it is first needed."""
+
+    def __init__(self, context: Context, formula: Formula) -> None:
+        self._context, self._formula = context, formula
+        self._found: list[tuple[Constant, bytes]] = []
+
+    def unused(self, seen: Seen[Constant], most: int) -> list[bytes]:
+        return list(islice((text for value, text in self._all() if value not in seen), most))
+
+    def _all(self) -> Iterator[tuple[Constant, bytes]]:
+        algebra = self._context.algebra
+        for at in count():
+            if at == len(self._found):
+                earlier = OrderedSet.of([value for value, _ in self._found])
+                if (text := self._context.short_text(algebra.both(self._formula, algebra.none_among(earlier)))) is None:
+                    return
+                self._found.append((parse_constant(text), text.encode()))
+            yield self._found[at]
+
+
+class UniqueArray(NamedTuple):
+    """The rest of an array whose items all have one formula, and must differ.
+
+    Its completion takes the first values that are unused. With `0` seen and two more to come, that is `, 1, 2]`.
+    Whatever value is read next, it takes no other than the first three.
+    """
+
+    values: DistinctValues
+    fewest: int
+
+
+def unique_array(context: Context, formula: Formula) -> UniqueArray | None:
+    parts = conjuncts(formula)
+    rests = [part.rest for part in parts if type(part) is Items and not part.prefix]
+    lows = [part.low for part in parts if type(part) is Size]
+    if len(parts) != len(rests) + len(lows) + 1 or Unique not in map(type, parts):
+        return None
+    if (values := context.facts.get(link := (DistinctValues, *rests))) is None:
+        values = context.facts[link] = DistinctValues(context, context.algebra.all_of(rests))
+    return UniqueArray(values, max(lows, default=0))

@@ -1,0 +1,63 @@
+"""Results that are kept on a view of the trie, and count towards its limit on memory.
+
+Nothing here takes a lock. Two threads may work out the same result, and either one serves.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from functools import wraps
+from sys import getsizeof
+from typing import Any, Generic, Protocol, TypeVar, TypeVarTuple
+
+_Key = TypeVar("_Key", bound=Hashable)
+_Value = TypeVar("_Value")
+_Arguments = TypeVarTuple("_Arguments")
+_ENTRY_BYTES = 150  # A dictionary's entry, with its spare room and a small key.
+_NO_ENTRIES: dict[Any, Any] = {}
+
+
+class Holder(Protocol):
+    tables: dict[object, dict[Any, Any]]
+
+    def hold(self, size: int) -> None: ...
+
+
+_Holder = TypeVar("_Holder", bound=Holder)
+
+
+def size_of(value: object) -> int:
+    """The bytes of a result. An object of another kind counts if it has `nbytes`, and is otherwise someone else's."""
+    if isinstance(value, bytes | str | int):
+        return getsizeof(value)
+    if isinstance(value, dict):
+        return getsizeof(value) + sum(map(size_of, value)) + sum(map(size_of, value.values()))
+    if isinstance(value, tuple | list | frozenset):
+        return getsizeof(value) + sum(map(size_of, value))
+    return getattr(value, "nbytes", -100) + 100
+
+
+class ViewTable(Generic[_Key, _Value]):
+    """One kind of result. Each view holds its own entries, so they go when its trie forgets it."""
+
+    __slots__ = ()
+
+    def get(self, view: Holder, key: _Key) -> _Value | None:
+        return view.tables.get(self, _NO_ENTRIES).get(key)
+
+    def put(self, view: Holder, key: _Key, value: _Value) -> _Value:
+        view.tables.setdefault(self, {})[key] = value
+        view.hold(_ENTRY_BYTES + size_of(value))
+        return value
+
+
+def per_view(function: Callable[[_Holder, *_Arguments], _Value]) -> Callable[[_Holder, *_Arguments], _Value]:
+    """Keep the results of a function whose first argument is a view. It never returns None."""
+    table: ViewTable[tuple[*_Arguments], _Value] = ViewTable()
+
+    @wraps(function)
+    def cached(view: _Holder, *arguments: *_Arguments) -> _Value:
+        value: _Value | None = view.tables.get(table, _NO_ENTRIES).get(arguments)
+        return table.put(view, arguments, function(view, *arguments)) if value is None else value
+
+    return cached
