@@ -244,9 +244,20 @@ def scan(
 
 @kernel
 def follow(
-    nodes: Nodes, links: Links, view: Ints, codec: CodecTables, codec_state: int, total: int, utf32: bytes, found: Ints
+    trie: tuple[Ints, Ints, Ints, NDArray[np.uint8], Ints],
+    codec: tuple[Ints, Ints, Ints, Ints],
+    view: Ints,
+    codec_state: int,
+    total: int,
+    utf32: bytes,
+    found: Ints,
 ) -> int:
-    """Write the tokens below `view` that spell the start of a text, in any of its spellings. Returns their count."""
+    """Write the tokens below `view` that spell the start of a text, in any of its spellings. Returns their count.
+
+    It is called for every key, and numba types a plain tuple several times faster than a named one.
+    """
+    first_token, tokens, first_child, child_byte, children = trie
+    targets, amounts, first_span, spans = codec
     text = np.frombuffer(utf32, np.int32)
     count = 0
     pending = [(int(top), 0, codec_state, total) for top in view]
@@ -254,16 +265,16 @@ def follow(
         node, at, codec_state, total = pending.pop()
         if at == len(text):
             continue
-        for link in range(links.first_child[node], links.first_child[node + 1]):
-            target = codec.target[codec_state, links.child_byte[link]]
+        for link in range(first_child[node], first_child[node + 1]):
+            target = targets[codec_state, child_byte[link]]
             if target < 0:
                 continue
-            child, so_far = int(links.child[link]), total + codec.amount[codec_state, links.child_byte[link]]
-            for span in range(codec.first_span[target], codec.first_span[target + 1]):
-                if codec.spans[span, 0] <= text[at] - so_far <= codec.spans[span, 1]:
+            child, so_far = int(children[link]), total + amounts[codec_state, child_byte[link]]
+            for span in range(first_span[target], first_span[target + 1]):
+                if spans[span, 0] <= text[at] - so_far <= spans[span, 1]:
                     pending.append((child, at, int(target), so_far) if target else (child, at + 1, 0, 0))
-                    for token in range(nodes.first_token[child], nodes.first_token[child + 1]):
-                        found[count] = nodes.tokens[token]
+                    for token in range(first_token[child], first_token[child + 1]):
+                        found[count] = tokens[token]
                         count += 1
     return count
 

@@ -59,6 +59,8 @@ class Trie:
         first_child = np.searchsorted(parent[child], np.arange(len(byte) + 1)).astype(np.int32)
         self.links = Links(first_child, byte[child], child)
 
+        self.tokens_and_links = first_token, self.nodes.tokens, *self.links
+
         self.height = int(depth.max())
         self.no_tokens = np.zeros((len(pieces) + 31) // 32, np.int32)
         # Python indexes a memoryview several times faster than an array.
@@ -196,5 +198,5 @@ class View:
         """The tokens whose remainder spells the start of `text`, or all of it."""
         trie, found = self.trie, self.trie.buffers.tokens
         utf32 = text[: trie.height].encode("utf-32")[4:]  # Native byte order, less its mark.
-        count = kernels.follow(trie.nodes, trie.links, self.array, codec.tables, *partial, utf32, found)
+        count = kernels.follow(trie.tokens_and_links, codec.tables[:4], self.array, *partial, utf32, found)
         return found[:count].tobytes()

@@ -61,6 +61,8 @@ class Alphabet:
 
     def most_tokens(self, data: bytes) -> int:
         """The most that `spell` takes for `data`, or for any end of it that a token can start."""
+        if not self.named:
+            return self.trie.most_tokens(data)
         text, *marked = data.split(_BRACKETS[:1])
         between = [text, *[part.partition(_BRACKETS[1:])[2] for part in marked]]
         return len(marked) + sum(map(self.trie.most_tokens, between))

@@ -30,7 +30,7 @@ from tokenizer_index.kernels import Ints
 from tokenizer_index.trie import Packed, View, pack, unpack
 
 _PRICED_SINGLY = 256  # Tokens. For more, it pays to sort the vocabulary into classes.
-_LONGEST_REMEMBERED = 256  # Bytes.
+_FEW_BYTES, _LONGEST_REMEMBERED = 5, 256  # A text of a few bytes is counted as a token for each.
 _BACKSLASH = ord("\\")
 
 
@@ -61,16 +61,16 @@ class Budgeting(Pricer):
         self.room = 0
         self._listed: list[Packed] = []
         self._dense: Dense = ()
-        self._walked: set[tuple[State, View]] = set()
+        self._walked: dict[tuple[State, View], int] = {}
 
     def assess(self, state: State, dependent: Packed, room: int) -> tuple[int, Prices | None]:
         """The state's bound and, if that is more than `room`, its prices. `dependent` is from its mask."""
-        self.room, self._listed, self._dense, self._walked = room, [], (), set()
+        self.room, self._listed, self._dense, self._walked = room, [], (), {}
         root = self._reader.trie.root
         try:
             bound = State.bound(state, root, self) if self._completions.may_fail else state.bound(root, self)
             unbounded = self._workspace.unbounded
-            for token in unbounded.union(memoryview(dependent).cast("i")) if dependent else list(unbounded):
+            for token in unbounded.union(memoryview(dependent).cast("i")) if dependent or unbounded else ():
                 if after := self._reader.read(state, token):
                     bound = max(bound, self.note(self.completion(after), pack([token])))
         except (LimitError, RecursionError):  # A bound looks further than any one token need.
@@ -78,7 +78,7 @@ class Budgeting(Pricer):
         return bound, None if bound <= room else self._prices(state, room)
 
     def tokens(self, text: bytes) -> int:
-        if (count := self._counts.get(text)) is None:
+        if (count := len(text)) > _FEW_BYTES and (count := self._counts.get(text, 0)) == 0:
             count = self._reader.alphabet.most_tokens(text)
             if len(text) <= _LONGEST_REMEMBERED:
                 self._counts[text] = count
@@ -110,10 +110,10 @@ class Budgeting(Pricer):
 
     def once(self, state: State, view: View, bound: Callable[[View, Pricer], int]) -> int:
         key = state, view
-        if (known := self._bounds.get(key)) is None or (known > self.room and key not in self._walked):
+        if (known := self._bounds.get(key)) is None or (known > self.room and self._walked.get(key) != self.room):
             known = self._bounds[key] = bound(view, self)
             if known > self.room:
-                self._walked.add(key)
+                self._walked[key] = self.room
         return known
 
     def _prices(self, state: State, room: int) -> Prices:

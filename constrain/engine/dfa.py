@@ -67,6 +67,8 @@ class TokenDfa:
         self.masks: dict[int, Mask] = workspace.table()
         self.bounds: dict[int, int] = workspace.table()
         """The most tokens that a completion takes after any one token."""
+        self.loops: dict[int, bytes] = workspace.table()
+        """From `State.loop`. It stands for the transitions of all the tokens that it flags."""
         self.stand_ins: dict[int, StandIns] = {}
         self.is_precomputed = False
         self._numbers: dict[Hashable, int] = workspace.table()
@@ -104,17 +106,17 @@ class TokenDfa:
         return number
 
     def advance(self, number: int, state: State, token: int) -> tuple[int, State] | None:
-        """The number and the state after a token. None if it is not allowed."""
+        """The number and the state after a token that `transitions` lacks. None if it is not allowed."""
         if not 0 <= token < len(self.vocabulary.tokens):
             if token < 0 or token >= 1 << 31:
                 raise ValueError(f"{token} is not a token id: ids run from 0 to {len(self.vocabulary) - 1}")
             return None  # The logits of many models are wider than their vocabulary.
-        stand_in = token
+        if (loop := self.loops.get(number)) and loop[token]:
+            return number, state
         if self.stand_ins and (known := self.stand_ins.get(number)) and (label := known[0][token]):
-            stand_in = known[1][label - 1]
-        to = self.transitions.get(stand_in << NUMBER_BITS | number, -1)
-        if (after := self.states.get(to)) is not None:
-            return to, after
+            to = self.transitions.get(known[1][label - 1] << NUMBER_BITS | number, -1)
+            if (after := self.states.get(to)) is not None:
+                return to, after
         piece = self.vocabulary.tokens[token]
         if piece is None and token in self.vocabulary.eos_ids:
             return (FINISHED, Accept()) if self.accepts(number, state) else None
@@ -123,22 +125,35 @@ class TokenDfa:
                 after = guarded(self.limits, state.read, piece)
             elif not self.completions.may_fail or self._is_offered(number, state, token):
                 after = guarded(self.limits, self.reader.read, state, token)
+            else:
+                return None
             if after is None:
                 return None
+            if after is state and loop is None and self._is_plain:
+                self.loops[number] = guarded(self.limits, state.loop, self.trie.root) or b""
             to = self.transitions[token << NUMBER_BITS | number] = self.number(after)
             after = self.states[to]
             self._count_miss()
         return to, after
+
+    def after(self, state: State, token: int) -> State | None:
+        """For a state that no matcher has reached. Needs the lock."""
+        number = self.number(state)
+        if (after := self.states.get(self.transitions.get(token << NUMBER_BITS | number, -1))) is not None:
+            return after
+        found = self.advance(number, state, token)
+        return None if found is None else found[1]
 
     def accepts(self, number: int, state: State) -> bool:
         if (mask := self.masks.get(number)) is not None:
             return mask[1].endswith(self._eos)
         return self.locked(lambda: state.accepting)  # To tell, it may have to work out what follows it.
 
-    def mask(self, number: int, state: State) -> Mask:
+    def mask(self, number: int, state: State, remaining: int | None = None) -> Mask:
+        """Given the tokens that remain, a miss works out the state's bound too, which is about to be asked for."""
         if (mask := self.masks.get(number)) is None:
             with self.lock:
-                mask = self.masks[number] = guarded(self.limits, self._mask, state)
+                mask = guarded(self.limits, self._store_mask, number, state, remaining)
                 self._count_miss()
         return mask
 
@@ -150,12 +165,10 @@ class TokenDfa:
     def prices(self, number: int, state: State, room: int) -> Prices | None:
         """None if a completion of at most `room` tokens is known after every token of the mask."""
         if (prices := self._prices.get(number)) is None or room < prices.least_room:
-            dependent = self.mask(number, state)[2]
+            mask = self.mask(number, state)
             with self.lock:
-                self.bounds[number], prices = guarded(self.limits, self._budgeting.assess, state, dependent, room)
-                if prices is not None:
-                    self._prices[number] = prices
-                    self._count_miss()
+                prices = guarded(self.limits, self._store_prices, number, state, mask, room)
+                self._count_miss()
         return prices
 
     def completion(self, state: State) -> Completion | None:
@@ -205,6 +218,18 @@ class TokenDfa:
 
     def _is_offered(self, number: int, state: State, token: int) -> bool:
         return bool(int(self.mask(number, state)[0][token >> 5]) >> (token & 31) & 1)
+
+    def _store_mask(self, number: int, state: State, remaining: int | None) -> Mask:
+        mask = self.masks[number] = self._mask(state)
+        if remaining:
+            self._store_prices(number, state, mask, remaining - 1)
+        return mask
+
+    def _store_prices(self, number: int, state: State, mask: Mask, room: int) -> Prices | None:
+        self.bounds[number], prices = self._budgeting.assess(state, mask[2], room)
+        if prices is not None:
+            self._prices[number] = prices
+        return prices
 
     def _mask(self, state: State) -> Mask:
         trie, eos = self.trie, self._eos if state.accepting else b""

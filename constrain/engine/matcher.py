@@ -78,7 +78,7 @@ class Matcher:
         ):
             row = checked_row(row, self._shape[0])
         dfa, (number, state, remaining, _, _) = self._dfa, self._at
-        base, listed, _ = dfa.masks.get(number) or dfa.mask(number, state)
+        base, listed, _ = dfa.masks.get(number) or dfa.mask(number, state, remaining)
         if remaining is None or dfa.bounds.get(number, UNKNOWN) < remaining:
             fill_row(row, base, listed)
         elif remaining == 0:

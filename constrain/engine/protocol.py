@@ -78,6 +78,10 @@ class State(ABC):
         """Sets of tokens that end in the same state, below a view whose nodes have one depth. Others count singly."""
         return iter(())
 
+    def loop(self, root: View) -> bytes | None:
+        """A flag for each token id: whether it leads back to this very state. Not all that do need be flagged."""
+        return None
+
     remembers_text = False
     """Whether the states after the tokens of one class still differ, by the text that they keep."""
 
@@ -99,6 +103,15 @@ class Pricer(ABC):
     @abstractmethod
     def note(self, bound: int, listed: Packed, dense: Dense = ()) -> int:
         """Say that these tokens have this bound. Returns it, or 0 if there are none."""
+
+    def with_margin(self, margin: int, state: State, view: View) -> int:
+        """The bound of a state that stands in for others, whose completions take at most `margin` more tokens."""
+        room = self.room
+        try:
+            self.room = room - margin
+            return state.bound(view, self) + margin
+        finally:
+            self.room = room
 
     @abstractmethod
     def once(self, state: State, view: View, bound: Callable[[View, Pricer], int]) -> int:

@@ -37,11 +37,7 @@ def read_tokens(dfa: TokenDfa, state: State | None, tokens: Iterable[int]) -> St
     for token in tokens:
         if state is None or token in dfa.vocabulary.eos_ids:
             return None
-        if dfa.completions.may_fail:
-            state = dfa.locked(dfa.reader.read, state, token)
-        else:
-            found = dfa.advance(dfa.number(state), state, token)
-            state = None if found is None else found[1]
+        state = dfa.locked(dfa.reader.read, state, token) if dfa.completions.may_fail else dfa.after(state, token)
     return state
 
 

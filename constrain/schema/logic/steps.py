@@ -104,7 +104,10 @@ def _distribute(algebra: Algebra, formula: Formula, step: Callable[[Formula], St
     if type(formula) is not AllOf and type(formula) is not AnyOf:
         return step(formula)
     if formula not in done:
-        steps = algebra.walk(list, (_distribute(algebra, part, step, done) for part in formula.parts))
+        if type(formula) is AllOf and AnyOf not in map(type, formula.parts):
+            steps = list(map(step, formula.parts))
+        else:
+            steps = algebra.walk(list, (_distribute(algebra, part, step, done) for part in formula.parts))
         if type(formula) is AllOf:
             done[formula] = algebra.all_of([now for now, _ in steps]), algebra.all_of([rest for _, rest in steps])
         else:

@@ -19,19 +19,16 @@ from constrain.schema.reader.context import Context
 class MemberTexts(dict[str, bytes]):
     """For a key that can come: the comma, the key and a short value, as in `, "age": 0`."""
 
-    __slots__ = ("_atoms", "_context")
+    __slots__ = ("_atoms", "_context", "members")
 
-    def __init__(self, context: Context, atoms: tuple[Members | Shape, ...]) -> None:
-        self._context, self._atoms = context, atoms
+    def __init__(self, context: Context, atoms: list[Members | Shape]) -> None:
+        self._context, self._atoms, self.members = context, atoms, context.algebra.all_of(atoms)
 
     def __missing__(self, key: str) -> bytes:
-        context, style = self._context, self._context.solver.style
-        value = context.short_text(
-            context.algebra.all_of([context.algebra.value_at(atom, key) for atom in self._atoms])
-        )
+        algebra, style = self._context.algebra, self._context.solver.style
+        value = self._context.short_text(algebra.all_of([algebra.value_at(atom, key) for atom in self._atoms]))
         assert value is not None, "a key that can come has a value"
-        text = (style.comma + quoted(key) + style.colon + value).encode()
-        self[key] = text
+        text = self[key] = (style.comma + quoted(key) + style.colon + value).encode()
         return text
 
 
@@ -39,31 +36,27 @@ class PlainObject(NamedTuple):
     """The rest of an object in which no member has a say in another's value, or in whether another must come."""
 
     texts: MemberTexts
-    required: dict[str, bytes]
+    required: list[str]
     """In the order in which they are written."""
+    order: Order | None
 
 
 def plain_object(context: Context, formula: Formula) -> PlainObject | None:
-    if (PlainObject, formula) not in context.facts:
-        context.facts[PlainObject, formula] = _plain_object(context, conjuncts(formula))
-    plain: PlainObject | None = context.facts[PlainObject, formula]
-    return plain
-
-
-def _plain_object(context: Context, parts: tuple[Formula, ...]) -> PlainObject | None:
-    atoms, keys, order = [], list[str](), None
-    for part in parts:
-        if type(part) is Members or type(part) is Shape:
+    atoms, required, order = [], list[str](), None
+    for part in conjuncts(formula):
+        if type(part) is Shape or type(part) is Members:
             atoms.append(part)
         elif type(part) is Required:
-            keys += part.keys
+            required = list(dict.fromkeys([*required, *part.keys])) if required else list(part.keys)
         elif type(part) is Order and order is None:
             order = part
         else:
             return None
     if (texts := context.facts.get(link := (MemberTexts, *atoms))) is None:
-        texts = context.facts[link] = MemberTexts(context, tuple(atoms))
-    return PlainObject(texts, {key: texts[key] for key in (keys if order is None else sorted(keys, key=order.rank))})
+        texts = context.facts[link] = MemberTexts(context, atoms)
+    if order is not None and len(required) > 1:
+        required.sort(key=order.rank)
+    return PlainObject(texts, required, order)
 
 
 class DistinctValues:

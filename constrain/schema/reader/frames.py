@@ -9,26 +9,30 @@ import re
 from collections.abc import Hashable, Iterable
 from typing import Any
 
+from constrain.automata import ANYTHING
 from constrain.engine.protocol import UNKNOWN, Pricer, State, passing
 from constrain.engine.scan.language import Verdicts
 from constrain.schema.logic.formula import (
     FALSE,
     TRUE,
+    AnyOf,
     Formula,
+    Later,
     Repeats,
     Size,
     SomeMember,
     Unique,
+    conjuncts,
     leaves,
 )
 from constrain.schema.logic.sets import NOTHING_SEEN, Seen
 from constrain.schema.logic.solver import Witness
 from constrain.schema.logic.steps import allows_closing, is_passed, next_item, next_member
 from constrain.schema.logic.values import ARRAY, quoted
-from constrain.schema.reader.completions import PlainObject, plain_object, unique_array
+from constrain.schema.reader.completions import plain_object, unique_array
 from constrain.schema.reader.context import Context, Place
-from constrain.schema.reader.keys import has_next_key, next_keys
-from constrain.schema.reader.strings import Quoted
+from constrain.schema.reader.keys import NextKeys, has_next_key, next_keys
+from constrain.schema.reader.strings import BYTES_TO_DIFFER, Quoted
 from constrain.schema.reader.unique import ComparedSlot
 from constrain.schema.reader.values import Container, Slot, Value
 from constrain.schema.reader.whitespace import Gap, Spaces
@@ -69,12 +73,15 @@ class _Outermost(Place):
 
 
 class Frame(Container):
-    __slots__ = ()
+    __slots__ = ("_keys", "plain")
 
     def __init__(self, context: Context, kind: int, formula: Formula, place: Place, seen: Seen[Any]) -> None:
         self.context, self.kind, self.formula, self.place, self.seen = context, kind, formula, place, seen
+        self.plain = None if kind == ARRAY else plain_object(context, formula)
+        self._keys: NextKeys | None = None
         self.goal = goal = context.goal(formula, kind, place, seen)
-        if (can_close := context.can_close.get(goal)) is None:
+        can_close = not self.plain.required if self.plain else context.can_close.get(goal)
+        if can_close is None:
             can_close = context.can_close[goal] = context.algebra.settle(goal, allows_closing) is TRUE
         self.closing_mark = b"" if not can_close else b"]" if kind == ARRAY else b"}"
 
@@ -91,7 +98,7 @@ class Frame(Container):
         return (
             bool(self.item().marks)
             if self.kind == ARRAY
-            else has_next_key(self.context, self.formula, self.goal, self.seen)
+            else has_next_key(self.context, self.formula, self.goal, self.seen, self.plain)
         )
 
     def after_value(self) -> State:
@@ -143,15 +150,17 @@ class Frame(Container):
     def short_witness(self) -> Witness:
         return self.context.short_witness(self.goal, self.kind, self.seen)
 
-    def plain(self) -> PlainObject | None:
-        return None if self.kind == ARRAY else plain_object(self.context, self.formula)
+    def keys(self) -> NextKeys:
+        if self._keys is None:
+            self._keys = next_keys(self.context, self.formula, self.goal, self.seen, self.plain)
+        return self._keys
 
     def completion(self, gap: Gap, *, needs_comma: bool) -> tuple[bytes, State]:
         comma = self.context.solver.style.comma.encode()
         if self.closing_mark:
             rest = b""
-        elif plain := self.plain():
-            rest = b"".join(plain.required.values())
+        elif plain := self.plain:
+            rest = b"".join(map(plain.texts.__getitem__, plain.required))
         elif self.kind == ARRAY and (unique := unique_array(self.context, self.formula)):
             rest = b"".join([comma + text for text in unique.values.unused(self.seen, unique.fewest)])
         else:
@@ -206,11 +215,11 @@ class FrameGap(Gap):
         frame = self.frame
         if not self._is_after_comma:
             return frame.completion(self, needs_comma=_COMMA in self.marks)
-        if (plain := frame.plain()) is None:
+        if (plain := frame.plain) is None:
             return b'"', self.shift(_QUOTE)
         if plain.required:
             return frame.completion(self, needs_comma=False)
-        keys = next_keys(frame.context, frame.formula, frame.goal, frame.seen)
+        keys = frame.keys()
         member = min(map(plain.texts.__getitem__, keys.options.words or keys.stand_ins.values()), key=len)
         return member[len(frame.context.solver.style.comma) :] + b"}", frame.place.resume(TRUE)
 
@@ -221,7 +230,7 @@ class Key(Quoted):
     keeps_text = True
 
     def __init__(self, frame: Frame) -> None:
-        keys = next_keys(frame.context, frame.formula, frame.goal, frame.seen)
+        keys = frame.keys()
         super().__init__(frame.context, keys.options)
         self.frame, self._keys = frame, keys
 
@@ -241,24 +250,38 @@ class Key(Quoted):
         return view.matching(_PAST_MEMBER[self.context.layout.after_separator.low])
 
     def cost(self, text: str) -> int:
-        if plain := self.frame.plain():
+        if plain := self.frame.plain:
             return 0 if text in plain.required else len(plain.texts[text])
         if any(part.key == text for part in self.frame.short_witness().parts):
             return 0
         return len(quoted(text)) + len(self.frame.member(text).value.short_text())
 
     def prices(self, words: Iterable[str], pricer: Pricer) -> list[int]:
-        if (plain := self.frame.plain()) is None:
+        if (plain := self.frame.plain) is None:
             return super().prices(words, pricer)
-        rest = sum(map(pricer.tokens, plain.required.values())) + 1 + pricer.completion(self.frame.place.resume(TRUE))
-        return [rest if word in plain.required else rest + pricer.tokens(plain.texts[word]) for word in words]
+        tokens, texts, required = pricer.tokens, plain.texts, dict.fromkeys(plain.required)
+        rest = sum([tokens(texts[key]) for key in required]) + 1 + pricer.completion(self.frame.place.resume(TRUE))
+        return [rest if word in required else rest + tokens(texts[word]) for word in words]
 
     def unlisted_price(self, pricer: Pricer) -> int:
-        # Where more keys have to be made up, which ones depends on this one.
-        for atom in leaves(self.frame.formula):
-            if type(atom) is SomeMember or (type(atom) is Size and atom.low > 1):
-                return UNKNOWN
         return max(self.prices(self._keys.stand_ins.values(), pricer))
+
+    def unlisted_margin(self) -> int:
+        """Where more keys have to be made up, which ones depends on this one.
+
+        If they are all of one class, that swaps one for another. The rest is then no longer in tokens than in bytes.
+        """
+        frame, stand_ins = self.frame, self._keys.stand_ins
+        atoms = [] if frame.plain else list(leaves(frame.formula))
+        if not any(type(atom) is SomeMember or (type(atom) is Size and atom.low > 1) for atom in atoms):
+            return 0
+        is_one_class = self.options.node is not None and self.options.node.terms == (ANYTHING,)
+        if not is_one_class or any(type(part) in (AnyOf, SomeMember, Later) for part in conjuncts(frame.formula)):
+            return UNKNOWN
+        slot = frame.member(stand_ins[()]).value.place
+        assert isinstance(slot, Slot)
+        rest = slot.frame(TRUE)
+        return len(self.context.short_witness(rest.goal, rest.kind, rest.seen).text.encode()) + BYTES_TO_DIFFER
 
     def past_unlisted(self, verdicts: Verdicts) -> State:
         """The objects that share a stand-in's states have one completion only if they can close."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
 from itertools import islice
 from typing import NamedTuple
@@ -13,9 +14,6 @@ from constrain.schema.logic.clusters import Clusters
 from constrain.schema.logic.formula import (
     AnyOf,
     Formula,
-    Members,
-    Required,
-    Shape,
     conjuncts,
     disjuncts,
     key_vocabulary,
@@ -26,6 +24,7 @@ from constrain.schema.logic.scalars import Strings
 from constrain.schema.logic.sets import NOTHING_SEEN, Seen
 from constrain.schema.logic.solver import Witness
 from constrain.schema.logic.values import OBJECT, is_writable
+from constrain.schema.reader.completions import PlainObject
 from constrain.schema.reader.context import Context
 from constrain.schema.reader.strings import Options, with_used
 from tokenizer_index.kernels import UNLIMITED
@@ -40,36 +39,44 @@ class NextKeys(NamedTuple):
     """Where no key affects another: what the formula says of members, which is the same all through the object."""
 
 
-def has_next_key(context: Context, formula: Formula, goal: Formula, seen: Seen[str]) -> bool:
-    keys = _free_keys(context, formula) or next_keys(context, formula, goal, seen)
+def has_next_key(context: Context, formula: Formula, goal: Formula, seen: Seen[str], plain: PlainObject | None) -> bool:
+    keys = (plain and _plain_keys(context, plain, seen)) or next_keys(context, formula, goal, seen, None)
     return bool(keys.stand_ins) or not all(map(seen.__contains__, keys.options.words))
 
 
-def next_keys(context: Context, formula: Formula, goal: Formula, seen: Seen[str]) -> NextKeys:
-    if (keys := context.facts.get((formula, goal, seen))) is None:
-        if (free := _free_keys(context, formula)) and seen.isdisjoint(free.stand_ins.values()):
-            keys = NextKeys(free.options.without(seen), free.stand_ins, free.members)
-        else:
-            keys = _search_keys(context, formula, goal, seen)
-        context.facts[formula, goal, seen] = keys
-    return keys
+def next_keys(
+    context: Context, formula: Formula, goal: Formula, seen: Seen[str], plain: PlainObject | None
+) -> NextKeys:
+    if plain and (keys := _plain_keys(context, plain, seen)) and seen.isdisjoint(keys.stand_ins.values()):
+        return NextKeys(keys.options.without(seen), keys.stand_ins, keys.members) if seen else keys
+    if (found := context.facts.get((formula, goal, seen))) is None:
+        found = context.facts[formula, goal, seen] = _search_keys(context, formula, goal, seen)
+    return found
 
 
-def _free_keys(context: Context, formula: Formula) -> NextKeys | None:
-    """In the usual object no key affects another, so its keys are found once, and only the seen ones taken out."""
-    if (formula, None) not in context.facts:
-        parts, keys = conjuncts(formula), None
-        if all(type(part) in (Members, Shape, Required) for part in parts):
-            members = context.algebra.all_of([part for part in parts if type(part) is not Required])
-            if (keys := context.facts.get((members, members, NOTHING_SEEN))) is None:
-                keys = _search_keys(context, members, members, NOTHING_SEEN)
-                context.facts[members, members, NOTHING_SEEN] = keys
-            node, special = keys.options.node, keys.options.special
-            is_declared = all(key in special for part in parts if type(part) is Required for key in part.keys)
-            is_free = is_declared and (node is None or node.terms == (ANYTHING,))
-            keys = NextKeys(keys.options, keys.stand_ins, members) if is_free else None
-        context.facts[formula, None] = keys
-    return context.facts[formula, None]  # type: ignore[no-any-return]
+def _plain_keys(context: Context, plain: PlainObject, seen: Seen[str]) -> NextKeys | None:
+    """No key affects another, so they are found once for the whole object. The seen ones are still among them.
+
+    Where keys are ordered, the next is one of those from the present position up to the first that is required.
+    """
+    members, order = plain.texts.members, plain.order
+    if (known := context.facts.get(link := (members, order and order.ranks))) is None:
+        options, stand_ins, _ = _search_keys(context, members, members, NOTHING_SEEN)
+        words = options.words if order is None else sorted(options.words, key=order.rank)
+        is_free = options.node is None or options.node.terms == (ANYTHING,)
+        keys = NextKeys(options._replace(words=words), stand_ins, members if is_free else None)
+        known = context.facts[link] = keys, [] if order is None else list(map(order.rank, words))
+    keys, ranks = known
+    words, special, node, room = keys.options
+    if (seen and keys.members is None) or not all(map(special.__contains__, plain.required)):
+        return None
+    if order is None:
+        return keys
+    last = order.rank(plain.required[0]) if plain.required else len(order.ranks)
+    words = words[bisect_left(ranks, order.position) : bisect_right(ranks, last)]
+    if last < len(order.ranks):  # Keys that are not declared come after all others.
+        return NextKeys(Options(words, special, None, room), {}, keys.members)
+    return NextKeys(Options(words, special, node, room), keys.stand_ins, keys.members)
 
 
 def _search_keys(context: Context, formula: Formula, goal: Formula, seen: Seen[str]) -> NextKeys:

@@ -8,11 +8,11 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Callable, Hashable, Iterable
-from functools import lru_cache
+from functools import lru_cache, reduce
 from itertools import count
 from math import lcm
 
-from constrain.engine.protocol import UNKNOWN, Pricer, State, passing
+from constrain.engine.protocol import Pricer, State, passing
 from constrain.engine.scan.language import Verdicts
 from constrain.engine.scan.masks import Scan
 from constrain.engine.states.either import either
@@ -92,11 +92,12 @@ class _Numbers:
         self._counts_digits = bool(self._bounds or self._holes or limits)
         self._counts_zeros = bool(steps)
         self._nodes: dict[Hashable, NumberNode | None] = {}
-        self.is_observed = bool(observed)
-        self.completion_lengths = {0}
-        """Of all the nodes that have been made, and so of all that a scan has met."""
+        self.outcomes: set[tuple[Verdicts, int]] = set()
+        """The verdicts after each node's completion, and its length. It covers all the nodes that a scan has met."""
 
     def verdicts(self, numeral: Numeral) -> Verdicts:
+        if not self._observers:
+            return ()
         digits = None, numeral.digits.rstrip("0")
         return tuple([own in digits and numbers.holds(numeral) for own, numbers in self._observers])
 
@@ -110,7 +111,9 @@ class _Numbers:
                 for node in filter(None, forgotten):
                     node._links = {}
             completion = self._goal.ending(numeral)
-            self.completion_lengths.add(len(completion or ""))
+            if completion is not None:
+                whole = reduce(_plus, completion, numeral) if self._observers else numeral
+                self.outcomes.add((self.verdicts(whole), len(completion)))
             nodes.setdefault(future, None if completion is None else NumberNode(self, numeral, completion))
         return nodes[future]
 
@@ -130,6 +133,12 @@ class _Numbers:
             )
             future += len(digits), digits if is_level else rank
         return future
+
+
+def _plus(numeral: Numeral, character: str) -> Numeral:
+    longer = numeral.plus(character)
+    assert longer is not None
+    return longer
 
 
 def _sorted_digits(numbers: Iterable[Rational | None]) -> list[str]:
@@ -181,8 +190,8 @@ class NumberState(Lexeme):
         return self.after(label)
 
     def bound_inside(self, pricer: Pricer) -> int:
-        numbers = self.node.numbers
-        return UNKNOWN if numbers.is_observed else max(numbers.completion_lengths) + pricer.completion(self.after(()))
+        outcomes = list(self.node.numbers.outcomes)
+        return max([length + pricer.completion(self.after(verdicts)) for verdicts, length in outcomes])
 
     def completion_step(self) -> tuple[bytes, State]:
         if self.node.verdicts is None:

@@ -10,12 +10,15 @@ from constrain.engine.scan.language import Verdicts
 from constrain.engine.scan.masks import NO_TOKENS, SparseMask
 from constrain.engine.states.exact_bytes import along
 from constrain.schema.logic import scalars
-from constrain.schema.logic.formula import TRUE, Formula, Later, Numbers, Words, leaves
+from constrain.schema.logic.formula import FALSE, TRUE, Formula, Later, Numbers, Words, leaves
+from constrain.schema.logic.objects import key_classes
 from constrain.schema.logic.values import NUMBER, STRING, quoted
 from constrain.schema.reader.context import Context, Place
 from constrain.schema.reader.numbers import NumberState, OpenNumberState, first_node
 from constrain.schema.reader.strings import Options, Quoted
 from tokenizer_index.trie import View
+
+_FEW_OBSERVERS = 4  # Patterns and lengths that a string is held against. More have too many outcomes to try.
 
 
 class Literal(State):
@@ -83,7 +86,13 @@ class StringValue(Quoted):
         return longest + pricer.completion(self.place.resume(TRUE))
 
     def unlisted_price(self, pricer: Pricer) -> int:
-        return UNKNOWN if self._observed else 1 + pricer.completion(self.after(()))
+        if not self._observed:
+            return 1 + pricer.completion(self.after(()))
+        if len(self._observed) > _FEW_OBSERVERS:
+            return UNKNOWN
+        outcomes = key_classes(tuple(map(scalars.term_of, self._observed)), self.context.limits)
+        live = [each for each in outcomes if (rest := self._rest(each)) is not FALSE and self.place.allows(rest)]
+        return 1 + max([pricer.completion(self.after(each)) for each in live], default=0)
 
     def _rest(self, label: str | Verdicts) -> Formula:
         settle = self.context.algebra.settle
@@ -105,6 +114,9 @@ def number_start(context: Context, formula: Formula, place: Place) -> State:
     def after(verdicts: Verdicts) -> State:
         if not formula.is_mixed:
             return place.resume(TRUE)
-        return place.resume(context.algebra.settle(formula, dict(zip(observed, verdicts, strict=True)).__getitem__))
+        if (state := context.links.get(link := (place, (formula, verdicts)))) is None:
+            rest = context.algebra.settle(formula, dict(zip(observed, verdicts, strict=True)).__getitem__)
+            state = context.links[link] = place.resume(rest)
+        return state
 
     return (OpenNumberState if place.is_outermost else NumberState)(node, after)

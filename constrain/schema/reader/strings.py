@@ -20,7 +20,7 @@ from constrain.automata import ANYTHING, NOTHING, Term
 from constrain.automata.algebra import is_length_window
 from constrain.engine.protocol import UNKNOWN, Pricer, State, passing
 from constrain.engine.scan.language import Node, TextScan, Verdicts, check_size, start_node
-from constrain.engine.scan.masks import SparseMask
+from constrain.engine.scan.masks import SparseMask, flags
 from constrain.limits import Limits
 from constrain.schema.logic.scalars import Strings, others
 from constrain.schema.logic.sets import LongSet, Remainders, Seen
@@ -28,12 +28,13 @@ from constrain.schema.logic.values import quoted
 from constrain.schema.reader.context import Context
 from constrain.schema.reader.escapes import AFTER_BACKSLASH, EVERY_SPELLING
 from tokenizer_index.caching import per_view
-from tokenizer_index.codec import BETWEEN, CLOSE, Codec, Partial
+from tokenizer_index.codec import BETWEEN, CLOSE, SEALED, Codec, Partial
 from tokenizer_index.kernels import UNLIMITED, Ints
 from tokenizer_index.trie import Packed, View, unpack
 
 _PLAIN_RUN = re.compile(rb"[ !#-\[\]-~]*").match
 _ANY_TEXT = start_node(ANYTHING, Limits())
+_PLAIN_TEXT = start_node(automata.python_regex(r"[ !#-\[\]-~]*", 0), Limits())
 _JUST_ANYTHING = (ANYTHING,)
 _MOST_STATES_LOOKED_AT = 200
 BYTES_TO_DIFFER = 6
@@ -149,6 +150,10 @@ class Quoted(ABC):
     def unlisted_price(self, pricer: Pricer) -> int:
         """The most tokens that the closing quote of an unlisted string takes, with all that then has to follow."""
 
+    def unlisted_margin(self) -> int:
+        """The most tokens that what follows an unlisted string can take beyond what `past_unlisted` says."""
+        return 0
+
     def past_unlisted(self, verdicts: Verdicts) -> State:
         """`after`, for a bound."""
         return self.after(verdicts)
@@ -188,6 +193,13 @@ def _spellings(view: View, codec: Codec, partial: Partial) -> tuple[_Beginnings,
     return _Beginnings(view, codec, partial), _ANY_TEXT.scan(view, codec, partial).closings
 
 
+@per_view
+def _plain_tokens(root: View) -> bytes:
+    assert _PLAIN_TEXT is not None
+    scan = _PLAIN_TEXT.scan(root, SEALED, BETWEEN)
+    return flags(root.trie, (scan.inside, scan.dense, b"")).tobytes()
+
+
 class StringState(State):
     """`words` and `near` are what remains of the allowed words and of the special ones that start with `text`."""
 
@@ -223,6 +235,9 @@ class StringState(State):
         """Whether every character leads back here."""
         is_any = self.node is not None and self.node.terms == _JUST_ANYTHING and self.room == UNLIMITED
         return is_any and not (self.words or self.near or self.quoted.keeps_text)
+
+    def loop(self, root: View) -> bytes | None:
+        return _plain_tokens(root) if self._is_free and not self.partial[0] else None
 
     def read(self, data: bytes) -> State | None:
         if self.partial[0] or not (plain := _PLAIN_RUN(data).end()):  # type: ignore[union-attr]
@@ -319,15 +334,18 @@ class StringState(State):
     def bound(self, view: View, pricer: Pricer) -> int:
         quoted, bound = self.quoted, 0
         if (node := self.node) is not None:
-            scan = self._other_strings(node, view)
-            bound = self._bound_unlisted(node, scan, view, pricer)
+            scan, margin = self._other_strings(node, view), quoted.unlisted_margin()
+            bound = self._bound_unlisted(node, scan, view, pricer, margin)
             for verdicts, exit_view in scan.exits:
-                bound = max(bound, quoted.past_unlisted(verdicts).bound(exit_view, pricer))  # type: ignore[arg-type]
+                after = quoted.past_unlisted(verdicts)  # type: ignore[arg-type]
+                bound = max(
+                    bound, pricer.with_margin(margin, after, exit_view) if margin else after.bound(exit_view, pricer)
+                )
         return max(bound, self._bound_listed(view, pricer)) if self.words else bound
 
-    def _bound_unlisted(self, node: Node, scan: TextScan, view: View, pricer: Pricer) -> int:
+    def _bound_unlisted(self, node: Node, scan: TextScan, view: View, pricer: Pricer, margin: int) -> int:
         context, term = self.quoted.context, node.terms[0]
-        after, bound = self.quoted.unlisted_price(pricer), 0
+        after, bound = self.quoted.unlisted_price(pricer) + margin, 0
         if self.near and is_length_window(term):
             after += BYTES_TO_DIFFER
         elif self.near:
@@ -345,7 +363,7 @@ class StringState(State):
     def _bound_listed(self, view: View, pricer: Pricer) -> int:
         quoted, codec = self.quoted, self.quoted.context.codec
         beginnings, closings = _spellings(view, codec, self.partial)
-        exits = {word: view.trie.view(closings[word]) for word in closings.keys() & self.words}
+        exits = {word: view.trie.view(closings[word]) for word in self.words if word in closings}
         respelling = codec.longest - 1 if codec is EVERY_SPELLING else 0  # A token may stop inside a needless escape.
         if (bound := quoted.dearest(pricer) + respelling) > pricer.room:
             bound = pricer.note(pricer.completion(self), view.tokens) if view.tokens else 0
