@@ -235,7 +235,8 @@ def scan(
             room_used = max(room_used, needed)
             for at in range(first_token[node], first_token[after]):
                 found[found_count] = tokens[at]
-                arrivals[found_count] = arrival << 10 | (min(length, 1023) if counts_lengths else 0)
+                if detail != NO_DETAIL:
+                    arrivals[found_count] = arrival << 10 | (min(length, 1023) if counts_lengths else 0)
                 found_count += 1
             path[level, 0], path[level, 1], path[level, 2], path[level, 3] = state, codec_state, total, length
             node = after
@@ -289,9 +290,8 @@ def _spell(first_token: Ints, links: Links, text: bytes) -> tuple[Ints, Ints, In
         node = 0
         for at in range(start, len(text)):
             link, last = links.first_child[node], links.first_child[node + 1]
-            while link < last and links.child_byte[link] != text[at]:
-                link += 1
-            if link == last:
+            link += np.searchsorted(links.child_byte[link:last], text[at])
+            if link == last or links.child_byte[link] != text[at]:
                 break
             node = links.child[link]
             if first_token[node] < first_token[node + 1] and cost[at + 1] < cost[start]:

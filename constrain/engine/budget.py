@@ -57,7 +57,7 @@ class Budgeting(Pricer):
         self._reader, self._completions, self._workspace = reader, completions, workspace
         self._counts: dict[bytes, int] = workspace.table()
         self._costs: dict[State, int] = workspace.table()
-        self._bounds: dict[tuple[State, View], int] = workspace.table()
+        self._bounds: dict[View, dict[State, int]] = workspace.table()
         self.room = 0
         self._listed: list[Packed] = []
         self._dense: Dense = ()
@@ -109,11 +109,13 @@ class Budgeting(Pricer):
         return bound
 
     def once(self, state: State, view: View, bound: Callable[[View, Pricer], int]) -> int:
-        key = state, view
-        if (known := self._bounds.get(key)) is None or (known > self.room and self._walked.get(key) != self.room):
-            known = self._bounds[key] = bound(view, self)
+        if (bounds := self._bounds.get(view)) is None:
+            bounds = self._bounds[view] = {}
+        known = bounds.get(state)
+        if known is None or (known > self.room and self._walked.get((state, view)) != self.room):
+            known = bounds[state] = bound(view, self)
             if known > self.room:
-                self._walked[key] = self.room
+                self._walked[state, view] = self.room
         return known
 
     def _prices(self, state: State, room: int) -> Prices:

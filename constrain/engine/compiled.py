@@ -5,8 +5,8 @@ from threading import RLock
 from typing import Any, Self
 from weakref import ref
 
-from constrain.engine.dfa import TokenDfa
-from constrain.engine.matcher import Matcher, first_position
+from constrain.engine.dfa import START, TokenDfa
+from constrain.engine.matcher import Matcher, checked_budget
 from constrain.locks import new_lock
 
 
@@ -31,7 +31,9 @@ class CompiledConstraint:
 
         It raises `BudgetError` if no output is known to fit.
         """
-        return Matcher(self._dfa, first_position(self._dfa, max_tokens))
+        dfa = self._dfa
+        dfa.touch()
+        return Matcher(dfa, (START, dfa.start, checked_budget(dfa, max_tokens), None))
 
 
 class Blueprint:

@@ -72,7 +72,7 @@ class Cursor:
 
     def unchecked_after(self, token: int) -> Cursor | None:
         """`after`, whatever any predicates say."""
-        matcher = self._matcher.fork()
+        matcher = Matcher(self.dfa, self._matcher._at)  # A fork, without the history.
         return Cursor(matcher) if matcher.advance(token) else None
 
     def judge(self, token: int, following: Cursor) -> Cursor | None:
@@ -103,5 +103,5 @@ class Cursor:
         return self.text(tokens)[len(start.data) if type(start) is ExactBytes else 0 :].decode(errors="ignore")
 
     def _unbudgeted(self) -> Matcher:
-        number, state, _, _, before = self._matcher._at
-        return Matcher(self.dfa, (number, state, None, None, before))
+        number, state, _, _ = self._matcher._at
+        return Matcher(self.dfa, (number, state, None, None))

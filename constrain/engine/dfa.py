@@ -47,7 +47,8 @@ START, FINISHED = 0, 1
 NUMBER_BITS = 40
 """A transition's key is `token << NUMBER_BITS | number`. Tables of plain integers cost the cycle collector nothing."""
 
-_MISSES_BETWEEN_TRIMS = 64
+_MISSES_BETWEEN_TRIMS = 128
+_BYTES_AN_ENTRY = 260  # With its key, and the state or formula that it holds.
 _SHARED_FROM = 512  # Bytes of listed tokens. Equal lists of this size are kept once.
 _uses = count()
 
@@ -211,10 +212,11 @@ class TokenDfa:
         self._misses += 1
         if self._misses % _MISSES_BETWEEN_TRIMS == 1:
             self.touch()
-            if self.workspace.entries - self._pinned_entries > self.limits.cache_entries:
+            if (entries := self.workspace.entries - self._pinned_entries) > self.limits.cache_entries:
                 self.forget()
-            size = max(0, self.workspace.nbytes - self.fixed_bytes)
-            self._meter.report(self, size, self.trie, self.limits.cache_bytes)
+            else:
+                size = entries * _BYTES_AN_ENTRY + self.workspace.extra_bytes
+                self._meter.report(self, size, self.trie, self.limits.cache_bytes)
 
     def _is_offered(self, number: int, state: State, token: int) -> bool:
         return bool(int(self.mask(number, state)[0][token >> 5]) >> (token & 31) & 1)

@@ -8,12 +8,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from operator import index
-from typing import Any, NoReturn, TypeAlias
+from typing import Any, Literal, NoReturn
 
 import numpy as np
 
 from constrain.engine.completion import Completion
-from constrain.engine.dfa import FINISHED, NUMBER_BITS, START, TokenDfa
+from constrain.engine.dfa import FINISHED, NUMBER_BITS, TokenDfa
 from constrain.engine.lookahead import forced_bytes
 from constrain.engine.protocol import UNKNOWN, State
 from constrain.errors import BudgetError, LimitError
@@ -22,11 +22,10 @@ from tokenizer_index.trie import pack
 
 _INT32 = np.dtype(np.int32)
 
-Position: TypeAlias = "tuple[int, State, int | None, Completion | None, Position | None]"
-"""A state's number, the state, the tokens that remain, the kept completion, and the position before.
+Place = tuple[int, State, int | None, Completion | None]
+"""A state's number, the state, the tokens that remain, and the completion that is kept."""
 
-Positions never change, so a fork shares them and a rollback only walks back.
-"""
+_FIELDS = 4  # Of each place in a matcher's history. One flat list gives the cycle collector nothing new to track.
 
 
 def checked_row(row: Any, words: int) -> Ints:
@@ -40,15 +39,15 @@ def checked_row(row: Any, words: int) -> Ints:
     return row
 
 
-def first_position(dfa: TokenDfa, max_tokens: int | None) -> Position:
-    dfa.touch()
-    if max_tokens is not None:
-        if isinstance(max_tokens, bool) or not hasattr(max_tokens, "__index__"):
-            raise TypeError(f"max_tokens: {max_tokens!r:.60} is not an integer. Pass a number of tokens, or None.")
-        if (needed := len(dfa.known_completion(dfa.start))) > (max_tokens := index(max_tokens)):
-            problem = f"the shortest known valid output takes {needed} tokens, and only {max_tokens} are allowed"
-            raise BudgetError("max_tokens", problem, f"Allow at least {needed}", needed)
-    return START, dfa.start, max_tokens, None, None
+def checked_budget(dfa: TokenDfa, max_tokens: int | None) -> int | None:
+    if max_tokens is None:
+        return None
+    if isinstance(max_tokens, bool) or not hasattr(max_tokens, "__index__"):
+        raise TypeError(f"max_tokens: {max_tokens!r:.60} is not an integer. Pass a number of tokens, or None.")
+    if (needed := len(dfa.known_completion(dfa.start))) > max_tokens:
+        problem = f"the shortest known valid output takes {needed} tokens, and only {max_tokens} are allowed"
+        raise BudgetError("max_tokens", problem, f"Allow at least {needed}", needed)
+    return index(max_tokens)
 
 
 class Matcher:
@@ -57,10 +56,11 @@ class Matcher:
     Evaluation is lazy, so any call may raise `LimitError`. The matcher is then unchanged.
     """
 
-    __slots__ = ("_at", "_dfa", "_shape")
+    __slots__ = ("_at", "_dfa", "_history", "_shape")
 
-    def __init__(self, dfa: TokenDfa, at: Position) -> None:
+    def __init__(self, dfa: TokenDfa, at: Place) -> None:
         self._dfa, self._at, self._shape = dfa, at, dfa.trie.no_tokens.shape
+        self._history: list[Any] = []
 
     def __copy__(self) -> Matcher:
         return self.fork()
@@ -77,7 +77,7 @@ class Matcher:
             or not row.flags.writeable
         ):
             row = checked_row(row, self._shape[0])
-        dfa, (number, state, remaining, _, _) = self._dfa, self._at
+        dfa, (number, state, remaining, _) = self._dfa, self._at
         base, listed, _ = dfa.masks.get(number) or dfa.mask(number, state, remaining)
         if remaining is None or dfa.bounds.get(number, UNKNOWN) < remaining:
             fill_row(row, base, listed)
@@ -96,54 +96,52 @@ class Matcher:
     def advance(self, token: int) -> bool:
         """Take a token. False, and no change, if it is not allowed, or no completion is known to fit after it."""
         dfa, token = self._dfa, index(token)
-        number, state, remaining, kept, _ = at = self._at
+        number, state, remaining, kept = at = self._at
         to = dfa.transitions.get(token << NUMBER_BITS | number, -1)
         if (after := dfa.states.get(to)) is None:
             if (found := dfa.advance(number, state, token) or self._along_completion(token)) is None:
                 return False
             to, after = found
         if remaining is None or to == FINISHED:
-            self._at = to, after, remaining, None, at
+            kept = None
         elif kept is None and dfa.bounds.get(number, UNKNOWN) < remaining:
-            self._at = to, after, remaining - 1, None, at
+            remaining -= 1
+        elif remaining > 0 and (fitting := self._completion_after(token, after, remaining - 1)) is not False:
+            remaining, kept = remaining - 1, fitting
         else:
-            return remaining > 0 and self._advance_within(token, to, after, remaining - 1)
+            return False
+        self._history += at
+        self._at = to, after, remaining, kept
         return True
 
     def _along_completion(self, token: int) -> tuple[int, State] | None:
         """A mask that rests on a bounded search need not find the kept completion again."""
-        dfa, (_, state, _, kept, _) = self._dfa, self._at
+        dfa, (_, state, _, kept) = self._dfa, self._at
         if not kept or kept[0] != token or (after := dfa.locked(dfa.reader.read, state, token)) is None:
             return None
         return dfa.locked(dfa.number, after), after
 
-    def _advance_within(self, token: int, to: int, after: State, room: int) -> bool:
-        """Take a token if a completion fits after it: the kept one, the next state's own, or one that is shared."""
-        dfa = self._dfa
-        number, state, _, kept, _ = at = self._at
+    def _completion_after(self, token: int, after: State, room: int) -> Completion | Literal[False] | None:
+        """The completion to keep after a token. None if the next state's own fits, and False if none is known to."""
+        dfa, (number, state, _, kept) = self._dfa, self._at
         if kept and kept[0] == token:
-            self._at = to, after, room, kept[1:], at
-            return True
+            return kept[1:]
         try:
             if (own := dfa.completion(after)) is not None and len(own) <= room:
-                self._at = to, after, room, None, at
-                return True
+                return None
         except LimitError:
             if self._completion()[:1] != (token,):
                 raise
-        # The state's own completion need not be the token and then the next state's own.
+        # This state's own completion need not be the token and then the next state's own.
         if (held := self._completion())[:1] == (token,):
-            self._at = to, after, room, held[1:], at
-            return True
+            return held[1:]
         prices = dfa.prices(number, state, room)
         if prices is None or (shared := prices.shared_by(token)) is None or len(shared) > room:
             return False
-        if is_taken := dfa.locked(dfa.reader.ends, after, shared):
-            self._at = to, after, room, shared, at
-        return is_taken
+        return dfa.locked(dfa.reader.ends, after, shared) and shared
 
     def _completion(self) -> Completion:
-        _, state, _, kept, _ = self._at
+        _, state, _, kept = self._at
         return self._dfa.known_completion(state) if kept is None else kept
 
     def is_accepting(self) -> bool:
@@ -156,16 +154,19 @@ class Matcher:
 
     def rollback(self, n: int = 1) -> None:
         """Take back the last `n` tokens, and give them back to the budget."""
-        at, taken = self._at, 0
-        while taken != index(n) and (before := at[4]) is not None:
-            at, taken = before, taken + 1
-        if taken != n:
+        history = self._history
+        if not 0 <= index(n) <= (taken := len(history) // _FIELDS):
             raise ValueError(f"cannot roll back {n} tokens: the matcher has taken {taken}")
-        self._at = at
+        if n:
+            start = len(history) - n * _FIELDS
+            self._at = tuple(history[start : start + _FIELDS])
+            del history[start:]
 
     def fork(self) -> Matcher:
         """An independent matcher at the same place, with the same history and budget."""
-        return Matcher(self._dfa, self._at)
+        twin = Matcher(self._dfa, self._at)
+        twin._history = self._history.copy()
+        return twin
 
     def forced_bytes(self) -> bytes:
         """The text that every valid continuation starts with, up to the first control token."""
@@ -173,16 +174,16 @@ class Matcher:
 
     def completion_tokens(self) -> list[int]:
         """The tokens of a short valid ending, without EOS. They fit the budget, and `advance` takes them."""
-        number, state, remaining, _, before = self._at
+        number, state, remaining, _ = self._at
         completion = self._completion()
         if remaining is not None:
-            self._at = number, state, remaining, completion, before
+            self._at = number, state, remaining, completion
         return list(completion)
 
     def completion(self) -> bytes:
         """The bytes that `completion_tokens` adds to the text. A control token adds its name."""
         tokens = self.completion_tokens()
-        return self._dfa.text(tokens) if self._at[4] is None else self._dfa.alphabet.text(tokens)
+        return self._dfa.alphabet.text(tokens) if self._history else self._dfa.text(tokens)
 
 
 def fill_bitmasks(matchers: Iterable[Matcher], rows: Any) -> None:

@@ -8,8 +8,6 @@ from constrain.engine.alphabet import Alphabet
 from constrain.engine.scan.masks import SparseMask
 from constrain.limits import Limits
 
-_BYTES_AN_ENTRY = 260  # With its key, and the state or formula that it holds.
-
 
 class Workspace:
     """States point at what follows them, and only these tables point back.
@@ -54,10 +52,6 @@ class Workspace:
     @property
     def entries(self) -> int:
         return sum(map(len, self._tables))
-
-    @property
-    def nbytes(self) -> int:
-        return self.entries * _BYTES_AN_ENTRY + self.extra_bytes
 
     def clear(self) -> None:
         self.extra_bytes = 0

@@ -17,7 +17,7 @@ from constrain.engine.scan.language import Node, start_node
 from constrain.engine.scan.masks import listed_or_dense
 from tokenizer_index.caching import ViewTable, per_view
 from tokenizer_index.codec import BETWEEN, UTF8, Partial
-from tokenizer_index.kernels import UNLIMITED, Ints
+from tokenizer_index.kernels import NO_DETAIL, UNLIMITED, Ints
 from tokenizer_index.trie import Packed, View, unpack
 
 
@@ -37,7 +37,7 @@ def scan_terminal(node: Node, partial: Partial, view: View, outline: Term | None
     """`outline`, if given, has as prefixes all the texts that can be read from here."""
     term = automata.clamp(node.terms[0], view.trie.height)
     if (scan := _SCANS.get(view, key := (term, partial, outline))) is None:
-        count, exit_count, *_ = node.language.run_kernel(view, ((term,), UTF8, partial, True), UNLIMITED)
+        count, exit_count, *_ = node.language.run_kernel(view, ((term,), UTF8, partial, True), UNLIMITED, NO_DETAIL)
         buffers = view.trie.buffers
         inside, exits = buffers.tokens[:count].tobytes(), buffers.exits[:exit_count, 0].copy()
         listed, dense = listed_or_dense(view.trie, inside)
@@ -78,7 +78,7 @@ def _candidates(view: View, outline: Term | None, node: Node) -> Ints:
         else:
             start = start_node(outline, node.language.limits)
             assert start is not None
-            count = start.language.run_kernel(view, (start.terms, UTF8, BETWEEN, True), UNLIMITED).tokens
+            count = start.language.run_kernel(view, (start.terms, UTF8, BETWEEN, True), UNLIMITED, NO_DETAIL).tokens
             places = np.sort(_places(trie.root)[unpack(trie.buffers.tokens[:count].tobytes())])
         _CANDIDATES.put(holder, outline, places)
     return places

@@ -36,18 +36,18 @@ class PlainObject(NamedTuple):
     """The rest of an object in which no member has a say in another's value, or in whether another must come."""
 
     texts: MemberTexts
-    required: list[str]
+    required: tuple[str, ...]
     """In the order in which they are written."""
     order: Order | None
 
 
 def plain_object(context: Context, formula: Formula) -> PlainObject | None:
-    atoms, required, order = [], list[str](), None
+    atoms, required, order = [], tuple[str, ...](), None
     for part in conjuncts(formula):
         if type(part) is Shape or type(part) is Members:
             atoms.append(part)
         elif type(part) is Required:
-            required = list(dict.fromkeys([*required, *part.keys])) if required else list(part.keys)
+            required = tuple(dict.fromkeys(required + part.keys)) if required else part.keys
         elif type(part) is Order and order is None:
             order = part
         else:
@@ -55,7 +55,7 @@ def plain_object(context: Context, formula: Formula) -> PlainObject | None:
     if (texts := context.facts.get(link := (MemberTexts, *atoms))) is None:
         texts = context.facts[link] = MemberTexts(context, atoms)
     if order is not None and len(required) > 1:
-        required.sort(key=order.rank)
+        required = tuple(sorted(required, key=order.rank))
     return PlainObject(texts, required, order)
 
 

@@ -47,13 +47,17 @@ class Context:
         """Values hold containers, and containers hold values. This is where the circle closes."""
         self.limits = self.algebra.limits
         self._short_solver = Solver(self.algebra, solver.style, is_repeatable=True, decider=solver)
-        self.links: dict[tuple[object, Hashable], Any] = self.algebra.workspace.table()
+        table = self.algebra.workspace.table
+        self.links: dict[tuple[object, Hashable], Any] = table()
         """Transitions, by the object that they leave and a label."""
-        self.facts: dict[tuple[Hashable, ...], Any] = self.algebra.workspace.table()
+        self.after_mark: dict[int, dict[object, State]] = {mark: table() for mark in b',"]}[{-ntf'}
+        """The commonest transitions have tables of their own, whose keys need no tuples."""
+        self.after_value: dict[object, State] = table()
+        self.facts: dict[tuple[Hashable, ...], Any] = table()
         """What follows from formulas alone, wherever they stand."""
-        self.marks: dict[Formula, bytes] = self.algebra.workspace.table()
-        self._short_texts: dict[Formula, str | None] = self.algebra.workspace.table()
-        self.can_close: dict[Formula, bool] = self.algebra.workspace.table()
+        self.marks: dict[Formula, bytes] = table()
+        self._short_texts: dict[Formula, str | None] = table()
+        self.can_close: dict[Formula, bool] = table()
 
     def goal(self, formula: Formula, kind: int, place: Place, seen: Seen[Any] = NOTHING_SEEN) -> Formula:
         """The values of a one-kind formula after which the output can still be finished."""

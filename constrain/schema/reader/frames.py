@@ -102,14 +102,14 @@ class Frame(Container):
         )
 
     def after_value(self) -> State:
-        if (gap := self.context.links.get((self, None))) is None:
+        if (gap := self.context.after_value.get(self)) is None:
             marks = b"," * self.has_more() + self.closing_mark
-            gap = self.context.links[self, None] = FrameGap(self.context.layout.inside, marks, self)
+            gap = self.context.after_value[self] = FrameGap(self.context.layout.inside, marks, self)
         return gap
 
     def shift(self, mark: int) -> State:
         context = self.context
-        if (state := context.links.get((self, mark))) is None:
+        if (state := context.after_mark[mark].get(self)) is None:
             if mark == _QUOTE:
                 state = Key(self).start()
             elif mark != _COMMA:
@@ -119,7 +119,7 @@ class Frame(Container):
                 state = ValueGap(context.layout.after_separator, self.item())
             else:
                 state = FrameGap(context.layout.after_separator, b'"', self, is_after_comma=True)
-            context.links[self, mark] = state
+            context.after_mark[mark][self] = state
         return state
 
     def member(self, key: str) -> ValueGap:
@@ -262,6 +262,15 @@ class Key(Quoted):
         tokens, texts, required = pricer.tokens, plain.texts, dict.fromkeys(plain.required)
         rest = sum([tokens(texts[key]) for key in required]) + 1 + pricer.completion(self.frame.place.resume(TRUE))
         return [rest if word in required else rest + tokens(texts[word]) for word in words]
+
+    def dearest(self, pricer: Pricer) -> int:
+        """In bytes, which takes no tokenizing."""
+        if (plain := self.frame.plain) is None or self._dearest:
+            return super().dearest(pricer)
+        text = plain.texts.__getitem__
+        members = sum(map(len, map(text, plain.required))) + max(map(len, map(text, self.options.words)))
+        self._dearest = members + 1 + pricer.completion(self.frame.place.resume(TRUE))
+        return self._dearest
 
     def unlisted_price(self, pricer: Pricer) -> int:
         return max(self.prices(self._keys.stand_ins.values(), pricer))

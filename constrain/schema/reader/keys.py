@@ -39,6 +39,9 @@ class NextKeys(NamedTuple):
     """Where no key affects another: what the formula says of members, which is the same all through the object."""
 
 
+_NO_STAND_INS: dict[Verdicts, str] = {}
+
+
 def has_next_key(context: Context, formula: Formula, goal: Formula, seen: Seen[str], plain: PlainObject | None) -> bool:
     keys = (plain and _plain_keys(context, plain, seen)) or next_keys(context, formula, goal, seen, None)
     return bool(keys.stand_ins) or not all(map(seen.__contains__, keys.options.words))
@@ -62,21 +65,21 @@ def _plain_keys(context: Context, plain: PlainObject, seen: Seen[str]) -> NextKe
     members, order = plain.texts.members, plain.order
     if (known := context.facts.get(link := (members, order and order.ranks))) is None:
         options, stand_ins, _ = _search_keys(context, members, members, NOTHING_SEEN)
-        words = options.words if order is None else sorted(options.words, key=order.rank)
+        words = tuple(options.words if order is None else sorted(options.words, key=order.rank))
         is_free = options.node is None or options.node.terms == (ANYTHING,)
         keys = NextKeys(options._replace(words=words), stand_ins, members if is_free else None)
         known = context.facts[link] = keys, [] if order is None else list(map(order.rank, words))
     keys, ranks = known
-    words, special, node, room = keys.options
+    listed, special, node, room = keys.options
     if (seen and keys.members is None) or not all(map(special.__contains__, plain.required)):
         return None
     if order is None:
         return keys
     last = order.rank(plain.required[0]) if plain.required else len(order.ranks)
-    words = words[bisect_left(ranks, order.position) : bisect_right(ranks, last)]
+    listed = listed[bisect_left(ranks, order.position) : bisect_right(ranks, last)]
     if last < len(order.ranks):  # Keys that are not declared come after all others.
-        return NextKeys(Options(words, special, None, room), {}, keys.members)
-    return NextKeys(Options(words, special, node, room), keys.stand_ins, keys.members)
+        return NextKeys(Options(listed, special, None, room), _NO_STAND_INS, keys.members)
+    return NextKeys(Options(listed, special, node, room), keys.stand_ins, keys.members)
 
 
 def _search_keys(context: Context, formula: Formula, goal: Formula, seen: Seen[str]) -> NextKeys:

@@ -63,7 +63,7 @@ class Options(NamedTuple):
         """Only for a language that is empty or has every string, where no dead end can arise."""
         special = self.special if self.node is None else with_used(self.special, used)
         taken = used.intersection(self.words) if type(used) is LongSet else used
-        return Options([word for word in self.words if word not in taken], special, self.node, self.room)
+        return Options(tuple([word for word in self.words if word not in taken]), special, self.node, self.room)
 
 
 def with_used(names: Collection[str], used: Seen[str]) -> Collection[str]:
@@ -167,7 +167,7 @@ def _after(words: Collection[str], start: str) -> Collection[str]:
     if type(words) is Remainders:
         return words.after(start)
     length = len(start)
-    return [word[length:] for word in words if word.startswith(start)]
+    return tuple([word[length:] for word in words if word.startswith(start)])
 
 
 _Closings = dict[str, tuple[int, ...]]
@@ -271,7 +271,7 @@ class StringState(State):
                 room -= length
                 node = node if node is not None and node.distance <= room else None
         if words:
-            words = [word[length:] for word in words if word.startswith(characters)]
+            words = tuple([word[length:] for word in words if word.startswith(characters)])
         if node is None and not words:
             return None
         if near:

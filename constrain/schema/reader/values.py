@@ -38,7 +38,7 @@ class Value:
     def begin(self, mark: int) -> State:
         """The state after the value's first byte or, for a number, before it."""
         context = self.context
-        if (state := context.links.get((self, mark))) is None:
+        if (state := context.after_mark[mark].get(self)) is None:
             kind = _KIND_OF_MARK[mark]
             formula = context.algebra.of_kind(self.formula, kind)
             if kind == STRING:
@@ -51,7 +51,7 @@ class Value:
                 state = context.open_container(context, kind, formula, self.place)
             if self.is_captured:
                 state = Capture(state, b"" if kind == NUMBER else bytes([mark]))
-            context.links[self, mark] = state
+            context.after_mark[mark][self] = state
         return state
 
     def short_text(self) -> str:
@@ -114,6 +114,11 @@ class Slot(Place):
         return self.before.context.algebra.depth.call(self.frame, rest).witness() is not None
 
     def resume(self, rest: Formula) -> State:
+        if rest is TRUE:
+            after_value = self.before.context.after_value
+            if (state := after_value.get(self)) is None:
+                state = after_value[self] = self.state_after(rest)
+            return state
         links = self.before.context.links
         if (state := links.get((self, rest))) is None:
             state = links[self, rest] = self.state_after(rest)
