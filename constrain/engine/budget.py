@@ -31,6 +31,7 @@ from tokenizer_index.trie import Packed, View, pack, unpack
 
 _PRICED_SINGLY = 256  # Tokens. For more, it pays to sort the vocabulary into classes.
 _FEW_BYTES, _LONGEST_REMEMBERED = 5, 256  # A text of a few bytes is counted as a token for each.
+_FEW_STRETCHES = 8  # Most completions take fewer, and need not start the clock.
 _BACKSLASH = ord("\\")
 
 
@@ -65,7 +66,9 @@ class Budgeting(Pricer):
 
     def assess(self, state: State, dependent: Packed, room: int) -> tuple[int, Prices | None]:
         """The state's bound and, if that is more than `room`, its prices. `dependent` is from its mask."""
-        self.room, self._listed, self._dense, self._walked = room, [], (), {}
+        self.room = room
+        if self._listed or self._walked:
+            self._listed, self._dense, self._walked = [], (), {}
         root = self._reader.trie.root
         try:
             bound = State.bound(state, root, self) if self._completions.may_fail else state.bound(root, self)
@@ -89,9 +92,10 @@ class Budgeting(Pricer):
         costs = self._costs
         if (cost := costs.get(state)) is not None:
             return cost
-        stretches = []
+        stretches: list[tuple[State, int]] = []
         while (cost := costs.get(state)) is None and not state.accepting:
-            tick()
+            if len(stretches) > _FEW_STRETCHES:
+                tick()
             text, after = state.completion_step()
             stretches.append((state, self.tokens(text)))
             state = after

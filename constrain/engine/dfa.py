@@ -49,6 +49,7 @@ NUMBER_BITS = 40
 
 _MISSES_BETWEEN_TRIMS = 128
 _BYTES_AN_ENTRY = 260  # With its key, and the state or formula that it holds.
+_ENTRIES_OF_A_STATE = 3  # Its number, itself and its mask. `Limits.cache_entries` counts what leads to it.
 _SHARED_FROM = 512  # Bytes of listed tokens. Equal lists of this size are kept once.
 _uses = count()
 
@@ -212,7 +213,8 @@ class TokenDfa:
         self._misses += 1
         if self._misses % _MISSES_BETWEEN_TRIMS == 1:
             self.touch()
-            if (entries := self.workspace.entries - self._pinned_entries) > self.limits.cache_entries:
+            entries = self.workspace.entries - self._pinned_entries
+            if entries - _ENTRIES_OF_A_STATE * (len(self.states) - len(self._pinned[0][1])) > self.limits.cache_entries:
                 self.forget()
             else:
                 size = entries * _BYTES_AN_ENTRY + self.workspace.extra_bytes

@@ -16,14 +16,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from constrain import automata
-from constrain.automata import NOTHING, CharSet, Term
+from constrain.automata import ANYTHING, NOTHING, CharSet, Term
 from constrain.automata.algebra import distance_bounds, is_length_window
 from constrain.automata.search import longest_witness
-from constrain.automata.terms import Intersection
+from constrain.automata.terms import Concat, Intersection
 from constrain.engine.scan.masks import Dense, Scan, by_label, listed_or_dense
 from constrain.errors import LimitError
 from constrain.guard import tick
 from constrain.limits import Limits
+from constrain.locks import cached_property
 from tokenizer_index import kernels
 from tokenizer_index.caching import ViewTable, per_view
 from tokenizer_index.codec import CLOSE, Codec, Partial, character_kinds
@@ -217,9 +218,17 @@ class Language:
         # Exact distances cost a search unless the term is plain, and only a limit on length needs them.
         self.is_measured = is_limited or terms[0].is_plain
         self.has_counters = any(term.counted_length for term in terms)
+        parts = terms[0].parts if type(terms[0]) is Intersection else ()
+        self._takes_any_start = bool(parts) and all(type(part) is Concat and part.head is ANYTHING for part in parts)
         self._nodes: dict[tuple[Term, ...], Node | None] = {}
         self._spare_table: deque[_Table] = deque(maxlen=1)
         self._widths: dict[Callable[[str], bytes], int] = {}
+
+    @cached_property
+    def way_out(self) -> bytes | None:
+        """A text that completes every state, if there plainly is one: it is so for the phrases of `Contains`."""
+        text = automata.witness(self._terms[0], self.limits) if self._takes_any_start else None
+        return None if text is None else text.encode()
 
     def width(self, spell: Callable[[str], bytes]) -> int:
         """The most bytes that one character of a plain witness takes."""
@@ -232,7 +241,7 @@ class Language:
         """None for a dead term."""
         if self.is_measured:
             return automata.distance(term, self.limits)
-        return 0 if automata.is_live(term, self.limits) else None
+        return 0 if self.way_out is not None or automata.is_live(term, self.limits) else None
 
     def node(self, terms: tuple[Term, ...]) -> Node | None:
         if terms[0] is NOTHING:

@@ -72,6 +72,8 @@ class TextState(State):
         return max([bound, *[self.then.bound(exit_view, pricer) for exit_view in self._exits(view, scan)]])
 
     def _bound_inside(self, view: View, enough: int) -> int:
+        if (way_out := self.node.language.way_out) is not None and len(way_out) + UTF8.longest <= enough:
+            return len(way_out) + UTF8.longest
         return self.node.bound(view, SEALED, self.partial, str.encode, enough)
 
     def token_classes(self, view: View) -> Iterator[Ints]:
@@ -98,4 +100,4 @@ class TextState(State):
             code_point, _ = min(options, key=lambda option: option[1].min_length)
             return passing(self, UTF8.complete(self.partial, code_point))
         text = (automata.witness(self.node.terms[0], self.node.language.limits) or "").encode()
-        return text, self.then or Accept()
+        return min(text, self.node.language.way_out or text, key=len), self.then or Accept()

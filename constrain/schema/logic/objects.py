@@ -100,6 +100,7 @@ class ObjectCase(Case):
         self.wanted: list[SomeMember] = []
         self.required: dict[str, None] = {} if first is None else {first: None}
         self.order: Order | None = None
+        self._values: dict[str, Formula] = {}
         for atom in atoms:
             if type(atom) is Members or type(atom) is Shape:
                 self.members.append(atom)
@@ -113,11 +114,14 @@ class ObjectCase(Case):
     def value_at(self, key: str) -> Formula:
         if len(self.members) == 1:
             return self.algebra.value_at(self.members[0], key)
+        if (value := self._values.get(key)) is not None:
+            return value
         members = self.members
         if len(members) > _FEW_ATOMS:
             naming, ruling = self._positions
             members = [members[at] for at in sorted([*naming.get(key, ()), *ruling])]
-        return self.algebra.all_of(self.algebra.value_at(atom, key) for atom in members)
+        value = self._values[key] = self.algebra.all_of([self.algebra.value_at(atom, key) for atom in members])
+        return value
 
     @cached_property
     def _positions(self) -> tuple[dict[str, list[int]], list[int]]:

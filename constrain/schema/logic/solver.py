@@ -31,6 +31,7 @@ _CLAUSES_FOR_A_SPLIT = 4
 _STEPS_TO_REFUTE = 500
 _STEPS_TO_IMPROVE = 100
 """How much further a search for a short witness goes once it has one."""
+_CLAUSES_A_STEP = 16  # Each step looks at every clause, so a long formula gets fewer.
 
 
 class Witness(NamedTuple):
@@ -193,7 +194,7 @@ class Solver:
         parts = conjuncts(formula)
         if not any(type(part) is AnyOf for part in parts):
             return attempt(parts)
-        best, steps_left = None, _STEPS_TO_IMPROVE
+        best, steps_left = None, _STEPS_TO_IMPROVE // (1 + len(parts) // _CLAUSES_A_STEP) + 1
         for witness in _Choices(attempt, self.spend).witnesses(formula):
             if witness is not None and (best is None or len(witness.text) < len(best.text)):
                 best = witness
@@ -266,7 +267,9 @@ def _verdict(formula: Formula, case: Case, known: dict[Formula, bool | None]) ->
             decisive = type(formula) is AnyOf
             verdict: bool | None = not decisive
             for part in formula.parts:
-                if (found := case.algebra.walk(_verdict, part, case, known)) is not (not decisive):
+                is_nested = part not in known and (type(part) is AllOf or type(part) is AnyOf)
+                found = case.algebra.walk(_verdict, part, case, known) if is_nested else _verdict(part, case, known)
+                if found is not (not decisive):
                     verdict = found
                     if found is decisive:
                         break

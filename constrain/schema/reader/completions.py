@@ -10,14 +10,26 @@ from collections.abc import Iterator
 from itertools import count, islice
 from typing import NamedTuple
 
-from constrain.schema.logic.formula import Formula, Items, Members, Order, Required, Shape, Size, Unique, conjuncts
+from constrain.schema.logic.formula import (
+    FALSE,
+    Formula,
+    Items,
+    Members,
+    Order,
+    Required,
+    Shape,
+    Size,
+    Unique,
+    conjuncts,
+    leaves,
+)
 from constrain.schema.logic.sets import OrderedSet, Seen
-from constrain.schema.logic.values import Constant, parse_constant, quoted
+from constrain.schema.logic.values import Constant, is_writable, parse_constant, quoted
 from constrain.schema.reader.context import Context
 
 
 class MemberTexts(dict[str, bytes]):
-    """For a key that can come: the comma, the key and a short value, as in `, "age": 0`."""
+    """For each key: the comma, the key and a short value, as in `, "age": 0`. Empty for one that has no value."""
 
     __slots__ = ("_atoms", "_context", "members")
 
@@ -25,11 +37,21 @@ class MemberTexts(dict[str, bytes]):
         self._context, self._atoms, self.members = context, atoms, context.algebra.all_of(atoms)
 
     def __missing__(self, key: str) -> bytes:
-        algebra, style = self._context.algebra, self._context.solver.style
-        value = self._context.short_text(algebra.all_of([algebra.value_at(atom, key) for atom in self._atoms]))
-        assert value is not None, "a key that can come has a value"
-        text = self[key] = (style.comma + quoted(key) + style.colon + value).encode()
+        algebra = self._context.algebra
+        value = algebra.all_of([algebra.value_at(atom, key) for atom in self._atoms])
+        text = self[key] = member_text(self._context, key, value)
         return text
+
+
+def member_text(context: Context, key: str, value: Formula) -> bytes:
+    style, text = context.solver.style, context.short_text(value)
+    return b"" if text is None else (style.comma + quoted(key) + style.colon + text).encode()
+
+
+def _member_texts(context: Context, atoms: list[Members | Shape]) -> MemberTexts:
+    if (texts := context.facts.get(link := (MemberTexts, *atoms))) is None:
+        texts = context.facts[link] = MemberTexts(context, atoms)
+    return texts
 
 
 class PlainObject(NamedTuple):
@@ -52,11 +74,28 @@ def plain_object(context: Context, formula: Formula) -> PlainObject | None:
             order = part
         else:
             return None
-    if (texts := context.facts.get(link := (MemberTexts, *atoms))) is None:
-        texts = context.facts[link] = MemberTexts(context, atoms)
     if order is not None and len(required) > 1:
         required = tuple(sorted(required, key=order.rank))
-    return PlainObject(texts, required, order)
+    return PlainObject(_member_texts(context, atoms), required, order)
+
+
+def with_all_wanted(context: Context, formula: Formula) -> PlainObject | None:
+    """For an object whose choices are only of which keys come: the one that needs every key that any choice does.
+
+    Once a member has been read, the completion under `anyOf: [{required: [a]}, {required: [b]}]` is part of that one's.
+    """
+    atoms, wanted = [], list[str]()
+    for part in conjuncts(formula):
+        if type(part) is Shape or type(part) is Members:
+            atoms.append(part)
+            continue
+        for atom in leaves(part):
+            bars_keys = type(atom) is Members and not atom.rules and {*atom.named.values()} <= {FALSE}
+            if type(atom) is Required:
+                wanted += filter(is_writable, atom.keys)
+            elif not (bars_keys or type(atom) is Order or (type(atom) is Size and atom.low <= 1)):
+                return None
+    return PlainObject(_member_texts(context, atoms), tuple(dict.fromkeys(wanted)), None)
 
 
 class DistinctValues:

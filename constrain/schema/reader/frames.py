@@ -29,7 +29,7 @@ from constrain.schema.logic.sets import NOTHING_SEEN, Seen
 from constrain.schema.logic.solver import Witness
 from constrain.schema.logic.steps import allows_closing, is_passed, next_item, next_member
 from constrain.schema.logic.values import ARRAY, quoted
-from constrain.schema.reader.completions import plain_object, unique_array
+from constrain.schema.reader.completions import member_text, plain_object, unique_array, with_all_wanted
 from constrain.schema.reader.context import Context, Place
 from constrain.schema.reader.keys import NextKeys, has_next_key, next_keys
 from constrain.schema.reader.strings import BYTES_TO_DIFFER, Quoted
@@ -39,6 +39,7 @@ from constrain.schema.reader.whitespace import Gap, Spaces
 from tokenizer_index.trie import Packed, View
 
 _COMMA, _QUOTE, _ARRAY_END = b',"]'
+_INTO_NEXT_KEY = re.compile(rb'\s*:.+,\s*".', re.DOTALL)
 _PAST_MEMBER = [re.compile(rb"\s*:%s.+," % (b" " * spaces), re.DOTALL) for spaces in range(2)]
 """By the spaces that must follow a colon."""
 
@@ -155,18 +156,29 @@ class Frame(Container):
             self._keys = next_keys(self.context, self.formula, self.goal, self.seen, self.plain)
         return self._keys
 
-    def completion(self, gap: Gap, *, needs_comma: bool) -> tuple[bytes, State]:
-        comma = self.context.solver.style.comma.encode()
+    def rest(self) -> bytes:
+        """The members or items of a short completion, each with a comma before it."""
+        context, comma = self.context, self.context.solver.style.comma.encode()
         if self.closing_mark:
-            rest = b""
-        elif plain := self.plain:
-            rest = b"".join(map(plain.texts.__getitem__, plain.required))
-        elif self.kind == ARRAY and (unique := unique_array(self.context, self.formula)):
-            rest = b"".join([comma + text for text in unique.values.unused(self.seen, unique.fewest)])
-        else:
-            rest = comma + self.short_witness().text.encode()
-        text = (rest if needs_comma else rest[len(comma) :]) + (b"]" if self.kind == ARRAY else b"}")
-        return passing(gap.past_spaces(), text) if self.formula.is_mixed else (text, self.place.resume(TRUE))
+            return b""
+        if plain := self.plain:
+            return b"".join(map(plain.texts.__getitem__, plain.required))
+        if self.kind != ARRAY:
+            return b"".join([member_text(context, key or "", goal) for key, goal, _ in self.short_witness().parts])
+        if unique := unique_array(context, self.formula):
+            return b"".join([comma + text for text in unique.values.unused(self.seen, unique.fewest)])
+        return comma + self.short_witness().text.encode()
+
+    def ending_with(self, state: State, rest: bytes) -> tuple[bytes, State]:
+        """For `completion_step`, from a state of this frame that can read `rest` and then the closing bracket."""
+        text = rest + (b"]" if self.kind == ARRAY else b"}")
+        return passing(state, text) if self.formula.is_mixed else (text, self.place.resume(TRUE))
+
+    def completion(self, gap: Gap, *, needs_comma: bool) -> tuple[bytes, State]:
+        return self.ending_with(
+            gap.past_spaces() if self.formula.is_mixed else gap,
+            self.rest()[0 if needs_comma else len(self.context.solver.style.comma) :],
+        )
 
 
 class ValueGap(Gap):
@@ -246,8 +258,7 @@ class Key(Quoted):
         return gap
 
     def dependent(self, view: View) -> Packed:
-        # The next key must differ from this one, not from its stand-in.
-        return view.matching(_PAST_MEMBER[self.context.layout.after_separator.low])
+        return view.matching(_INTO_NEXT_KEY)  # The next key must differ from this one, not from its stand-in.
 
     def cost(self, text: str) -> int:
         if plain := self.frame.plain:
@@ -263,22 +274,22 @@ class Key(Quoted):
         rest = sum([tokens(texts[key]) for key in required]) + 1 + pricer.completion(self.frame.place.resume(TRUE))
         return [rest if word in required else rest + tokens(texts[word]) for word in words]
 
-    def dearest(self, pricer: Pricer) -> int:
-        """In bytes, which takes no tokenizing."""
-        if (plain := self.frame.plain) is None or self._dearest:
-            return super().dearest(pricer)
+    def _find_dearest(self, pricer: Pricer) -> int:
+        """Where it can, it counts bytes, which takes no tokenizing."""
+        if not (plain := self.frame.plain or with_all_wanted(self.context, self.frame.formula)):
+            return max(super()._find_dearest(pricer), pricer.completion(self.frame.shift(_QUOTE)))
         text = plain.texts.__getitem__
         members = sum(map(len, map(text, plain.required))) + max(map(len, map(text, self.options.words)))
-        self._dearest = members + 1 + pricer.completion(self.frame.place.resume(TRUE))
-        return self._dearest
+        return members + 1 + pricer.completion(self.frame.place.resume(TRUE))
 
     def unlisted_price(self, pricer: Pricer) -> int:
-        return max(self.prices(self._keys.stand_ins.values(), pricer))
+        return max(self.prices(self._keys.stand_ins.values(), pricer)) + self._margin()
 
-    def unlisted_margin(self) -> int:
-        """Where more keys have to be made up, which ones depends on this one.
+    def _margin(self) -> int:
+        """The most tokens that follow an unlisted key beyond those that follow its stand-in.
 
-        If they are all of one class, that swaps one for another. The rest is then no longer in tokens than in bytes.
+        Where more keys have to be made up, which ones depends on this one. If they are all of one class, that swaps one
+        for another, and the rest takes no more tokens than bytes.
         """
         frame, stand_ins = self.frame, self._keys.stand_ins
         atoms = [] if frame.plain else list(leaves(frame.formula))
@@ -292,9 +303,25 @@ class Key(Quoted):
         rest = slot.frame(TRUE)
         return len(self.context.short_witness(rest.goal, rest.kind, rest.seen).text.encode()) + BYTES_TO_DIFFER
 
-    def past_unlisted(self, verdicts: Verdicts) -> State:
-        """The objects that share a stand-in's states have one completion only if they can close."""
-        return self.after(verdicts if self.frame.closing_mark else self._keys.stand_ins[verdicts])
+    def bound_past(self, verdicts: Verdicts, view: View, pricer: Pricer) -> int:
+        # The frames that share a stand-in's states have one completion only if they can close.
+        after = self.after(verdicts if self.frame.closing_mark else self._keys.stand_ins[verdicts])
+        bound = pricer.with_margin(self._margin(), after, view)
+        if tokens := view.matching(_PAST_MEMBER[self.context.layout.after_separator.low]):
+            # After a comma some other key has to come, and which are left depends on this one.
+            price = UNKNOWN
+            if self._keys.members is not None:
+                price = max(
+                    self.unlisted_price(pricer) + BYTES_TO_DIFFER, self.dearest(pricer) if self.options.words else 0
+                )
+            bound = max(bound, pricer.note(price, tokens))
+        return bound
+
+    def completion_from(self, start: State) -> tuple[bytes, State] | None:
+        frame = self.frame
+        if frame.plain or frame.closing_mark or not self.options.words:
+            return None
+        return frame.ending_with(start, frame.rest()[len(self.context.solver.style.comma) + 1 :])
 
 
 class ColonGap(Gap):

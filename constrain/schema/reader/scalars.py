@@ -79,9 +79,9 @@ class StringValue(Quoted):
             state = self.context.links[self, label] = self.place.resume(self._rest(label))
         return state
 
-    def dearest(self, pricer: Pricer) -> int:
+    def _find_dearest(self, pricer: Pricer) -> int:
         if self.formula.is_mixed:
-            return super().dearest(pricer)
+            return super()._find_dearest(pricer)
         longest = max(map(len, map(str.encode, map(quoted, self.options.words))))
         return longest + pricer.completion(self.place.resume(TRUE))
 

@@ -142,21 +142,24 @@ class Quoted(ABC):
         return [pricer.tokens(quoted(word).encode()) + pricer.completion(self.after(word)) for word in words]
 
     def dearest(self, pricer: Pricer) -> int:
-        """At least the price of any listed word."""
-        self._dearest = self._dearest or max(self.prices(self.options.words, pricer))
+        """At least the price of any listed word, and of the completion from the start."""
+        self._dearest = self._dearest or self._find_dearest(pricer)
         return self._dearest
+
+    def _find_dearest(self, pricer: Pricer) -> int:
+        return max(self.prices(self.options.words, pricer))
 
     @abstractmethod
     def unlisted_price(self, pricer: Pricer) -> int:
         """The most tokens that the closing quote of an unlisted string takes, with all that then has to follow."""
 
-    def unlisted_margin(self) -> int:
-        """The most tokens that what follows an unlisted string can take beyond what `past_unlisted` says."""
-        return 0
+    def bound_past(self, verdicts: Verdicts, view: View, pricer: Pricer) -> int:
+        """For the tokens that close an unlisted string."""
+        return self.after(verdicts).bound(view, pricer)
 
-    def past_unlisted(self, verdicts: Verdicts) -> State:
-        """`after`, for a bound."""
-        return self.after(verdicts)
+    def completion_from(self, start: State) -> tuple[bytes, State] | None:
+        """For the state before any character, if there is a quicker way to a completion than to choose a string."""
+        return None
 
 
 def _spelt(text: str) -> bytes:
@@ -182,6 +185,8 @@ class _Beginnings(dict[str, Packed]):
         self._view, self._codec, self._partial = view, codec, partial
 
     def __missing__(self, text: str) -> Packed:
+        if len(text) > 1 and not self[text[0]]:  # Inside tokens, few characters come next.
+            return b""
         tokens = self[text] = self._view.beginnings(self._codec, self._partial, text)
         self._view.hold(200 + len(text) + len(tokens))
         return tokens
@@ -334,18 +339,15 @@ class StringState(State):
     def bound(self, view: View, pricer: Pricer) -> int:
         quoted, bound = self.quoted, 0
         if (node := self.node) is not None:
-            scan, margin = self._other_strings(node, view), quoted.unlisted_margin()
-            bound = self._bound_unlisted(node, scan, view, pricer, margin)
+            scan = self._other_strings(node, view)
+            bound = self._bound_unlisted(node, scan, view, pricer)
             for verdicts, exit_view in scan.exits:
-                after = quoted.past_unlisted(verdicts)  # type: ignore[arg-type]
-                bound = max(
-                    bound, pricer.with_margin(margin, after, exit_view) if margin else after.bound(exit_view, pricer)
-                )
+                bound = max(bound, quoted.bound_past(verdicts, exit_view, pricer))  # type: ignore[arg-type]
         return max(bound, self._bound_listed(view, pricer)) if self.words else bound
 
-    def _bound_unlisted(self, node: Node, scan: TextScan, view: View, pricer: Pricer, margin: int) -> int:
+    def _bound_unlisted(self, node: Node, scan: TextScan, view: View, pricer: Pricer) -> int:
         context, term = self.quoted.context, node.terms[0]
-        after, bound = self.quoted.unlisted_price(pricer) + margin, 0
+        after, bound = self.quoted.unlisted_price(pricer), 0
         if self.near and is_length_window(term):
             after += BYTES_TO_DIFFER
         elif self.near:
@@ -388,6 +390,8 @@ class StringState(State):
         yield from self.node.token_classes(view, codec, self.partial, self.room)
 
     def completion_step(self) -> tuple[bytes, State]:
+        if not self.text and not self.partial[0] and (whole := self.quoted.completion_from(self)):
+            return whole
         rest = min([*self.words, *self._unlisted_completions()], key=lambda rest: self.quoted.cost(self.text + rest))
         if not self.partial[0]:
             return passing(self, quoted(rest)[1:].encode())
