@@ -159,6 +159,8 @@ def wait(_):
     ]
     alone, slow, waits = [request() for _ in range(200)], [], []
     gc.freeze()
+    collecting = []  # When each pass of the cycle collector begins and ends. It stops every thread.
+    gc.callbacks.append(lambda *_: collecting.append(perf_counter()))
     thread = threading.Thread(target=slow_work)
     thread.start()
     while thread.is_alive():
@@ -172,6 +174,7 @@ def wait(_):
     print(
         f"{len(waits)} beside them: median {median:.1f} ms, 99th percentile {percentile:.1f} ms, worst {worst:.1f} ms"
     )
+    print(f"the longest pass of the cycle collector: {1e3 * np.diff(collecting)[::2].max():.1f} ms")
 
 
 def main():

@@ -58,6 +58,8 @@ Output = Annotated[
 ]
 Failures = Annotated[int, Option(min=0, help="List this many bad rows of each engine.")]
 
+_SPARE_TOKENS = 64
+
 
 @app.command()
 def generate(
@@ -114,12 +116,18 @@ def masks(
     memory_mb: Memory = 4096,
     output: Output = None,
     failures: Failures = 0,
+    serving: Annotated[
+        bool, Option("--serving", help="As a host runs them: set to generate, on valid instances, under a budget.")
+    ] = False,
 ) -> None:
     """Feed valid and invalid instances through the masks, and time each mask: MaskBench. It needs no model."""
     versions = engine_versions(_listed(engines))
     selection = Selection(_listed(splits), per_split, sample, seed)
     cases = selection.choose(_trial(trial, source) or data.maskbench(source))
-    set_up, settings = partial(Replay, tokenizer=tokenizer), {"tokenizer": tokenizer} | _settings(selection)
+    settings, options = {"tokenizer": tokenizer} | _settings(selection), dict[str, Any]()
+    if serving:
+        settings["spare_tokens"], options = _SPARE_TOKENS, {"spare_tokens": _SPARE_TOKENS, "generating": True}
+    set_up = partial(Replay, tokenizer=tokenizer, **options)
     _finish(Run("masks", versions, cases, set_up, settings, seconds, memory_mb), output, failures)
 
 

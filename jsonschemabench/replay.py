@@ -20,7 +20,8 @@ WARM_UP = Case("", "", '{"type": "object"}', ((True, '{"a": ["b", 1.5, null]}'),
 
 
 class Replay:
-    def __init__(self, engine: str, tokenizer: str, **options: Any) -> None:
+    def __init__(self, engine: str, tokenizer: str, spare_tokens: int | None = None, **options: Any) -> None:
+        """With `spare_tokens`, only valid texts are fed, under a budget of the longest and that many more."""
         try:
             tokens = Tokens.load(tokenizer)
         except (OSError, ValueError) as error:
@@ -28,12 +29,22 @@ class Replay:
             raise BenchError("--tokenizer", f"{tokenizer} cannot be loaded ({describe(error)})", remedy) from None
         if tokens.encode(WARM_UP.texts[0][1]) is None:
             raise BenchError("--tokenizer", f"{tokenizer} cannot spell JSON", "Use one with a token for every byte")
+        self._spare_tokens = spare_tokens
         self._engine = engines.create(engine, tokens, **options)
         if self._engine.needs_warm_up:
             list(self(WARM_UP))
 
     def __call__(self, case: Case) -> Iterator[Row]:
         engine, schema = self._engine, json.loads(case.schema)
+        texts = {
+            number: (valid, engine.tokens.encode(text))
+            for number, (valid, text) in enumerate(case.texts)
+            if valid or self._spare_tokens is None
+        }
+        if self._spare_tokens is not None and texts:
+            engine.max_tokens = max([len(ids or ()) for _, ids in texts.values()]) + self._spare_tokens
+        else:
+            engine.max_tokens = None
         began = perf_counter_ns()
         try:
             start = engine.compile(schema, case.draft)
@@ -47,8 +58,8 @@ class Replay:
 
         mask_ns: list[int] = []
         wrong: dict[str, list[int]] = {"accepts_invalid": [], "rejects_valid": []}
-        for number, (valid, text) in enumerate(case.texts):
-            if (ids := engine.tokens.encode(text)) is None:
+        for number, (valid, ids) in texts.items():
+            if ids is None:
                 raise ValueError(f"the tokenizer does not give text {number} back as it was")
             if _accepts(engine, start(), ids, mask_ns) != valid:
                 wrong["rejects_valid" if valid else "accepts_invalid"].append(number)

@@ -157,6 +157,11 @@ class View:
         """For `caching` alone."""
         self._children: dict[int, View] = {}
 
+    @property
+    def is_root(self) -> bool:
+        """Whether it is the start of every token, and nothing else."""
+        return self.nodes == (0,)
+
     def hold(self, size: int) -> None:
         """Count some bytes that are kept on this view."""
         self.trie.bytes_held += size

@@ -47,7 +47,7 @@ START, FINISHED = 0, 1
 NUMBER_BITS = 40
 """A transition's key is `token << NUMBER_BITS | number`. Tables of plain integers cost the cycle collector nothing."""
 
-_MISSES_BETWEEN_TRIMS = 128
+_MISSES_BETWEEN_TRIMS = 32
 _BYTES_AN_ENTRY = 260  # With its key, and the state or formula that it holds.
 _ENTRIES_OF_A_STATE = 3  # Its number, itself and its mask. `Limits.cache_entries` counts what leads to it.
 _SHARED_FROM = 512  # Bytes of listed tokens. Equal lists of this size are kept once.

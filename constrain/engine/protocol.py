@@ -83,7 +83,10 @@ class State(ABC):
         return None
 
     remembers_text = False
-    """Whether the states after the tokens of one class still differ, by the text that they keep."""
+    """Whether the states after the tokens of one class still differ, by the text that they keep.
+
+    Each token of such a class has to be all text, and not `["red`, so that it can be looked for in a completion.
+    """
 
 
 class Pricer(ABC):

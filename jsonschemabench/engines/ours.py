@@ -18,8 +18,10 @@ class Constrain(Engine):
         self.constraint = self._read(schema, draft=draft, formats=self.formats, resources=self.resources or None)
         compiled = constrain.compile(self.constraint, self.tokens.vocabulary)
 
+        compiled.matcher(self.max_tokens)  # A budget that is too small is a refusal.
+
         def start() -> Cursor:
-            matcher = compiled.matcher()
+            matcher = compiled.matcher(self.max_tokens)
             return Cursor(partial(matcher.fill_bitmask, self.row), matcher.advance)
 
         return start

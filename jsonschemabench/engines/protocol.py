@@ -47,6 +47,9 @@ class Engine(ABC):
 
     needs_warm_up = True
 
+    max_tokens: int | None = None
+    """The budget of the texts that follow, for an engine that takes one."""
+
     def __init__(
         self, tokens: Tokens, *, generating: bool = False, formats: bool = True, resources: Mapping[str, Any] = {}
     ) -> None:

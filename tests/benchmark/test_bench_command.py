@@ -3,8 +3,11 @@ import sys
 
 import pytest
 
+import constrain
 from jsonschemabench import errors
+from jsonschemabench.cases import Case
 from jsonschemabench.cli import main
+from jsonschemabench.replay import Replay
 
 
 @pytest.fixture
@@ -43,6 +46,19 @@ def test_a_run_is_resumed_extended_and_reported(command, tmp_path):
 
     path.write_bytes(path.read_bytes().replace(b'"engine_version":"', b'"engine_version":"old'))
     assert "begun with llguidance old" in command(f"{masks} llguidance")[2]
+
+
+def test_serving_feeds_valid_texts_under_a_budget_and_is_not_mixed_with_other_runs(command, tmp_path, monkeypatch):
+    assert command("masks --trial --tokenizer bytes --serving --output served.jsonl")[0] == 0
+    assert "spare_tokens" in command("masks --trial --tokenizer bytes --output served.jsonl")[2]
+
+    budgets, matcher = [], constrain.CompiledConstraint.matcher
+    replay = Replay("constrain", "bytes", spare_tokens=3, generating=True)
+    monkeypatch.setattr(
+        constrain.CompiledConstraint, "matcher", lambda *each: budgets.append(each[1]) or matcher(*each)
+    )
+    (row,) = replay(Case("", "", '{"type": "integer"}', ((True, "1"), (False, "1.2345"), (True, "12"))))
+    assert (row["status"], len(row["mask_ns"]), set(budgets)) == ("pass", 5, {5})
 
 
 def test_the_suite_passes_drafts_and_remotes_on_and_tells_the_faults_apart(command, tmp_path):

@@ -17,7 +17,7 @@ from constrain.engine.protocol import UNKNOWN
 from constrain.engine.tokens import TokenReader
 from support.positions import assert_bound_holds, assert_every_offer_is_kept, taken_by_advance, with_slack
 from support.random_schemas import random_schema, random_spelling, random_value
-from support.reference import allowed, vocabulary_from
+from support.reference import BYTES, allowed, vocabulary_from
 from tokenizer_index import Vocabulary
 
 sys.path.append(str(Path(__file__).parents[1] / "cfg"))
@@ -268,6 +268,15 @@ def test_a_real_vocabulary_is_priced_in_few_classes(constraint, text, smollm2_vo
     marked = [token for token, piece in enumerate(vocabulary.tokens) if piece and re.search(b'["{<!.\n]|^red', piece)]
     for token in sample + marked:
         assert (token in offered) == matcher.fork().advance(token), vocabulary.tokens[token]
+
+
+@pytest.mark.usefixtures("pricing")
+def test_a_token_that_opens_a_string_does_not_borrow_the_completion_of_another():
+    pieces = [b'["red', b'["blue', b'["green', b'","', b'"]', b"red"]
+    vocabulary = Vocabulary([*BYTES.tokens[:-1], *pieces, None], eos_ids=[256 + len(pieces)])
+    constraint = JsonSchema(HARD["a value that the rest relies on"][0], whitespace="compact")
+    mask, _ = assert_every_offer_is_kept(constrain.compile(constraint, vocabulary).matcher(5), vocabulary, 5)
+    assert {vocabulary.tokens[token] for token in mask if token > 255} == {b'["blue', b'["green'}
 
 
 def test_classes_keep_apart_tokens_that_leave_a_text_at_different_places():

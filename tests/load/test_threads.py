@@ -1,6 +1,8 @@
+import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 from workloads import MAKERS, compiled_afresh, forget_everything, walk
@@ -8,7 +10,7 @@ from workloads import MAKERS, compiled_afresh, forget_everything, walk
 import constrain
 from constrain import JsonSchema, Limits
 from constrain.schema.reader.frames import Frame
-from support.reference import BYTES
+from support.reference import BYTES, accepts
 from tokenizer_index import Vocabulary
 
 THREADS = 8
@@ -64,3 +66,49 @@ def test_asking_whether_a_number_may_end_takes_the_lock(monkeypatch):
     monkeypatch.setattr(Frame, "after_value", lambda frame: held.append(lock._is_owned()) or after_value(frame))
     assert not matcher.is_accepting()
     assert set(held) == {True}
+
+
+def test_a_request_does_not_wait_for_the_slow_mask_of_another_constraint(monkeypatch):
+    inside, done, after_value = threading.Event(), threading.Event(), Frame.after_value
+
+    def stall(frame):
+        if threading.current_thread() is slow:
+            inside.set()
+            assert done.wait(60)
+        return after_value(frame)
+
+    compiled = constrain.compile(JsonSchema.exact({"items": {"maximum": 8765}}), BYTES)
+    assert accepts(compiled, "[]")
+    slow = threading.Thread(target=accepts, args=(compiled, "[1]"))
+    monkeypatch.setattr(Frame, "after_value", stall)
+    slow.start()
+    try:
+        assert inside.wait(60)
+        assert accepts(constrain.compile(JsonSchema({"items": {"maximum": 5678}}), BYTES), "[1, 2]")
+        assert compiled.matcher().advance(ord("["))  # Nor does a warm step of the same one.
+        assert slow.is_alive()
+    finally:
+        done.set()
+        slow.join()
+
+
+FORKING = """
+import os, threading, time
+import constrain
+from constrain.schema.reader.frames import Frame
+from support.reference import BYTES, accepts
+
+compiled = constrain.compile(constrain.JsonSchema(list[int]), BYTES)
+inside, after_value = threading.Event(), Frame.after_value
+Frame.after_value = lambda frame: inside.set() or time.sleep(0.2) or after_value(frame)
+threading.Thread(target=accepts, args=(compiled, "[1]")).start()
+inside.wait()
+if (child := os.fork()) == 0:
+    os._exit(not (accepts(compiled, "[2, 3]") and accepts(constrain.compile(constrain.Regex("a+"), BYTES), "a")))
+assert os.waitpid(child, 0)[1] == 0 and accepts(compiled, "[4]")
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it has no fork")
+def test_a_child_can_use_a_constraint_that_another_thread_was_at_work_in():
+    subprocess.run([sys.executable, "-c", FORKING], cwd=Path(__file__).parents[1], check=True, timeout=120)

@@ -14,6 +14,7 @@ from constrain.engine.protocol import Pricer, State
 from constrain.engine.scan.masks import SparseMask
 from constrain.errors import LimitError
 from constrain.schema.logic.values import DEEPEST_COMPARED, too_deep_to_compare
+from constrain.schema.reader.strings import StringState
 from tokenizer_index.kernels import Ints
 from tokenizer_index.trie import View
 
@@ -78,7 +79,8 @@ class Capture(State):
         return self.inner.bound(view, pricer)
 
     def token_classes(self, view: View) -> Iterator[Ints]:
-        return self.inner.token_classes(view)
+        is_in_string = type(self.inner) in (StringState, Capture) and view.is_root
+        return self.inner.token_classes(view) if is_in_string else iter(())
 
     def completion_step(self) -> tuple[bytes, State]:
         text, inner = self.inner.completion_step()

@@ -383,6 +383,8 @@ class StringState(State):
         codec, codec_state = self.quoted.context.codec, self.partial[0]
         if self.node is None or (codec is EVERY_SPELLING and codec_state > AFTER_BACKSLASH):
             return
+        if self.quoted.keeps_text and not view.is_root:
+            return
         special = [view.beginnings(codec, self.partial, word) for word in self.near]
         if codec_state == AFTER_BACKSLASH and (escape := view.child(ord("u"))):
             special += escape.tokens, escape.tokens_below()
