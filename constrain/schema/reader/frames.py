@@ -29,7 +29,7 @@ from constrain.schema.logic.sets import NOTHING_SEEN, Seen
 from constrain.schema.logic.solver import Witness
 from constrain.schema.logic.steps import allows_closing, is_passed, next_item, next_member
 from constrain.schema.logic.values import ARRAY, quoted
-from constrain.schema.reader.completions import member_text, plain_object, unique_array, with_all_wanted
+from constrain.schema.reader.completions import PlainObject, member_text, plain_object, unique_array, with_all_wanted
 from constrain.schema.reader.context import Context, Place
 from constrain.schema.reader.keys import NextKeys, has_next_key, next_keys
 from constrain.schema.reader.strings import BYTES_TO_DIFFER, Quoted
@@ -274,13 +274,20 @@ class Key(Quoted):
         rest = sum([tokens(texts[key]) for key in required]) + 1 + pricer.completion(self.frame.place.resume(TRUE))
         return [rest if word in required else rest + tokens(texts[word]) for word in words]
 
+    def cheapest(self, word: str, pricer: Pricer) -> int:
+        if (plain := self.frame.plain) is None:
+            return self.dearest(pricer)
+        return len(plain.texts[word]) + self._bytes_of_required(plain, pricer)
+
+    def _bytes_of_required(self, plain: PlainObject, pricer: Pricer) -> int:
+        members = sum(map(len, map(plain.texts.__getitem__, plain.required)))
+        return members + 1 + pricer.completion(self.frame.place.resume(TRUE))
+
     def _find_dearest(self, pricer: Pricer) -> int:
         """Where it can, it counts bytes, which takes no tokenizing."""
         if not (plain := self.frame.plain or with_all_wanted(self.context, self.frame.formula)):
             return max(super()._find_dearest(pricer), pricer.completion(self.frame.shift(_QUOTE)))
-        text = plain.texts.__getitem__
-        members = sum(map(len, map(text, plain.required))) + max(map(len, map(text, self.options.words)))
-        return members + 1 + pricer.completion(self.frame.place.resume(TRUE))
+        return max(map(len, map(plain.texts.__getitem__, self.options.words))) + self._bytes_of_required(plain, pricer)
 
     def unlisted_price(self, pricer: Pricer) -> int:
         return max(self.prices(self._keys.stand_ins.values(), pricer)) + self._margin()

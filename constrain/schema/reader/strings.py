@@ -146,6 +146,10 @@ class Quoted(ABC):
         self._dearest = self._dearest or self._find_dearest(pricer)
         return self._dearest
 
+    def cheapest(self, word: str, pricer: Pricer) -> int:
+        """At least the completion of a state that can still become this word."""
+        return self.dearest(pricer)
+
     def _find_dearest(self, pricer: Pricer) -> int:
         return max(self.prices(self.options.words, pricer))
 
@@ -367,7 +371,9 @@ class StringState(State):
         beginnings, closings = _spellings(view, codec, self.partial)
         exits = {word: view.trie.view(closings[word]) for word in self.words if word in closings}
         respelling = codec.longest - 1 if codec is EVERY_SPELLING else 0  # A token may stop inside a needless escape.
-        if (bound := quoted.dearest(pricer) + respelling) > pricer.room:
+        goes_on = view.is_root or exits or any(map(beginnings.__getitem__, self.words))
+        rough = quoted.dearest(pricer) if goes_on else quoted.cheapest(self.text + self.words[0], pricer)
+        if (bound := rough + respelling) > pricer.room:
             bound = pricer.note(pricer.completion(self), view.tokens) if view.tokens else 0
             words = [word for word in self.words if beginnings[word] or word in exits]
             for word, price in zip(words, quoted.prices([self.text + word for word in words], pricer), strict=True):
