@@ -6,12 +6,13 @@ Invariant: equal sets are the same object, and no set holds a surrogate.
 from __future__ import annotations
 
 import re
-import threading
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import chain
 from weakref import WeakValueDictionary
+
+from constrain.locks import new_lock
 
 SURROGATE = re.compile(r"[\ud800-\udfff]")
 """No text that can be written has one."""
@@ -115,7 +116,7 @@ class CharSet:
 _TIER_SHIFT = 21
 _CODE_POINT_MASK = (1 << _TIER_SHIFT) - 1
 _interned: WeakValueDictionary[tuple[Range, ...], CharSet] = WeakValueDictionary()
-_interning = threading.Lock()
+_interning = new_lock()
 
 
 def ranked_character(rank: int) -> str:

@@ -54,6 +54,22 @@ _SHARED_FROM = 512  # Bytes of listed tokens. Equal lists of this size are kept 
 _uses = count()
 
 
+class _Release:
+    """Empties a DFA's tables once it is gone. Its own `__del__` would run while a weak reference could revive it."""
+
+    def __init__(self, workspace: Workspace, lock: RLock, meter: Meter, owner_id: int) -> None:
+        self._workspace, self._lock, self._meter, self._owner_id = workspace, lock, meter, owner_id
+
+    def __del__(self) -> None:
+        self._meter.leave(self._owner_id)
+        # Whoever has the lock is at work in the same workspace, for a successor. To wait for it could deadlock.
+        if self._lock.acquire(blocking=False):
+            try:
+                self._workspace.clear()
+            finally:
+                self._lock.release()
+
+
 class TokenDfa:
     def __init__(self, start: State, workspace: Workspace, lock: RLock, *, may_be_unspellable: bool) -> None:
         assert workspace.alphabet is not None
@@ -83,17 +99,12 @@ class TokenDfa:
         self._is_plain = not (self.completions.may_fail or self.reader.ends_tokens or alphabet.named)
         self._misses, self.last_used = 0, next(_uses)
         self._meter = self.trie.own(Meter)
+        self._release = _Release(workspace, lock, self._meter, id(self))
         self.fixed_bytes = 0
         """What it cannot forget: precomputed masks, and a token graph."""
         self.pin()
         if self.completions.may_fail and self.completion(start) is None:
             raise self.locked(self.completions.unspellable, start)
-
-    def __del__(self) -> None:
-        if hasattr(self, "_pinned"):
-            self._pinned.clear()
-            self._meter.leave(self)
-            self.forget()  # It never waits: whoever has the lock is at work in the same workspace, for a successor.
 
     def locked(self, function: Callable[[*_Arguments], _Result], *arguments: *_Arguments) -> _Result:
         """Call what asks states, as one step of `Limits.seconds`."""
@@ -202,7 +213,7 @@ class TokenDfa:
     def forget(self) -> None:
         if self.lock.acquire(blocking=False):
             try:
-                self._meter.leave(self)
+                self._meter.leave(id(self))
                 self.workspace.clear()
             finally:
                 for table, pinned in self._pinned:

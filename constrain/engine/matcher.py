@@ -154,8 +154,8 @@ class Matcher:
 
     def rollback(self, n: int = 1) -> None:
         """Take back the last `n` tokens, and give them back to the budget."""
-        history = self._history
-        if not 0 <= index(n) <= (taken := len(history) // _FIELDS):
+        history, taken = self._history, len(self._history) // _FIELDS
+        if not 0 <= index(n) <= taken:
             raise ValueError(f"cannot roll back {n} tokens: the matcher has taken {taken}")
         if n:
             start = len(history) - n * _FIELDS

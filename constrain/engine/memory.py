@@ -34,9 +34,9 @@ class Meter:
         elif sum(self._bytes.values()) > most_bytes // 2:
             self._free_down_to(most_bytes * 7 // 16)
 
-    def leave(self, owner: Forgetful) -> None:
-        self._bytes.pop(id(owner), None)
-        self._owners.pop(id(owner), None)
+    def leave(self, owner_id: int) -> None:
+        self._bytes.pop(owner_id, None)
+        self._owners.pop(owner_id, None)
 
     def _free_down_to(self, most_bytes: int) -> None:
         owners = [owner for reference in list(self._owners.values()) if (owner := reference())]

@@ -19,7 +19,8 @@ def running_generate() -> GenerateCall | None:
     """The outermost, since an assistant model drafts in a `generate` of its own. None in a hand-written loop."""
     frame, outermost = inspect.currentframe(), None
     while frame is not None:
-        if frame.f_code is _GENERATE:
+        # With the name of a custom function, it hands over before it has made its copy of the settings.
+        if frame.f_code is _GENERATE and not isinstance(frame.f_locals.get("custom_generate"), str):
             outermost = frame
         frame = frame.f_back
     if outermost is None:

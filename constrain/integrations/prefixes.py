@@ -75,7 +75,7 @@ class _Run:
         # With no open row, this is an old output given as a prompt, unless the host has just added a token itself.
         if call is None:
             is_step = all(len(path) == 2 and path[0] in self.latest for path in paths)
-            is_going_on = is_step and any(path[0].is_open for path in paths)
+            is_going_on = is_step and any(path[0].is_open and path[1].cursor is None for path in paths)
         else:
             is_going_on = call is self._call
         is_search = len(set(found)) > len(roots) and all(len(path) <= 2 for path in paths)

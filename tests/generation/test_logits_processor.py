@@ -191,6 +191,19 @@ def test_nor_does_it_start_again_in_a_loop_of_the_callers():
         assert allowed(processor(row, scores)) == [{"<eos>"}]
 
 
+def test_in_a_loop_of_the_callers_a_finished_output_is_a_new_prompt():
+    processor, scores, row = fresh("x"), torch.ones(1, WIDTH), torch.tensor([[9, PIECES.index("x"), EOS]])
+    assert [allowed(processor(row[:, :length], scores)) for length in (1, 2, 3)] == [[{"x"}], [{"<eos>"}], [{"x"}]]
+
+
+def test_a_custom_generate_counts_as_a_loop_of_the_callers(network, monkeypatch):
+    def first_step(inputs, logits_processor, **_):
+        return allowed(logits_processor[0](inputs, torch.ones(1, WIDTH)))
+
+    monkeypatch.setattr(type(network), "load_custom_generate", lambda *_, **__: first_step)
+    assert network.generate(torch.tensor([[9]]), logits_processor=[fresh("x")], custom_generate="own") == [{"x"}]
+
+
 def test_prompts_given_as_embeddings(network):
     processor, embeddings = fresh(), network.get_input_embeddings()(torch.tensor([[5, 6, 7]]))
     for _ in range(2):

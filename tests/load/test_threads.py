@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 import threading
@@ -107,6 +108,13 @@ if (child := os.fork()) == 0:
     os._exit(not (accepts(compiled, "[2, 3]") and accepts(constrain.compile(constrain.Regex("a+"), BYTES), "a")))
 assert os.waitpid(child, 0)[1] == 0 and accepts(compiled, "[4]")
 """
+
+
+def test_every_lock_below_the_models_is_one_that_a_fork_waits_for():
+    package = Path(constrain.__file__).parent
+    sources = [*package.rglob("*.py"), *(package.parent / "tokenizer_index").glob("*.py")]
+    making = [path for path in sources if re.search(r"Lock\(\)", path.read_text(encoding="utf-8"))]
+    assert [path.name for path in making if "models" not in path.relative_to(package.parent).parts] == ["locks.py"]
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="it has no fork")

@@ -189,8 +189,6 @@ class _Beginnings(dict[str, Packed]):
         self._view, self._codec, self._partial = view, codec, partial
 
     def __missing__(self, text: str) -> Packed:
-        if len(text) > 1 and not self[text[0]]:  # Inside tokens, few characters come next.
-            return b""
         tokens = self[text] = self._view.beginnings(self._codec, self._partial, text)
         self._view.hold(200 + len(text) + len(tokens))
         return tokens
