@@ -54,9 +54,9 @@ _call = _Call()
 
 def guarded(limits: Limits, function: Callable[[*_Arguments], _Result], *arguments: *_Arguments) -> _Result:
     """Call a function, and turn its running out of time, stack or memory into a `LimitError`."""
-    if _call.clock is not None:
+    if (outer := _call.clock) is not None:
         tick()  # A call within a call has its own time, and uses up the other's too.
-    outer = _call.clock
+        outer = _call.clock
     try:
         _call.clock = limits.seconds
         return function(*arguments)

@@ -5,6 +5,7 @@ Nothing here takes a lock. Two threads may work out the same result, and either 
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Hashable
 from functools import wraps
 from sys import getsizeof
@@ -14,11 +15,10 @@ _Key = TypeVar("_Key", bound=Hashable)
 _Value = TypeVar("_Value")
 _Arguments = TypeVarTuple("_Arguments")
 _ENTRY_BYTES = 150  # A dictionary's entry, with its spare room and a small key.
-_NO_ENTRIES: dict[Any, Any] = {}
 
 
 class Holder(Protocol):
-    tables: dict[object, dict[Any, Any]]
+    tables: defaultdict[object, dict[Any, Any]]
 
     def hold(self, size: int) -> None: ...
 
@@ -38,15 +38,18 @@ def size_of(value: object) -> int:
 
 
 class ViewTable(Generic[_Key, _Value]):
-    """One kind of result. Each view holds its own entries, so they go when its trie forgets it."""
+    """One kind of result. Each view holds its own entries, so they go when its trie forgets it.
+
+    Where a call is too dear, `view.tables[table].get(key)` does what `get` does.
+    """
 
     __slots__ = ()
 
     def get(self, view: Holder, key: _Key) -> _Value | None:
-        return view.tables.get(self, _NO_ENTRIES).get(key)
+        return view.tables[self].get(key)
 
     def put(self, view: Holder, key: _Key, value: _Value) -> _Value:
-        view.tables.setdefault(self, {})[key] = value
+        view.tables[self][key] = value
         view.hold(_ENTRY_BYTES + size_of(value))
         return value
 
@@ -57,7 +60,7 @@ def per_view(function: Callable[[_Holder, *_Arguments], _Value]) -> Callable[[_H
 
     @wraps(function)
     def cached(view: _Holder, *arguments: *_Arguments) -> _Value:
-        value: _Value | None = view.tables.get(table, _NO_ENTRIES).get(arguments)
+        value: _Value | None = view.tables[table].get(arguments)
         return table.put(view, arguments, function(view, *arguments)) if value is None else value
 
     return cached

@@ -11,6 +11,7 @@ import copy
 import re
 import threading
 from array import array
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
@@ -140,11 +141,11 @@ class Trie:
     def forget(self) -> None:
         views, self._views, self.bytes_held = self._views, {self.root.nodes: self.root}, 0
         for view in list(views.values()):
-            view.tables, view._children = {}, {}
+            view.tables, view._children = defaultdict(dict), {}
 
 
 class View:
-    __slots__ = ("_children", "array", "is_leaf", "nodes", "tables", "tokens", "trie")
+    __slots__ = ("_children", "array", "is_leaf", "is_root", "nodes", "tables", "tokens", "trie")
 
     def __init__(self, trie: Trie, nodes: tuple[int, ...]) -> None:
         self.trie, self.nodes = trie, nodes
@@ -153,14 +154,11 @@ class View:
         self.tokens: Packed = b"".join([ids[first[node] : first[node + 1]] for node in nodes])
         """The tokens that end exactly here."""
         self.is_leaf = all(trie.subtree_end[node] == node + 1 for node in nodes)
-        self.tables: dict[object, dict[Any, Any]] = {}
-        """For `caching` alone."""
-        self._children: dict[int, View] = {}
-
-    @property
-    def is_root(self) -> bool:
+        self.is_root = nodes == (0,)
         """Whether it is the start of every token, and nothing else."""
-        return self.nodes == (0,)
+        self.tables: defaultdict[object, dict[Any, Any]] = defaultdict(dict)
+        """The entries of each `ViewTable`."""
+        self._children: dict[int, View] = {}
 
     def hold(self, size: int) -> None:
         """Count some bytes that are kept on this view."""

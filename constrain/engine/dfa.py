@@ -13,7 +13,7 @@ Invariant: `advance` takes the tokens of `mask`, and a completion is known, or s
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable
-from itertools import count
+from itertools import count, cycle
 from threading import RLock
 from typing import Any, TypeVar, TypeVarTuple
 
@@ -23,7 +23,7 @@ from constrain.engine.budget import Budgeting, Prices
 from constrain.engine.completion import Completion, Completions
 from constrain.engine.memory import Meter
 from constrain.engine.protocol import Accept, State
-from constrain.engine.scan.masks import Dense
+from constrain.engine.scan.masks import Dense, SparseMask
 from constrain.engine.states.leading_space import LeadingSpace
 from constrain.engine.tokens import TokenReader
 from constrain.engine.workspace import Workspace
@@ -47,7 +47,7 @@ START, FINISHED = 0, 1
 NUMBER_BITS = 40
 """A transition's key is `token << NUMBER_BITS | number`. Tables of plain integers cost the cycle collector nothing."""
 
-_MISSES_BETWEEN_TRIMS = 32
+_MISSES_BETWEEN_TRIMS = 64
 _BYTES_AN_ENTRY = 260  # With its key, and the state or formula that it holds.
 _ENTRIES_OF_A_STATE = 3  # Its number, itself and its mask. `Limits.cache_entries` counts what leads to it.
 _SHARED_FROM = 512  # Bytes of listed tokens. Equal lists of this size are kept once.
@@ -97,7 +97,7 @@ class TokenDfa:
 
         self._eos = pack(self.vocabulary.eos_ids)
         self._is_plain = not (self.completions.may_fail or self.reader.ends_tokens or alphabet.named)
-        self._misses, self.last_used = 0, next(_uses)
+        self._misses, self.last_used = cycle(range(_MISSES_BETWEEN_TRIMS)), next(_uses)
         self._meter = self.trie.own(Meter)
         self._release = _Release(workspace, lock, self._meter, id(self))
         self.fixed_bytes = 0
@@ -119,34 +119,34 @@ class TokenDfa:
         return number
 
     def advance(self, number: int, state: State, token: int) -> tuple[int, State] | None:
-        """The number and the state after a token that `transitions` lacks. None if it is not allowed."""
-        if not 0 <= token < len(self.vocabulary.tokens):
+        """The number and the state after a token that `transitions` and `loops` lack. None if it is not allowed."""
+        pieces = self.vocabulary.tokens
+        if not 0 <= token < len(pieces):
             if token < 0 or token >= 1 << 31:
-                raise ValueError(f"{token} is not a token id: ids run from 0 to {len(self.vocabulary) - 1}")
+                raise ValueError(f"{token} is not a token id: ids run from 0 to {len(pieces) - 1}")
             return None  # The logits of many models are wider than their vocabulary.
-        if (loop := self.loops.get(number)) and loop[token]:
-            return number, state
         if self.stand_ins and (known := self.stand_ins.get(number)) and (label := known[0][token]):
             to = self.transitions.get(known[1][label - 1] << NUMBER_BITS | number, -1)
             if (after := self.states.get(to)) is not None:
                 return to, after
-        piece = self.vocabulary.tokens[token]
+        piece = pieces[token]
         if piece is None and token in self.vocabulary.eos_ids:
             return (FINISHED, Accept()) if self.accepts(number, state) else None
         with self.lock:
             if piece is not None and self._is_plain:
                 after = guarded(self.limits, state.read, piece)
+                if after is state and number not in self.loops:
+                    self.loops[number] = guarded(self.limits, state.loop, self.trie.root) or b""
             elif not self.completions.may_fail or self._is_offered(number, state, token):
                 after = guarded(self.limits, self.reader.read, state, token)
             else:
                 return None
             if after is None:
                 return None
-            if after is state and loop is None and self._is_plain:
-                self.loops[number] = guarded(self.limits, state.loop, self.trie.root) or b""
             to = self.transitions[token << NUMBER_BITS | number] = self.number(after)
             after = self.states[to]
-            self._count_miss()
+            if not next(self._misses):
+                self._trim()
         return to, after
 
     def after(self, state: State, token: int) -> State | None:
@@ -167,7 +167,8 @@ class TokenDfa:
         if (mask := self.masks.get(number)) is None:
             with self.lock:
                 mask = guarded(self.limits, self._store_mask, number, state, remaining)
-                self._count_miss()
+                if not next(self._misses):
+                    self._trim()
         return mask
 
     def mask_of(self, state: State) -> Mask:
@@ -181,7 +182,8 @@ class TokenDfa:
             mask = self.mask(number, state)
             with self.lock:
                 prices = guarded(self.limits, self._store_prices, number, state, mask, room)
-                self._count_miss()
+                if not next(self._misses):
+                    self._trim()
         return prices
 
     def completion(self, state: State) -> Completion | None:
@@ -220,25 +222,17 @@ class TokenDfa:
                     table.update(pinned)
                 self.lock.release()
 
-    def _count_miss(self) -> None:
-        self._misses += 1
-        if self._misses % _MISSES_BETWEEN_TRIMS == 1:
-            self.touch()
-            entries = self.workspace.entries - self._pinned_entries
-            if entries - _ENTRIES_OF_A_STATE * (len(self.states) - len(self._pinned[0][1])) > self.limits.cache_entries:
-                self.forget()
-            else:
-                size = entries * _BYTES_AN_ENTRY + self.workspace.extra_bytes
-                self._meter.report(self, size, self.trie, self.limits.cache_bytes)
+    def _trim(self) -> None:
+        self.touch()
+        entries = self.workspace.entries - self._pinned_entries
+        if entries - _ENTRIES_OF_A_STATE * (len(self.states) - len(self._pinned[0][1])) > self.limits.cache_entries:
+            self.forget()
+        else:
+            size = entries * _BYTES_AN_ENTRY + self.workspace.extra_bytes
+            self._meter.report(self, size, self.trie, self.limits.cache_bytes)
 
     def _is_offered(self, number: int, state: State, token: int) -> bool:
         return bool(int(self.mask(number, state)[0][token >> 5]) >> (token & 31) & 1)
-
-    def _store_mask(self, number: int, state: State, remaining: int | None) -> Mask:
-        mask = self.masks[number] = self._mask(state)
-        if remaining:
-            self._store_prices(number, state, mask, remaining - 1)
-        return mask
 
     def _store_prices(self, number: int, state: State, mask: Mask, room: int) -> Prices | None:
         self.bounds[number], prices = self._budgeting.assess(state, mask[2], room)
@@ -246,26 +240,40 @@ class TokenDfa:
             self._prices[number] = prices
         return prices
 
-    def _mask(self, state: State) -> Mask:
-        trie, eos = self.trie, self._eos if state.accepting else b""
-        if self.completions.may_fail:
-            own = self.completions.of
-            live = [members.tobytes() for members, after in self.reader.successors(state) if own(after) is not None]
-            return self._own_row(trie.bitmask(b"".join(live) + pack((own(state) or ())[:1]))), eos, b""
-        listed, dense, dependent = state.mask(trie.root)
+    def _store_mask(self, number: int, state: State, remaining: int | None) -> Mask:
+        trie = self.trie
+        listed, dense, dependent = self._spellable(state) if self.completions.may_fail else state.mask(trie.root)
         base = trie.no_tokens if not dense else dense[0] if len(dense) == 1 else self._union(dense)
         if dependent:
-            tokens = set(unpack(dependent).tolist())
-            refused = {token for token in tokens if self.reader.read(state, token) is None}
-            dependent = pack(sorted(tokens - refused))
-            listed += dependent
-            if refused:
-                base, listed = self._own_row((base | trie.bitmask(listed)) & ~trie.bitmask(pack(refused))), b""
-        listed += eos
+            base, listed, dependent = self._decide(state, base, listed, dependent)
+        if state.accepting:
+            listed += self._eos
         # A counter that is far from its limit, as of a string's length, makes many states with one mask.
-        if len(listed) < _SHARED_FROM or (listed := self._shared.setdefault(fresh := listed, listed)) is fresh:
-            self.workspace.extra_bytes += 2 * len(listed)  # The states that it was joined from hold as much again.
-        return base, listed, dependent
+        if (size := len(listed)) >= _SHARED_FROM and (known := self._shared.get(size)) == listed:
+            listed = known
+        else:
+            self.workspace.extra_bytes += 2 * size  # The states that it was joined from hold as much again.
+            if size >= _SHARED_FROM:
+                self._shared[size] = listed
+        mask = self.masks[number] = base, listed, dependent
+        if remaining:
+            self._store_prices(number, state, mask, remaining - 1)
+        return mask
+
+    def _spellable(self, state: State) -> SparseMask:
+        """The tokens after which the vocabulary can spell a completion."""
+        own = self.completions.of
+        live = [members.tobytes() for members, after in self.reader.successors(state) if own(after) is not None]
+        return b"", (self._own_row(self.trie.bitmask(b"".join(live) + pack((own(state) or ())[:1]))),), b""
+
+    def _decide(self, state: State, base: Ints, listed: Packed, dependent: Packed) -> Mask:
+        """Read the context-dependent tokens one by one."""
+        trie, tokens = self.trie, set(unpack(dependent).tolist())
+        refused = {token for token in tokens if self.reader.read(state, token) is None}
+        dependent = pack(sorted(tokens - refused))
+        if not refused:
+            return base, listed + dependent, dependent
+        return self._own_row((base | trie.bitmask(listed + dependent)) & ~trie.bitmask(pack(refused))), b"", dependent
 
     def _union(self, dense: Dense) -> Ints:
         if (known := self._shared.get(key := tuple(map(id, dense)))) is None:

@@ -97,11 +97,14 @@ class Matcher:
         """Take a token. False, and no change, if it is not allowed, or no completion is known to fit after it."""
         dfa, token = self._dfa, index(token)
         number, state, remaining, kept = at = self._at
-        to = dfa.transitions.get(token << NUMBER_BITS | number, -1)
-        if (after := dfa.states.get(to)) is None:
-            if (found := dfa.advance(number, state, token) or self._along_completion(token)) is None:
-                return False
+        if (loop := dfa.loops.get(number)) and 0 <= token < len(loop) and loop[token]:
+            to, after = number, state
+        elif known := dfa.states.get(to := dfa.transitions.get(token << NUMBER_BITS | number, -1)):
+            after = known
+        elif found := dfa.advance(number, state, token) or self._along_completion(token):
             to, after = found
+        else:
+            return False
         if remaining is None or to == FINISHED:
             kept = None
         elif kept is None and dfa.bounds.get(number, UNKNOWN) < remaining:

@@ -17,11 +17,11 @@ from constrain.schema.logic.values import OBJECT, quoted
 from constrain.schema.reader.capture import Capture
 from constrain.schema.reader.context import Place
 from constrain.schema.reader.frames import ColonGap, FrameGap, Key, ValueGap
+from constrain.schema.reader.gaps import Gap, PartGap
 from constrain.schema.reader.numbers import NUMBER_BYTES, NumberState
 from constrain.schema.reader.scalars import Literal, StringValue
 from constrain.schema.reader.strings import StringState
 from constrain.schema.reader.values import Container, Slot
-from constrain.schema.reader.whitespace import Gap, PartGap
 
 _IN_OR_AFTER_NUMBER = singly(NUMBER_BYTES + b",]} \t\n\r")
 

@@ -79,7 +79,7 @@ class Node:
         if language.has_counters and (not language.is_limited or is_length_window(terms[0])):
             terms = tuple([automata.clamp(term, view.trie.height) for term in terms])
         key = terms, codec, partial, language.is_measured
-        scan = _SCANS.get(view, key) or _SCANS.put(view, key, self._scan_anew(view, key, UNLIMITED))
+        scan: TextScan = view.tables[_SCANS].get(key) or _SCANS.put(view, key, self._scan_anew(view, key, UNLIMITED))
         if room < scan.room_used:
             scan = _SCANS.get(view, (key, room)) or _SCANS.put(view, (key, room), self._scan_anew(view, key, room))
         return scan
@@ -111,6 +111,8 @@ class Node:
         shortest member instead of the tokens of the witness.
         """
         term, language, unfinished = self.terms[0], self.language, codec.longest - 1
+        if term is ANYTHING:
+            return unfinished
         if term.is_plain and (rough := longest_witness(term) * language.width(spell) + unfinished) <= enough:
             return rough
         key = (term,), codec, partial, language.is_measured

@@ -37,7 +37,7 @@ class Scan:
     exit, so it is `listed` too. `b",` goes on below it, so the exit is `onward`, and the next state decides.
     """
 
-    __slots__ = ("dense", "dependent", "exits", "inside", "listed", "onward")
+    __slots__ = ("dense", "dependent", "exits", "inside", "listed", "mask", "onward")
 
     def __init__(
         self,
@@ -48,7 +48,9 @@ class Scan:
     ) -> None:
         self.inside, self.exits, self.dense, self.dependent = inside, exits, dense, dependent
         self.listed = inside + b"".join([view.tokens for _, view in exits]) if exits else inside
-        self.onward = [(label, view) for label, view in exits if not view.is_leaf] if exits else ()
+        self.onward = tuple([each for each in exits if not each[1].is_leaf]) if exits else ()
+        self.mask: SparseMask = self.listed, dense, dependent
+        """The tokens that need no other state."""
 
     @property
     def nbytes(self) -> int:

@@ -8,10 +8,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from itertools import count, islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from constrain.schema.logic.formula import (
     FALSE,
+    TRUE,
     Formula,
     Items,
     Members,
@@ -37,10 +38,14 @@ class MemberTexts(dict[str, bytes]):
         self._context, self._atoms, self.members = context, atoms, context.algebra.all_of(atoms)
 
     def __missing__(self, key: str) -> bytes:
-        algebra = self._context.algebra
-        value = algebra.all_of([algebra.value_at(atom, key) for atom in self._atoms])
-        text = self[key] = member_text(self._context, key, value)
+        text = self[key] = member_text(self._context, key, self.value_at(key))
         return text
+
+    def value_at(self, key: str) -> Formula:
+        algebra, atoms = self._context.algebra, self._atoms
+        if len(atoms) == 1:
+            return algebra.value_at(atoms[0], key)
+        return algebra.all_of([algebra.value_at(atom, key) for atom in atoms])
 
 
 def member_text(context: Context, key: str, value: Formula) -> bytes:
@@ -54,16 +59,40 @@ def _member_texts(context: Context, atoms: list[Members | Shape]) -> MemberTexts
     return texts
 
 
-class PlainObject(NamedTuple):
+class PlainObject:
     """The rest of an object in which no member has a say in another's value, or in whether another must come."""
 
-    texts: MemberTexts
-    required: tuple[str, ...]
-    """In the order in which they are written."""
-    order: Order | None
+    __slots__ = ("keys", "order", "required", "texts")
+
+    def __init__(self, texts: MemberTexts, required: tuple[str, ...], order: Order | None) -> None:
+        self.texts, self.order = texts, order
+        self.required = required
+        """In the order in which they are written."""
+        self.keys: Any = None
+        """The keys that may come, once they are known."""
+
+    def next_member(self, context: Context, key: str) -> tuple[Formula, Formula, bool]:
+        """As `steps.next_member` and `steps.is_passed` would answer, for a key that may come."""
+        algebra, required, order = context.algebra, self.required, self.order
+        if key in required:
+            at = required.index(key)
+            required = required[:at] + required[at + 1 :]
+        if order is not None:
+            order = algebra.make(Order, order.ranks, min(order.rank(key) + 1, len(order.ranks)))
+        rest = algebra.all_of((self.texts.members, order or TRUE, algebra.required(required)))
+        if rest not in context.plain_objects:
+            context.plain_objects[rest] = PlainObject(self.texts, required, order)
+        return self.texts.value_at(key), rest, order is not None and key in order.ranks
 
 
 def plain_object(context: Context, formula: Formula) -> PlainObject | None:
+    if formula not in context.plain_objects:
+        context.plain_objects[formula] = _as_plain(context, formula)
+    plain: PlainObject | None = context.plain_objects[formula]
+    return plain
+
+
+def _as_plain(context: Context, formula: Formula) -> PlainObject | None:
     atoms, required, order = [], tuple[str, ...](), None
     for part in conjuncts(formula):
         if type(part) is Shape or type(part) is Members:

@@ -48,8 +48,8 @@ class Context:
         self.limits = self.algebra.limits
         self._short_solver = Solver(self.algebra, solver.style, is_repeatable=True, decider=solver)
         table = self.algebra.workspace.table
-        self.links: dict[tuple[object, Hashable], Any] = table()
-        """Transitions, by the object that they leave and a label."""
+        self.links: dict[tuple[Hashable, ...], Any] = table()
+        """Transitions, by the object that they leave and what labels them."""
         self.after_mark: dict[int, dict[object, State]] = {mark: table() for mark in b',"]}[{-ntf'}
         """The commonest transitions have tables of their own, whose keys need no tuples."""
         self.after_value: dict[object, State] = table()
@@ -57,6 +57,7 @@ class Context:
         """What follows from formulas alone, wherever they stand."""
         self.marks: dict[Formula, bytes] = table()
         self._short_texts: dict[Formula, str | None] = table()
+        self.plain_objects: dict[Formula, Any] = table()
         self.can_close: dict[Formula, bool] = table()
 
     def goal(self, formula: Formula, kind: int, place: Place, seen: Seen[Any] = NOTHING_SEEN) -> Formula:

@@ -11,7 +11,8 @@ from typing import Any
 
 from constrain.automata import ANYTHING
 from constrain.engine.protocol import UNKNOWN, Pricer, State, passing
-from constrain.engine.scan.language import Verdicts
+from constrain.engine.scan.language import TextScan, Verdicts
+from constrain.engine.scan.masks import SparseMask
 from constrain.schema.logic.formula import (
     FALSE,
     TRUE,
@@ -31,12 +32,13 @@ from constrain.schema.logic.steps import allows_closing, is_passed, next_item, n
 from constrain.schema.logic.values import ARRAY, quoted
 from constrain.schema.reader.completions import PlainObject, member_text, plain_object, unique_array, with_all_wanted
 from constrain.schema.reader.context import Context, Place
+from constrain.schema.reader.gaps import Gap
 from constrain.schema.reader.keys import NextKeys, has_next_key, next_keys
 from constrain.schema.reader.strings import BYTES_TO_DIFFER, Quoted
 from constrain.schema.reader.unique import ComparedSlot
 from constrain.schema.reader.values import Container, Slot, Value
-from constrain.schema.reader.whitespace import Gap, Spaces
-from tokenizer_index.trie import Packed, View
+from constrain.schema.reader.whitespace import Spaces
+from tokenizer_index.trie import View
 
 _COMMA, _QUOTE, _ARRAY_END = b',"]'
 _INTO_NEXT_KEY = re.compile(rb'\s*:.+,\s*".', re.DOTALL)
@@ -52,7 +54,7 @@ def open_document(context: Context, formula: Formula, then: State | None) -> Sta
 
 def open_container(context: Context, kind: int, formula: Formula, place: Place) -> State:
     """The state after an opening bracket."""
-    frame = context.links[place, (kind, formula, NOTHING_SEEN)] = Frame(context, kind, formula, place, NOTHING_SEEN)
+    frame = context.links[place, kind, formula, NOTHING_SEEN] = Frame(context, kind, formula, place, NOTHING_SEEN)
     if kind == ARRAY:
         return ValueGap(context.layout.inside, frame.item(), frame)
     return FrameGap(context.layout.inside, b'"' * frame.has_more() + frame.closing_mark, frame)
@@ -80,7 +82,7 @@ class Frame(Container):
         self.context, self.kind, self.formula, self.place, self.seen = context, kind, formula, place, seen
         self.plain = None if kind == ARRAY else plain_object(context, formula)
         self._keys: NextKeys | None = None
-        self.goal = goal = context.goal(formula, kind, place, seen)
+        self.goal = goal = context.goal(formula, kind, place, seen) if formula.is_mixed else formula
         can_close = not self.plain.required if self.plain else context.can_close.get(goal)
         if can_close is None:
             can_close = context.can_close[goal] = context.algebra.settle(goal, allows_closing) is TRUE
@@ -88,7 +90,7 @@ class Frame(Container):
 
     def successor(self, formula: Formula, seen: Seen[Any]) -> Frame:
         """Shared, so that the items of a plain array all come back to the same states."""
-        key = self.place, (self.kind, formula, seen)
+        key = self.place, self.kind, formula, seen
         if (frame := self.context.links.get(key)) is None:
             frame = self.context.links[key] = Frame(self.context, self.kind, formula, self.place, seen)
         return frame
@@ -127,11 +129,15 @@ class Frame(Container):
         """The state after a key's colon. Shared, so that what came before a member is not in the states within it."""
         context = self.context
         if (step := context.facts.get((self.formula, key))) is None:
-            now, rest = next_member(context.algebra, self.formula, key)
-            step = context.facts[self.formula, key] = now, rest, is_passed(key, rest)
+            if self.plain:
+                step = self.plain.next_member(context, key)
+            else:
+                now, rest = next_member(context.algebra, self.formula, key)
+                step = now, rest, is_passed(key, rest)
+            context.facts[self.formula, key] = step
         now, rest, is_barred = step
         seen = self.seen if is_barred else self.seen.plus(key)
-        if (gap := context.links.get(link := (self.place, (now, rest, seen)))) is None:
+        if (gap := context.links.get(link := (self.place, now, rest, seen))) is None:
             value = Value(context, now, Slot(self, rest, seen))
             gap = context.links[link] = ValueGap(context.layout.after_separator, value)
         return gap
@@ -187,8 +193,8 @@ class ValueGap(Gap):
     __slots__ = ("opened", "value")
 
     def __init__(self, spaces: Spaces, value: Value, opened: Frame | None = None) -> None:
-        Gap.__init__(self, spaces, value.marks + opened.closing_mark if opened else value.marks)
-        self.value, self.opened = value, opened
+        self.spaces, self.marks = spaces, value.marks + opened.closing_mark if opened else value.marks
+        self.value, self.opened, self._masks = value, opened, None
 
     @property
     def site(self) -> Hashable:
@@ -196,7 +202,10 @@ class ValueGap(Gap):
         return None if isinstance(place, Slot) and place.before.is_made_up(place.seen) else self
 
     def shift(self, label: int) -> State:
-        return self.opened.shift(label) if self.opened and label == _ARRAY_END else self.value.begin(label)
+        if label == _ARRAY_END and self.opened:
+            return self.opened.shift(label)
+        value = self.value
+        return value.context.after_mark[label].get(value) or value.begin(label)
 
     def close(self) -> tuple[bytes, State]:
         if self.opened:
@@ -213,7 +222,7 @@ class FrameGap(Gap):
     __slots__ = ("_is_after_comma", "frame")
 
     def __init__(self, spaces: Spaces, marks: bytes, frame: Frame, *, is_after_comma: bool = False) -> None:
-        Gap.__init__(self, spaces, marks)
+        self.spaces, self.marks, self._masks = spaces, marks, None
         self.frame, self._is_after_comma = frame, is_after_comma
 
     @property
@@ -221,7 +230,8 @@ class FrameGap(Gap):
         return None if self.frame.is_made_up(self.frame.seen) else self
 
     def shift(self, label: int) -> State:
-        return self.frame.shift(label)
+        frame = self.frame
+        return frame.context.after_mark[label].get(frame) or frame.shift(label)
 
     def close(self) -> tuple[bytes, State]:
         frame = self.frame
@@ -237,28 +247,29 @@ class FrameGap(Gap):
 
 
 class Key(Quoted):
-    __slots__ = ("_keys", "frame")
+    __slots__ = ("_keys", "_unlisted", "frame")
 
     keeps_text = True
 
     def __init__(self, frame: Frame) -> None:
-        keys = frame.keys()
-        super().__init__(frame.context, keys.options)
-        self.frame, self._keys = frame, keys
+        self._keys = keys = frame.keys()
+        self.context, self.options, self.frame, self._dearest = frame.context, keys.options, frame, 0
+        # A stand-in serves masks alone, up to the next key. So far, it reads alike anywhere in a plain object.
+        self._unlisted: Hashable = frame if keys.members is None else (frame.place, keys.members, frame.closing_mark)
 
     def after(self, label: str | Verdicts) -> State:
-        frame, keys = self.frame, self._keys
-        key = label if isinstance(label, str) else keys.stand_ins[label]
-        link: tuple[object, Hashable] = self, key
-        if key is not label and keys.members is not None:
-            # A stand-in serves masks alone, up to the next key. So far, it reads alike anywhere in its object.
-            link = frame.place, (keys.members, frame.closing_mark)
-        if (gap := self.context.links.get(link)) is None:
-            gap = self.context.links[link] = ColonGap(frame, key)
+        links, is_text = self.context.links, isinstance(label, str)
+        if (gap := links.get(link := (self if is_text else self._unlisted, label))) is None:
+            gap = links[link] = ColonGap(self.frame, label if isinstance(label, str) else self._keys.stand_ins[label])
         return gap
 
-    def dependent(self, view: View) -> Packed:
-        return view.matching(_INTO_NEXT_KEY)  # The next key must differ from this one, not from its stand-in.
+    def mask_of_unlisted(self, scan: TextScan) -> SparseMask:
+        if (mask := self.context.links.get(link := (self._unlisted, scan))) is None:
+            listed, dense, dependent = super().mask_of_unlisted(scan)
+            # The next key must differ from this one, not from its stand-in.
+            dependent += b"".join([view.matching(_INTO_NEXT_KEY) for _, view in scan.onward])
+            mask = self.context.links[link] = listed, dense, dependent
+        return mask
 
     def cost(self, text: str) -> int:
         if plain := self.frame.plain:
@@ -335,7 +346,7 @@ class ColonGap(Gap):
     __slots__ = ("_then", "frame", "name")
 
     def __init__(self, frame: Frame, key: str) -> None:
-        Gap.__init__(self, frame.context.layout.inside, b":")
+        self.spaces, self.marks, self._masks = frame.context.layout.inside, b":", None
         self.frame, self.name = frame, key
         self._then: State | None = None
 

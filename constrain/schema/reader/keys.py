@@ -24,7 +24,7 @@ from constrain.schema.logic.scalars import Strings
 from constrain.schema.logic.sets import NOTHING_SEEN, Seen
 from constrain.schema.logic.solver import Witness
 from constrain.schema.logic.values import OBJECT, is_writable
-from constrain.schema.reader.completions import PlainObject
+from constrain.schema.reader.completions import PlainObject, plain_object
 from constrain.schema.reader.context import Context
 from constrain.schema.reader.strings import Options, with_used
 from tokenizer_index.kernels import UNLIMITED
@@ -58,10 +58,14 @@ def next_keys(
 
 
 def _plain_keys(context: Context, plain: PlainObject, seen: Seen[str]) -> NextKeys | None:
-    """No key affects another, so they are found once for the whole object. The seen ones are still among them.
+    """No key affects another, so they are found once for the whole object. The seen ones are still among them."""
+    keys: NextKeys | None = plain.keys or _window(context, plain)
+    plain.keys = keys
+    return None if keys is None or (seen and keys.members is None) else keys
 
-    Where keys are ordered, the next is one of those from the present position up to the first that is required.
-    """
+
+def _window(context: Context, plain: PlainObject) -> NextKeys | None:
+    """Where keys are ordered, the next is one of those from the present position up to the first that is required."""
     members, order = plain.texts.members, plain.order
     if (known := context.facts.get(link := (members, order and order.ranks))) is None:
         options, stand_ins, _ = _search_keys(context, members, members, NOTHING_SEEN)
@@ -71,7 +75,7 @@ def _plain_keys(context: Context, plain: PlainObject, seen: Seen[str]) -> NextKe
         known = context.facts[link] = keys, [] if order is None else list(map(order.rank, words))
     keys, ranks = known
     listed, special, node, room = keys.options
-    if (seen and keys.members is None) or not all(map(special.__contains__, plain.required)):
+    if not all(map(special.__contains__, plain.required)):
         return None
     if order is None:
         return keys
@@ -90,7 +94,12 @@ def _search_keys(context: Context, formula: Formula, goal: Formula, seen: Seen[s
         verdicts: key for verdicts, keys in classes.items() for key in islice(new_keys(keys, limits, names, seen), 1)
     }
     unseen = [name for name in names if name not in seen]
-    live = _live_keys(context, goal, seen, [*unseen, *stand_ins.values()])
+    candidates = [*unseen, *stand_ins.values()]
+    if (plain := plain_object(context, goal)) and not plain.required and not plain.order:
+        value, value_at = context.solver.value, plain.texts.value_at
+        live = {key for key in candidates if value(value_at(key)) is not None and is_writable(key)}
+    else:
+        live = _live_keys(context, goal, seen, candidates)
 
     stand_ins = {verdicts: key for verdicts, key in stand_ins.items() if key in live}
     words, special = [name for name in unseen if name in live], with_used(unseen, seen)

@@ -56,7 +56,7 @@ class StringValue(Quoted):
     __slots__ = ("_observed", "formula", "place")
 
     def __init__(self, context: Context, formula: Formula, place: Place) -> None:
-        goal = context.goal(formula, STRING, place)
+        goal = context.goal(formula, STRING, place) if formula.is_mixed else formula
         if (known := context.facts.get((STRING, formula, goal))) is None:
             strings = scalars.strings(context.algebra, goal)
             observed: list[Formula] = []
@@ -69,12 +69,13 @@ class StringValue(Quoted):
                 strings = strings._replace(words=tuple(words), special=frozenset(listed).union(strings.special))
             options = Options.of(strings, tuple(map(scalars.term_of, observed)), context.limits)
             known = context.facts[STRING, formula, goal] = options, observed
-        super().__init__(context, known[0])
-        self.formula, self.place, self._observed = formula, place, known[1]
+        self.context, self.formula, self.place, self._dearest = context, formula, place, 0
+        self.options = known[0]
+        self._observed: list[Formula] = known[1]
 
     def after(self, label: str | Verdicts) -> State:
         if not self.formula.is_mixed:
-            return self.place.resume(TRUE)
+            return self.context.after_value.get(self.place) or self.place.resume(TRUE)
         if (state := self.context.links.get((self, label))) is None:
             state = self.context.links[self, label] = self.place.resume(self._rest(label))
         return state
@@ -114,7 +115,7 @@ def number_start(context: Context, formula: Formula, place: Place) -> State:
     def after(verdicts: Verdicts) -> State:
         if not formula.is_mixed:
             return place.resume(TRUE)
-        if (state := context.links.get(link := (place, (formula, verdicts)))) is None:
+        if (state := context.links.get(link := (place, formula, verdicts))) is None:
             rest = context.algebra.settle(formula, dict(zip(observed, verdicts, strict=True)).__getitem__)
             state = context.links[link] = place.resume(rest)
         return state

@@ -10,7 +10,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from functools import lru_cache
-from itertools import islice
+from itertools import filterfalse, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -20,14 +20,14 @@ from constrain.automata import ANYTHING, NOTHING, Term
 from constrain.automata.algebra import is_length_window
 from constrain.engine.protocol import UNKNOWN, Pricer, State, passing
 from constrain.engine.scan.language import Node, TextScan, Verdicts, check_size, start_node
-from constrain.engine.scan.masks import SparseMask, flags
+from constrain.engine.scan.masks import NO_TOKENS, SparseMask, flags
 from constrain.limits import Limits
 from constrain.schema.logic.scalars import Strings, others
 from constrain.schema.logic.sets import LongSet, Remainders, Seen
 from constrain.schema.logic.values import quoted
 from constrain.schema.reader.context import Context
 from constrain.schema.reader.escapes import AFTER_BACKSLASH, EVERY_SPELLING
-from tokenizer_index.caching import per_view
+from tokenizer_index.caching import ViewTable, per_view
 from tokenizer_index.codec import BETWEEN, CLOSE, SEALED, Codec, Partial
 from tokenizer_index.kernels import UNLIMITED, Ints
 from tokenizer_index.trie import Packed, View, unpack
@@ -37,6 +37,7 @@ _ANY_TEXT = start_node(ANYTHING, Limits())
 _PLAIN_TEXT = start_node(automata.python_regex(r"[ !#-\[\]-~]*", 0), Limits())
 _JUST_ANYTHING = (ANYTHING,)
 _MOST_STATES_LOOKED_AT = 200
+_QUOTE = ord('"')
 BYTES_TO_DIFFER = 6
 """What it can add to a completion that any string will do but for some words: one character, at worst an escape."""
 
@@ -63,14 +64,14 @@ class Options(NamedTuple):
         """Only for a language that is empty or has every string, where no dead end can arise."""
         special = self.special if self.node is None else with_used(self.special, used)
         taken = used.intersection(self.words) if type(used) is LongSet else used
-        return Options(tuple([word for word in self.words if word not in taken]), special, self.node, self.room)
+        return Options(tuple(filterfalse(taken.__contains__, self.words)), special, self.node, self.room)
 
 
 def with_used(names: Collection[str], used: Seen[str]) -> Collection[str]:
     listed = names if isinstance(names, frozenset) else frozenset(names)
-    if isinstance(used, LongSet):
-        return Remainders(listed, used)
-    return listed if used <= listed else listed | used
+    if isinstance(used, frozenset):
+        return listed if used <= listed else listed | used
+    return Remainders(listed, used)
 
 
 @lru_cache(maxsize=1024)
@@ -110,15 +111,17 @@ def _after_word(term: Term, room: int, word: str, limits: Limits) -> tuple[Term,
 
 
 class Quoted(ABC):
-    """One place where a string is read."""
+    """One place where a string is read. A subclass sets the three fields."""
 
     __slots__ = ("_dearest", "context", "options")
 
+    context: Context
+    options: Options
+    _dearest: int
+    """0 until it is needed."""
+
     keeps_text = False
     """Whether what follows depends on the whole text of any string, and not only of a listed one."""
-
-    def __init__(self, context: Context, options: Options) -> None:
-        self.context, self.options, self._dearest = context, options, 0
 
     def start(self) -> StringState:
         options = self.options
@@ -129,9 +132,15 @@ class Quoted(ABC):
     def after(self, label: str | Verdicts) -> State:
         """The state after the closing quote, by the text or, for an unlisted string, by the observers' verdicts."""
 
-    def dependent(self, view: View) -> Packed:
-        """The tokens below an unlisted string's closing quote whose fate the verdicts do not decide."""
-        return b""
+    def mask_of_unlisted(self, scan: TextScan) -> SparseMask:
+        """The tokens of a scan, and those that go on past its closing quotes."""
+        listed, dense, dependent = scan.mask
+        for verdicts, exit_view in scan.onward:
+            more_listed, more_dense, more_dependent = self.after(verdicts).mask(exit_view)  # type: ignore[arg-type]
+            listed += more_listed
+            dense += more_dense
+            dependent += more_dependent
+        return listed, dense, dependent
 
     def cost(self, text: str) -> int:
         """About how much a choice of string adds to the completion."""
@@ -177,27 +186,32 @@ def _after(words: Collection[str], start: str) -> Collection[str]:
     return tuple([word[length:] for word in words if word.startswith(start)])
 
 
-_Closings = dict[str, tuple[int, ...]]
+class _Spellings(dict[str, Packed]):
+    """For one view: the tokens that spell the start of each text, and the texts that tokens can close."""
 
-
-class _Beginnings(dict[str, Packed]):
-    """For one view: the tokens that spell the start of a text."""
-
-    __slots__ = ("_codec", "_partial", "_view")
+    __slots__ = ("_codec", "_exits", "_partial", "_view", "closings")
 
     def __init__(self, view: View, codec: Codec, partial: Partial) -> None:
+        assert _ANY_TEXT is not None
         self._view, self._codec, self._partial = view, codec, partial
+        self.closings = _ANY_TEXT.scan(view, codec, partial).closings
+        self._exits: dict[str, View] = {}
 
     def __missing__(self, text: str) -> Packed:
         tokens = self[text] = self._view.beginnings(self._codec, self._partial, text)
         self._view.hold(200 + len(text) + len(tokens))
         return tokens
 
+    def exit_after(self, closing: str) -> View:
+        return self._exits.get(closing) or self._exits.setdefault(closing, self._view.trie.view(self.closings[closing]))
 
-@per_view
-def _spellings(view: View, codec: Codec, partial: Partial) -> tuple[_Beginnings, _Closings]:
-    assert _ANY_TEXT is not None
-    return _Beginnings(view, codec, partial), _ANY_TEXT.scan(view, codec, partial).closings
+
+_SPELLINGS: ViewTable[tuple[Codec, Partial], _Spellings] = ViewTable()
+
+
+def _spellings(view: View, codec: Codec, partial: Partial) -> _Spellings:
+    known: _Spellings | None = view.tables[_SPELLINGS].get((codec, partial))
+    return _SPELLINGS.put(view, (codec, partial), _Spellings(view, codec, partial)) if known is None else known
 
 
 @per_view
@@ -225,6 +239,8 @@ class StringState(State):
         self.quoted, self.node, self.room, self.text = quoted, node, room, text
         self.words, self.near, self.partial = words, near, partial
 
+    accepting = False
+
     @property
     def remembers_text(self) -> bool:  # type: ignore[override]
         return self.quoted.keeps_text
@@ -237,22 +253,22 @@ class StringState(State):
     def site(self) -> Hashable:
         return self.key if self.words else None if self.quoted.keeps_text else self.quoted
 
-    @property
-    def _is_free(self) -> bool:
-        """Whether every character leads back here."""
-        is_any = self.node is not None and self.node.terms == _JUST_ANYTHING and self.room == UNLIMITED
-        return is_any and not (self.words or self.near or self.quoted.keeps_text)
-
     def loop(self, root: View) -> bytes | None:
-        return _plain_tokens(root) if self._is_free and not self.partial[0] else None
+        is_any = self.node is not None and self.node.terms == _JUST_ANYTHING and self.room == UNLIMITED
+        is_free = is_any and not (self.words or self.near or self.quoted.keeps_text or self.partial[0])
+        return _plain_tokens(root) if is_free else None
 
     def read(self, data: bytes) -> State | None:
-        if self.partial[0] or not (plain := _PLAIN_RUN(data).end()):  # type: ignore[union-attr]
+        if self.partial[0]:
             return State.read(self, data)
-        if self._is_free:
-            return self if plain == len(data) else State.read(self, data[plain:])
-        state = self._plus(data[:plain].decode())
-        return state if state is None or plain == len(data) else State.read(state, data[plain:])
+        plain = _PLAIN_RUN(data).end()  # type: ignore[union-attr]
+        state = self._plus(data[:plain].decode()) if plain else self
+        if state is None or plain == len(data):
+            return state
+        if data[plain] != _QUOTE:
+            return State.read(state, data[plain:])
+        after = state._close()
+        return after.read(rest) if after and (rest := data[plain + 1 :]) else after
 
     def step(self, byte: int) -> State | None:
         codec = self.quoted.context.codec
@@ -270,7 +286,7 @@ class StringState(State):
     def _plus(self, characters: str) -> StringState | None:
         node, room, words, near, length = self.node, self.room, self.words, self.near, len(characters)
         if node is not None:
-            for code_point in map(ord, characters):
+            for code_point in () if node.terms == _JUST_ANYTHING else map(ord, characters):
                 node = node.links.get(code_point) or node.step(code_point)
                 if node is None:
                     break
@@ -297,23 +313,22 @@ class StringState(State):
         return self.quoted.after(self.text if self.quoted.keeps_text else self.node.verdicts)
 
     def mask(self, view: View) -> SparseMask:
-        quoted, node = self.quoted, self.node
-        listed, dependent, dense = b"", b"", tuple[Ints, ...]()
-        exits: Sequence[tuple[str | Verdicts, View]] = ()
-        if node is not None:
-            scan = self._other_strings(node, view)
-            listed, dense, exits = scan.listed, scan.dense, scan.onward  # type: ignore[assignment]
-            if quoted.keeps_text:
-                dependent = b"".join([quoted.dependent(exit_view) for _, exit_view in exits])
-        if self.words:
-            beginnings, closed = self._listed_strings(view)
-            listed += beginnings
-            exits = [*exits, *closed] if closed else exits
-        for label, exit_view in exits:
-            more_listed, more_dense, more_dependent = quoted.after(label).mask(exit_view)
-            listed += more_listed
-            dense += more_dense
-            dependent += more_dependent
+        quoted, node, words = self.quoted, self.node, self.words
+        mask = NO_TOKENS if node is None else quoted.mask_of_unlisted(self._other_strings(node, view))
+        if not words:
+            return mask
+        listed, dense, dependent = mask
+        spellings = _spellings(view, quoted.context.codec, self.partial)
+        if node is None or node.terms[0] is not ANYTHING or self.room < UNLIMITED:
+            listed += spellings[words[0]] if len(words) == 1 else b"".join(set(map(spellings.__getitem__, words)))
+        for word in spellings.closings.keys() & words:
+            exit_view = spellings.exit_after(word)
+            listed += exit_view.tokens
+            if not exit_view.is_leaf:
+                more_listed, more_dense, more_dependent = quoted.after(self.text + word).mask(exit_view)
+                listed += more_listed
+                dense += more_dense
+                dependent += more_dependent
         return listed, dense, dependent
 
     def _other_strings(self, node: Node, view: View) -> TextScan:
@@ -323,20 +338,6 @@ class StringState(State):
             if closed:
                 return scan.without(frozenset(closed))
         return scan
-
-    def _listed_strings(self, view: View) -> tuple[Packed, list[tuple[str, View]]]:
-        """The tokens that stay inside a word or end at its quote, and where others go on after it."""
-        beginnings, closings = _spellings(view, self.quoted.context.codec, self.partial)
-        node = self.node
-        is_covered = node is not None and node.terms[0] is ANYTHING and self.room == UNLIMITED
-        listed = b"" if is_covered else b"".join(set(map(beginnings.__getitem__, self.words)))
-        exits = []
-        for word in closings.keys() & self.words:
-            exit_view = view.trie.view(closings[word])
-            listed += exit_view.tokens
-            if not exit_view.is_leaf:
-                exits.append((self.text + word, exit_view))
-        return listed, exits
 
     def bound(self, view: View, pricer: Pricer) -> int:
         quoted, bound = self.quoted, 0
@@ -357,28 +358,28 @@ class StringState(State):
             members = [
                 word for word in self.near if _after_word(term, self.room, word, context.limits)[0] is not NOTHING
             ]
-            beginnings = _spellings(view, context.codec, self.partial)[0]
+            beginnings = _spellings(view, context.codec, self.partial)
             if members:
                 bound = pricer.note(UNKNOWN, view.tokens + b"".join(map(beginnings.__getitem__, members)))
         if after < UNKNOWN:
             after += node.bound(view, context.codec, self.partial, _spelt, pricer.room - after)
-        return max(bound, pricer.note(after, view.tokens + scan.inside, scan.dense))
+        return max(bound, after if after <= pricer.room else pricer.note(after, view.tokens + scan.inside, scan.dense))
 
     def _bound_listed(self, view: View, pricer: Pricer) -> int:
         quoted, codec = self.quoted, self.quoted.context.codec
-        beginnings, closings = _spellings(view, codec, self.partial)
-        exits = {word: view.trie.view(closings[word]) for word in self.words if word in closings}
+        spellings = _spellings(view, codec, self.partial)
+        closed = spellings.closings.keys() & self.words
         respelling = codec.longest - 1 if codec is EVERY_SPELLING else 0  # A token may stop inside a needless escape.
-        goes_on = view.is_root or exits or any(map(beginnings.__getitem__, self.words))
+        goes_on = view.is_root or closed or any(map(spellings.__getitem__, self.words))
         rough = quoted.dearest(pricer) if goes_on else quoted.cheapest(self.text + self.words[0], pricer)
         if (bound := rough + respelling) > pricer.room:
             bound = pricer.note(pricer.completion(self), view.tokens) if view.tokens else 0
-            words = [word for word in self.words if beginnings[word] or word in exits]
+            words = [word for word in self.words if spellings[word] or word in closed]
             for word, price in zip(words, quoted.prices([self.text + word for word in words], pricer), strict=True):
-                closing = exits[word].tokens if word in exits else b""
-                bound = max(bound, pricer.note(price + respelling, beginnings[word] + closing))
-        for word, exit_view in exits.items():
-            if not exit_view.is_leaf:
+                closing = spellings.exit_after(word).tokens if word in closed else b""
+                bound = max(bound, pricer.note(price + respelling, spellings[word] + closing))
+        for word in closed:
+            if not (exit_view := spellings.exit_after(word)).is_leaf:
                 bound = max(bound, quoted.after(self.text + word).bound(exit_view, pricer))
         return bound
 

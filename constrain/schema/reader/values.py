@@ -108,7 +108,8 @@ class Slot(Place):
         self.before, self.rest, self.seen = before, rest, seen
 
     def frame(self, rest: Formula) -> Container:
-        return self.before.successor(self.before.context.algebra.both(self.rest, rest), self.seen)
+        before = self.before
+        return before.successor(self.rest if rest is TRUE else before.context.algebra.both(self.rest, rest), self.seen)
 
     def allows(self, rest: Formula) -> bool:
         return self.before.context.algebra.depth.call(self.frame, rest).witness() is not None
