@@ -1,8 +1,10 @@
-"""Measure what a host meets: a token through a logits processor, memory over many schemas, and a wait beside others.
+"""Measure what a host meets: a token through a logits processor, memory, a wait beside others, a batch, start-up.
 
     python benchmarks/serving.py processors JSONSCHEMABENCH [--sample 300]
     python benchmarks/serving.py memory JSONSCHEMABENCH [--sample 2000]
     python benchmarks/serving.py wait
+    python benchmarks/serving.py batch JSONSCHEMABENCH [--sample 400]
+    python benchmarks/serving.py start
 
 JSONSCHEMABENCH is a clone or an archive. It needs llguidance, xgrammar and the `bench` extra. Every constraint has
 default options, and a budget of its longest text and 64 tokens more.
@@ -11,17 +13,28 @@ default options, and a budget of its longest text and 64 tokens more.
 import argparse
 import gc
 import json
+import os
+import pickle
+import random
 import statistics
+import subprocess
+import sys
 import threading
+from functools import partial
+from itertools import count
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from time import perf_counter, sleep
+from timeit import timeit
 
 import llguidance.hf
 import numpy as np
 import psutil
 import torch
 import xgrammar
-from llguidance.numpy import allocate_token_bitmask, fill_next_token_bitmask
+from llama_models.llama3.tokenizer import Tokenizer
+from llguidance.numpy import allocate_token_bitmask, fill_next_token_bitmask, fill_next_token_bitmask_par
+from llguidance.tiktoken import lltokenizer_from_encoding
 from transformers import AutoTokenizer
 from xgrammar.contrib.hf import LogitsProcessor as XgrammarProcessor
 
@@ -33,6 +46,21 @@ from jsonschemabench.tokens import LLAMA3, Tokens
 
 SPARE_TOKENS = 64
 PROMPT = [1] * 200
+BATCH_ROWS = 256
+FIRST_TEXT = '{"name": "Maria Lopez", "age": 34}'
+FIRST_MASKS = """
+import pickle, sys, time
+pieces, eos_ids, ids = pickle.load(sys.stdin.buffer)
+began = time.perf_counter()
+import constrain, numpy, tokenizer_index
+vocabulary = tokenizer_index.Vocabulary(pieces, eos_ids)
+schema = {"properties": {"name": {"type": "string"}, "age": {"type": "integer"}}, "required": ["name", "age"]}
+matcher = constrain.compile(constrain.JsonSchema(schema), vocabulary).matcher()
+for token in ids:
+    matcher.fill_bitmask(numpy.empty(vocabulary.bitmask_words, numpy.int32))
+    assert matcher.advance(token)
+print(time.perf_counter() - began)
+"""
 
 
 def valid_texts(source, sample):
@@ -137,7 +165,7 @@ def memory(options):
 
 def wait(_):
     """One thread repeats a request that is warm. Another compiles wide schemas, and works out their first masks."""
-    tokens, text = Tokens.load(LLAMA3), '{"name": "Maria Lopez", "age": 34}'
+    tokens, text = Tokens.load(LLAMA3), FIRST_TEXT
     vocabulary, ids = tokens.vocabulary, tokens.encode(text)
     person = {"properties": {"name": {"type": "string"}, "age": {"type": "integer"}}, "required": ["name", "age"]}
     row, other_row = np.zeros((2, vocabulary.bitmask_words), np.int32)
@@ -177,10 +205,63 @@ def wait(_):
     print(f"the longest pass of the cycle collector: {1e3 * np.diff(collecting)[::2].max():.1f} ms")
 
 
+def batch(options):
+    """Each row is in the middle of a text under a schema of its own. The engines take turns, and have been there."""
+    tokens, rng = Tokens.load(LLAMA3), random.Random(0)
+    vocabulary, eos = tokens.vocabulary, tokens.vocabulary.eos_ids[0]
+    their_tokenizer = lltokenizer_from_encoding(Tokenizer.get_instance().model, eos_token=eos)
+    info = xgrammar.TokenizerInfo([piece or b"" for piece in vocabulary.tokens], stop_token_ids=[eos])
+    compiler, rows = xgrammar.GrammarCompiler(info, max_threads=1), []
+    for schema, texts in valid_texts(options.data, options.sample):
+        ids = tokens.encode(texts[0])
+        try:
+            ours = constrain.compile(JsonSchema(schema), vocabulary).matcher(max_tokens=len(ids) + SPARE_TOKENS)
+            grammar = llguidance.grammar_from("json_schema", json.dumps(schema))
+            guide = llguidance.LLMatcher(their_tokenizer, grammar, log_level=0)
+            other = xgrammar.GrammarMatcher(compiler.compile_json_schema(json.dumps(schema)))
+        except (ValueError, RuntimeError, constrain.ConstraintError):
+            continue
+        start = ids[: rng.randrange(len(ids))]
+        if all(map(ours.advance, start)) and guide.consume_tokens(start) and all(map(other.accept_token, start)):
+            rows.append((ours, guide, other))
+        if len(rows) == BATCH_ROWS:
+            break
+    ours, guides, others = map(list, zip(*rows, strict=True))
+    bitmask, indexed = np.zeros((len(rows), vocabulary.bitmask_words), np.int32), list(zip(guides, count()))
+    tensor = torch.from_numpy(bitmask)
+    print(f"{len(rows)} rows; median microseconds for the batch. Ours always has one thread")
+    for threads in 1, 2:
+        calls = {
+            "constrain": partial(constrain.fill_bitmasks, ours, bitmask),
+            "llguidance": partial(fill_next_token_bitmask_par, llguidance.LLExecutor(threads), indexed, bitmask),
+            "xgrammar": partial(xgrammar.BatchGrammarMatcher(threads).batch_fill_next_token_bitmask, others, tensor),
+        }
+        times = np.median([[timeit(call, number=1) for call in calls.values()] for _ in range(101)], axis=0)
+        print(f"{threads} threads:", *(f"{name} {1e6 * time:.0f}" for name, time in zip(calls, times, strict=True)))
+
+
+def start(_):
+    """From `import constrain` to the twelfth mask, in new processes."""
+    tokens = Tokens.load(LLAMA3)
+    given = pickle.dumps((tokens.vocabulary.tokens, tokens.vocabulary.eos_ids, tokens.encode(FIRST_TEXT)[:12]))
+
+    def seconds(folder):
+        settings = os.environ | {"NUMBA_CACHE_DIR": folder}
+        return float(
+            subprocess.check_output([sys.executable, "-c", FIRST_MASKS], input=given, env=settings, cwd=folder)
+        )
+
+    times = []
+    for _ in range(3):
+        with TemporaryDirectory() as folder:
+            times.append((seconds(folder), seconds(folder)))
+    print("median seconds: {:.2f} with no kernels kept, and {:.2f} with them".format(*np.median(times, axis=0)))
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parts = parser.add_subparsers(required=True)
-    for function, sample in (processors, 300), (memory, 2000), (wait, None):
+    for function, sample in (processors, 300), (memory, 2000), (wait, None), (batch, 400), (start, None):
         part = parts.add_parser(function.__name__)
         part.set_defaults(run=function)
         if sample:

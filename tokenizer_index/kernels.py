@@ -1,12 +1,18 @@
-"""The loops whose length grows with the vocabulary. numba checks no bounds: callers size every buffer."""
+"""The loops whose length grows with the vocabulary. numba checks no bounds: callers size every buffer.
+
+They allocate nothing and call no numpy function, which makes them quicker to compile. Each is always given the same
+types, so that `Trie` can load them all at the start.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from tokenizer_index.codec import BROKEN, CLOSE, NON_ASCII, CodecTables
@@ -22,12 +28,34 @@ NO_DETAIL, BY_STATE, BY_LENGTH = range(3)
 """What a scan's arrivals tell apart: nothing, the states that tokens end in, or their lengths too."""
 
 
-def kernel(function: _Function, *, nogil: bool = False) -> _Function:
+_OPTIONS = {"_nrt": False, "no_cfunc_wrapper": True, "error_model": "numpy"}  # Less code to compile.
+_wide = cast(Callable[[Any], int], np.int64)  # numba compiles a callee again for each width of integer.
+
+
+def kernel(function: _Function, **more: bool) -> _Function:
     """Compile on first use, and keep the result on disk if there is anywhere to write it."""
+    options: dict[str, Any] = _OPTIONS | more
     try:
-        return cast(_Function, numba.njit(cache=True, nogil=nogil)(function))
+        return cast(_Function, numba.njit(cache=True, **options)(function))
     except RuntimeError:
-        return cast(_Function, numba.njit(nogil=nogil)(function))
+        return cast(_Function, numba.njit(**options)(function))
+
+
+def inner_kernel(function: _Function) -> _Function:
+    """One that only other kernels call. It is kept as a part of them."""
+    options: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}
+    return cast(_Function, numba.njit(**options)(function))
+
+
+def allocating_kernel(function: _Function) -> _Function:
+    return kernel(function, _nrt=True)
+
+
+@inner_kernel
+def _word_at(packed: bytes, index: int) -> int:
+    """Of little-endian 32-bit words."""
+    at = 4 * index
+    return packed[at] | packed[at + 1] << 8 | packed[at + 2] << 16 | packed[at + 3] << 24
 
 
 class Nodes(NamedTuple):
@@ -74,19 +102,21 @@ class ScanBuffers(NamedTuple):
     exits: Ints  # [exit, 3]: its node, the node that the walk began at, and its label.
     unbuilt: Ints
     path: Ints  # [depth, 4]: automaton state, codec state, codec sum, characters read.
+    pending: Ints  # [entry, 4], for `follow`: node, characters read, codec state, codec sum.
 
 
 @kernel
-def build_trie(text: NDArray[np.uint8], offsets: Ints) -> tuple[NDArray[np.uint8], Ints, Ints, Ints, Ints]:
-    """Byte, depth, subtree end, first token and parent of each node, for sorted tokens laid end to end."""
-    most = len(text) + 2
-    byte, depth = np.zeros(most, np.uint8), np.zeros(most, np.int32)
-    subtree_end, first_token, parent = np.zeros(most, np.int32), np.zeros(most, np.int32), np.zeros(most, np.int32)
+def build_trie(text: NDArray[np.uint8], offsets: Ints, byte: NDArray[np.uint8], out: Ints) -> int:
+    """For sorted tokens laid end to end, write each node's byte, depth, subtree end, first token and parent.
+
+    Returns how many nodes there are.
+    """
+    depth, subtree_end, first_token, parent = out[0], out[1], out[2], out[3]
     tip, count = 0, 1
     for token in range(len(offsets) - 1):
         start, length = offsets[token], offsets[token + 1] - offsets[token]
         shared = 0
-        while shared < min(depth[tip], length) and text[start + shared] == text[offsets[token - 1] + shared]:
+        while shared < depth[tip] and shared < length and text[start + shared] == text[offsets[token - 1] + shared]:
             shared += 1
         while depth[tip] > shared:
             subtree_end[tip] = count
@@ -100,63 +130,63 @@ def build_trie(text: NDArray[np.uint8], offsets: Ints) -> tuple[NDArray[np.uint8
         tip = parent[tip]
     subtree_end[0] = count
     first_token[count] = len(offsets) - 1
-    return (
-        byte[:count].copy(),
-        depth[:count].copy(),
-        subtree_end[:count].copy(),
-        first_token[: count + 1].copy(),
-        parent[:count].copy(),
-    )
+    return count
 
 
 @kernel
-def summarise(nodes: Nodes, parent: Ints, utf8: CodecTables) -> tuple[NDArray[np.int64], Ints]:
-    codec_state = np.zeros(len(parent), np.int32)
+def summarise(
+    byte: NDArray[np.uint8],
+    first_token: Ints,
+    parent: Ints,
+    utf8: Ints,
+    codec_state: Ints,
+    kinds: NDArray[np.int64],
+    height: Ints,
+) -> None:
+    """Write the `Summaries`. The last three arrays start as zeros."""
     for node in range(1, len(parent)):
         before = codec_state[parent[node]]
-        codec_state[node] = before if before < 0 else utf8.target[before, nodes.byte[node]]
-    kinds, height = np.zeros((len(parent), 3), np.int64), np.zeros(len(parent), np.int32)
+        codec_state[node] = before if before < 0 else utf8[before, byte[node]]
     for node in range(len(parent) - 1, 0, -1):
-        above, byte = parent[node], nodes.byte[node]
+        above = parent[node]
         for word in range(3):
             kinds[above, word] |= kinds[node, word]
-        if byte < 128:
-            kinds[above, byte >> 6] |= np.int64(1) << np.int64(byte & 63)
+        if byte[node] < 128:
+            kinds[above, byte[node] >> 6] |= 1 << (byte[node] & 63)
         else:
             kinds[above, 2] |= NON_ASCII
-        ends_token = nodes.first_token[node] < nodes.first_token[node + 1]
+        ends_token = first_token[node] < first_token[node + 1]
         if codec_state[node] < 0 or (codec_state[node] and ends_token):
             kinds[above, 2] |= BROKEN
         if codec_state[node]:
             kinds[node, 2] |= BROKEN  # For a reader who began inside the token, and is between characters here.
         height[above] = max(height[above], height[node] + (codec_state[node] == 0))
-    return kinds, height
 
 
-@kernel
-def _interval_of(automaton: Automaton, code_point: int) -> int:
-    low, high = 0, len(automaton.interval_start) - 1
+@inner_kernel
+def _interval_of(interval_start: Ints, code_point: int) -> int:
+    low, high = 0, len(interval_start) - 1
     while high - low > 1:
         middle = (low + high) >> 1
-        if automaton.interval_start[middle] <= code_point:
+        if interval_start[middle] <= code_point:
             low = middle
         else:
             high = middle
     return low
 
 
-@kernel
+@inner_kernel
 def _nearest_finish(
     automaton: Automaton, state: int, codec: CodecTables, codec_state: int, total: int
 ) -> tuple[int, int]:
     """For an unfinished character: the least distance after it, and its target if it can have only one."""
-    nearest, only, is_first = UNLIMITED, DEAD, True
+    nearest, only, is_first, starts = UNLIMITED, DEAD, True, automaton.interval_start
     for span in range(codec.first_span[codec_state], codec.first_span[codec_state + 1]):
-        interval = _interval_of(automaton, total + codec.spans[span, 0])
-        while automaton.interval_start[interval] <= total + codec.spans[span, 1]:
+        interval = _interval_of(starts, total + codec.spans[span, 0])
+        while starts[interval] <= total + codec.spans[span, 1]:
             target = automaton.targets[state, automaton.interval_class[interval]]
-            if target != DEAD:
-                nearest = min(nearest, automaton.distances[target])
+            if target != DEAD and automaton.distances[target] < nearest:
+                nearest = automaton.distances[target]
             only = target if is_first or target == only else DEAD
             is_first = False
             interval += 1
@@ -180,17 +210,17 @@ def scan(
     tell apart. Returns how many tokens, exits and unbuilt states it wrote, and a room that gives the same result.
     """
     byte, depth, subtree_end, first_token, tokens = nodes
-    ascii_class, _, interval_class, targets, labels, distances, loops, tails = automaton
+    ascii_class, interval_start, interval_class, targets, labels, distances, loops, tails = automaton
     codec_target, codec_amount, verbatim, is_closed = codec.target, codec.amount, codec.verbatim, codec.closes
     kinds, height = below
-    found, arrivals, exits, unbuilt, path = out
+    found, arrivals, exits, unbuilt, path, _ = out
     found_count = exit_count = unbuilt_count = room_used = 0
     counts_lengths = detail == BY_LENGTH
     for top in view:
         node = top + 1
         while node < subtree_end[top]:
             level = depth[node] - depth[top]
-            state, codec_state = path[level - 1, 0], path[level - 1, 1]
+            state, codec_state = _wide(path[level - 1, 0]), _wide(path[level - 1, 1])
             total, length = path[level - 1, 2] + codec_amount[codec_state, byte[node]], path[level - 1, 3]
             codec_state = codec_target[codec_state, byte[node]]
             needed, arrival = UNLIMITED, 0
@@ -200,7 +230,7 @@ def scan(
                 arrival = (only << 8 | codec_state) << 21 if only != DEAD else (state << 8 | codec_state) << 21 | total
                 arrival = arrival << 1 | (only == DEAD)
             elif codec_state == 0 and total != CLOSE:
-                kind = ascii_class[total] if total < 128 else interval_class[_interval_of(automaton, total)]
+                kind = ascii_class[total] if total < 128 else interval_class[_interval_of(interval_start, total)]
                 state, total, length = targets[state, kind], 0, length + 1
                 if state != DEAD and labels[state] == UNBUILT:
                     unbuilt[unbuilt_count] = state
@@ -251,6 +281,7 @@ def follow(
     codec_state: int,
     total: int,
     utf32: bytes,
+    pending: Ints,
     found: Ints,
 ) -> int:
     """Write the tokens below `view` that spell the start of a text, in any of its spellings. Returns their count.
@@ -259,21 +290,25 @@ def follow(
     """
     first_token, tokens, first_child, child_byte, children = trie
     targets, amounts, first_span, spans = codec
-    text = np.frombuffer(utf32, np.int32)
-    count = 0
-    pending = [(int(top), 0, codec_state, total) for top in view]
-    while pending:
-        node, at, codec_state, total = pending.pop()
-        if at == len(text):
+    count, height = 0, len(view)
+    for top in range(height):
+        pending[top, 0], pending[top, 1], pending[top, 2], pending[top, 3] = view[top], 0, codec_state, total
+    while height:
+        height -= 1
+        node, at, state, so_far = pending[height, 0], pending[height, 1], pending[height, 2], pending[height, 3]
+        if 4 * at == len(utf32):
             continue
+        character = _word_at(utf32, _wide(at))
         for link in range(first_child[node], first_child[node + 1]):
-            target = targets[codec_state, child_byte[link]]
+            target = targets[state, child_byte[link]]
             if target < 0:
                 continue
-            child, so_far = int(children[link]), total + amounts[codec_state, child_byte[link]]
+            child, amount = children[link], so_far + amounts[state, child_byte[link]]
             for span in range(first_span[target], first_span[target + 1]):
-                if spans[span, 0] <= text[at] - so_far <= spans[span, 1]:
-                    pending.append((child, at, int(target), so_far) if target else (child, at + 1, 0, 0))
+                if spans[span, 0] <= character - amount <= spans[span, 1]:
+                    pending[height, 0], pending[height, 1] = child, at + (target == 0)
+                    pending[height, 2], pending[height, 3] = target, amount if target else 0
+                    height += 1
                     for token in range(first_token[child], first_token[child + 1]):
                         found[count] = tokens[token]
                         count += 1
@@ -281,58 +316,93 @@ def follow(
 
 
 @kernel
-def _spell(first_token: Ints, links: Links, text: bytes) -> tuple[Ints, Ints, Ints]:
-    """For each start in `text`: the fewest tokens from there on, and the node and end of the first of them."""
-    cost = np.full(len(text) + 1, UNLIMITED, np.int32)
-    first, end = np.zeros(len(text), np.int32), np.zeros(len(text), np.int32)
-    cost[len(text)] = 0
+def spell(trie: tuple[Ints, Ints, Ints, NDArray[np.uint8], Ints], text: bytes, out: Ints) -> int:
+    """Write the fewest tokens that spell `text`, longest first, into `out[0]`, and their count at `out[1, 0]`.
+
+    Returns the most tokens that any end of the text takes. A count is UNLIMITED where there is no tokenization.
+    """
+    first_token, tokens, first_child, child_byte, children = trie
+    chosen, cost, end = out[0], out[1], out[2]
+    cost[len(text)] = most = 0
     for start in range(len(text) - 1, -1, -1):
-        node = 0
+        node, cost[start] = 0, UNLIMITED
         for at in range(start, len(text)):
-            link, last = links.first_child[node], links.first_child[node + 1]
-            link += np.searchsorted(links.child_byte[link:last], text[at])
-            if link == last or links.child_byte[link] != text[at]:
+            low, high = _wide(first_child[node]), _wide(first_child[node + 1])
+            while high - low > 1:
+                middle = (low + high) >> 1
+                low, high = (middle, high) if child_byte[middle] <= text[at] else (low, middle)
+            if low == high or child_byte[low] != text[at]:
                 break
-            node = links.child[link]
+            node = children[low]
             if first_token[node] < first_token[node + 1] and cost[at + 1] < cost[start]:
-                cost[start], first[start], end[start] = cost[at + 1] + 1, node, at + 1
-    return cost, first, end
-
-
-@kernel
-def most_tokens(first_token: Ints, first_child: Ints, child_byte: NDArray[np.uint8], child: Ints, text: bytes) -> int:
-    """The most that `fewest_tokens` takes for any end of `text`. Plain arrays are quicker to pass than a tuple."""
-    return int(_spell(first_token, Links(first_child, child_byte, child), text)[0].max())
-
-
-@kernel
-def fewest_tokens(nodes: Nodes, links: Links, text: bytes) -> Ints:
-    """A tokenization of non-empty `text` with the fewest tokens, longest first; empty if there is none."""
-    cost, first, end = _spell(nodes.first_token, links, text)
-    chosen = np.zeros(cost[0] if cost[0] < UNLIMITED else 0, np.int32)
+                # Of equal spellings the last is taken: byte fallback tokens come first in a vocabulary.
+                cost[start], chosen[start], end[start] = cost[at + 1] + 1, tokens[first_token[node + 1] - 1], at + 1
+        if cost[start] > most:
+            most = cost[start]
     start = 0
-    for position in range(len(chosen)):
-        # Of equal spellings the last is taken: byte fallback tokens come first in a vocabulary.
-        chosen[position] = nodes.tokens[nodes.first_token[first[start] + 1] - 1]
+    for position in range(cost[0] if cost[0] < UNLIMITED else 0):
+        chosen[position] = chosen[start]
         start = end[start]
-    return chosen
+    return most
 
 
 @kernel
-def fill_row(row: Ints, base: Ints, packed_tokens: bytes) -> None:
-    """Make `row` the bits of `base` and those of the tokens. Anything past `base` is cleared."""
-    for word in range(len(base)):
+def fill_row(row: Ints, base: Ints, packed_tokens: bytes) -> bool:
+    """Make `row` the bits of `base` and those of the tokens, and clear the rest. False if the row is too short."""
+    if len(row) < len(base):
+        return False
+    _fill(row, base, len(base), packed_tokens, _wide(0), len(packed_tokens) >> 2)
+    return True
+
+
+@partial(kernel, nogil=True)
+def fill_rows(rows: Ints, words: int, masks: NDArray[np.int64], packed_tokens: bytes) -> None:
+    """`fill_row` for a batch. A mask is the index of its row, the address of its base, and the bytes of its tokens.
+
+    The caller keeps the bases alive. Each has `words` words.
+    """
+    start = 0
+    for at in range(len(masks)):
+        end = start + (masks[at, 2] >> 2)
+        _fill(rows[masks[at, 0]], _pointer(masks[at, 1]), words, packed_tokens, _wide(start), end)
+        start = end
+
+
+def _as_pointer(_: Any, address: Any) -> Any:
+    """An integer as the address of some int32s."""
+    pointer = cast(Any, numba.types).CPointer(numba.int32)
+    return pointer(address), lambda context, code, _, values: code.inttoptr(values[0], context.get_value_type(pointer))
+
+
+_pointer = cast(Callable[[int], Ints], intrinsic(_as_pointer))
+
+
+@inner_kernel
+def _fill(row: Ints, base: Ints, words: int, packed_tokens: bytes, start: int, end: int) -> None:
+    for word in range(words):
         row[word] = base[word]
-    for word in range(len(base), len(row)):
+    for word in range(words, len(row)):
         row[word] = 0
-    for token in np.frombuffer(packed_tokens, np.uint32):
+    for index in range(start, end):
+        token = _word_at(packed_tokens, index)
         row[token >> 5] |= 1 << (token & 31)
 
 
-@kernel
-def clear_bits(row: Ints, dense: Ints, packed_tokens: bytes) -> None:
-    """Take the bits of `dense`, and those of the tokens, out of `row`."""
-    for word in range(len(dense)):
-        row[word] &= ~dense[word]
-    for token in np.frombuffer(packed_tokens, np.uint32):
-        row[token >> 5] &= ~(1 << (token & 31))
+@partial(kernel, nogil=True)
+def fill_forbidden(logits: NDArray[Any], rows: Ints, value: Any) -> None:
+    """Write the value over each logit whose bit is clear, or lies past its row."""
+    width = logits.shape[1]
+    for index in range(len(logits)):
+        scores, whole = logits[index], min(width >> 5, rows.shape[1])
+        for position in range(whole):
+            word, start = rows[index, position], np.uint64(32 * position)  # Unsigned, so that the loops vectorise.
+            if word == 0:
+                for bit in range(32):
+                    scores[start + np.uint64(bit)] = value
+            elif word != -1:
+                for bit in range(32):
+                    at = start + np.uint64(bit)
+                    scores[at] = scores[at] if word >> bit & 1 else value
+        for token in range(32 * whole, width):
+            if token >> 5 >= rows.shape[1] or not rows[index, token >> 5] >> (token & 31) & 1:
+                scores[token] = value

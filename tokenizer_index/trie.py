@@ -13,15 +13,17 @@ import threading
 from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import compress
 from typing import Any, TypeVar
 
+import numba
 import numpy as np
 from numpy.typing import NDArray
 
 from tokenizer_index import kernels
 from tokenizer_index.caching import per_view
 from tokenizer_index.codec import BETWEEN, UTF8, Codec, Partial
-from tokenizer_index.kernels import Ints, Links, Nodes, ScanBuffers, Summaries
+from tokenizer_index.kernels import UNLIMITED, Automaton, Ints, Links, Nodes, ScanBuffers, Summaries
 
 Packed = bytes
 """Token ids as native int32s. Bytes join quickly, and the cycle collector does not track them."""
@@ -48,13 +50,18 @@ class Trie:
     """Its arrays never change. Its views are a cache, which `within` gives each limit on memory one of."""
 
     def __init__(self, pieces: Sequence[bytes | None]) -> None:
-        order = sorted((token for token, piece in enumerate(pieces) if piece), key=lambda token: pieces[token] or b"")
-        self.sorted_pieces = [pieces[token] or b"" for token in order]
+        order = sorted(compress(range(len(pieces)), pieces), key=pieces.__getitem__)  # type: ignore[arg-type]
+        self.sorted_pieces: list[bytes] = list(map(pieces.__getitem__, order))  # type: ignore[arg-type]
         offsets = np.cumsum([0, *map(len, self.sorted_pieces)], dtype=np.int32)
         text = np.frombuffer(b"".join(self.sorted_pieces), np.uint8)
-        byte, depth, subtree_end, first_token, parent = kernels.build_trie(text, offsets)
+        self._bytes = len(text)
+        byte, columns = np.zeros(len(text) + 2, np.uint8), np.zeros((4, len(text) + 2), np.int32)
+        count = kernels.build_trie(text, offsets, byte, columns)
+        byte, first_token = byte[:count].copy(), columns[2, : count + 1].copy()
+        depth, subtree_end, parent = (columns[column, :count].copy() for column in (0, 1, 3))
         self.nodes = Nodes(byte, depth, subtree_end, first_token, np.array(order, np.int32))
-        self.summaries = Summaries(*kernels.summarise(self.nodes, parent, UTF8.tables))
+        self.summaries = Summaries(np.zeros((count, 3), np.int64), np.zeros(count, np.int32))
+        kernels.summarise(byte, first_token, parent, UTF8.tables.target, np.zeros(count, np.int32), *self.summaries)
 
         child = (np.argsort(parent[1:], kind="stable") + 1).astype(np.int32)
         first_child = np.searchsorted(parent[child], np.arange(len(byte) + 1)).astype(np.int32)
@@ -69,10 +76,21 @@ class Trie:
         self._scratch = threading.local()
         self._twins: dict[int, Trie] = {}
         self._start_cache()
-        # Load these kernels now, and not in the middle of some output.
+        self._load_kernels()
+
+    def _load_kernels(self) -> None:
+        """Now, and not in the middle of some output."""
         self.root.beginnings(UTF8, BETWEEN, "")
         self.most_tokens(b" ")
-        kernels.clear_bits(self.no_tokens.copy(), self.no_tokens, b"")
+        self.bitmask(b"")
+        if not numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+            kernels.fill_row.disable_compile()  # type: ignore[attr-defined] # It now refuses a row of another type.
+        one, two = np.zeros(0, np.int32), np.zeros((0, 0), np.int32)
+        automaton = Automaton(one, one, one, two, one, one, two.astype(np.int64), two)
+        kernels.scan(self.nodes, self.summaries, one, UTF8.tables, automaton, 0, 0, self.buffers)
+        kernels.fill_rows(two, 0, two.astype(np.int64), b"")
+        for bits in np.int16, np.int32, np.int64:
+            kernels.fill_forbidden(two.astype(bits), two, bits(0))
 
     def _start_cache(self) -> None:
         self._views: dict[tuple[int, ...], View] = {}
@@ -101,13 +119,13 @@ class Trie:
         if not hasattr(self._scratch, "buffers"):
             # The nodes of a view can lie below one another, so a scan may come to a node more than once.
             visits = int(self.nodes.depth.sum())
-            finds = sum(map(len, self.sorted_pieces))
             self._scratch.buffers = ScanBuffers(
-                tokens=np.empty(finds, np.int32),
-                arrivals=np.empty(finds, np.int64),
+                tokens=np.empty(self._bytes, np.int32),
+                arrivals=np.empty(self._bytes, np.int64),
                 exits=np.empty((visits, 3), np.int32),
                 unbuilt=np.empty(visits, np.int32),
                 path=np.empty((self.height + 1, 4), np.int32),
+                pending=np.empty((visits + len(self.depth), 4), np.int32),
             )
         buffers: ScanBuffers = self._scratch.buffers
         return buffers
@@ -130,13 +148,12 @@ class Trie:
 
     def tokenize(self, text: bytes) -> tuple[int, ...] | None:
         """The fewest tokens that spell `text`; None if the vocabulary cannot."""
-        if not text:
-            return ()
-        return tuple(kernels.fewest_tokens(self.nodes, self.links, text).tolist()) or None
+        kernels.spell(self.tokens_and_links, text, out := np.empty((3, len(text) + 1), np.int32))
+        return None if (count := out.item(1, 0)) == UNLIMITED else tuple(out[0, :count].tolist())
 
     def most_tokens(self, text: bytes) -> int:
         """The most tokens that `tokenize` takes for `text`, or for any end of it. `UNLIMITED` if it fails for one."""
-        return kernels.most_tokens(self.nodes.first_token, *self.links, text) if text else 0
+        return kernels.spell(self.tokens_and_links, text, np.empty((3, len(text) + 1), np.int32))
 
     def forget(self) -> None:
         views, self._views, self.bytes_held = self._views, {self.root.nodes: self.root}, 0
@@ -199,7 +216,7 @@ class View:
 
     def beginnings(self, codec: Codec, partial: Partial, text: str) -> Packed:
         """The tokens whose remainder spells the start of `text`, or all of it."""
-        trie, found = self.trie, self.trie.buffers.tokens
-        utf32 = text[: trie.height].encode("utf-32")[4:]  # Native byte order, less its mark.
-        count = kernels.follow(trie.tokens_and_links, codec.tables[:4], self.array, *partial, utf32, found)
+        trie, (found, *_, pending) = self.trie, self.trie.buffers
+        utf32 = text[: trie.height].encode("utf-32-le")
+        count = kernels.follow(trie.tokens_and_links, codec.tables[:4], self.array, *partial, utf32, pending, found)
         return found[:count].tobytes()

@@ -29,6 +29,7 @@ from constrain.engine import Cursor
 from constrain.engine.alphabet import Alphabet, as_text
 from constrain.errors import BudgetError, UnsupportedError
 from constrain.infilling.canvas import MASK, Canvas
+from constrain.infilling.start_up import load_kernels
 from constrain.infilling.witnesses import Witnesses
 from constrain.limits import Limits
 from constrain.models import load
@@ -88,6 +89,7 @@ def infill(
     _check_room(loaded, prompt_ids, spelt, marks)
     # WordPiece has no bare space to put first, so there the hole has to hold text.
     canvas = _canvas(spelt, opens_with_text=_may_lose_space(template, loaded) and isinstance(spelt[0], Hole))
+    load_kernels()
     witnesses = Witnesses(start.dfa)
     painting = Painting(witnesses, canvas, witnesses.first(canvas, "parts"))
 

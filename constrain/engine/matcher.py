@@ -6,6 +6,7 @@ keeps. So a mask is never empty, and its tokens can be followed to a valid end.
 
 from __future__ import annotations
 
+from array import array
 from collections.abc import Iterable
 from operator import index
 from typing import Any, Literal, NoReturn
@@ -17,7 +18,7 @@ from constrain.engine.dfa import FINISHED, NUMBER_BITS, TokenDfa
 from constrain.engine.lookahead import forced_bytes
 from constrain.engine.protocol import UNKNOWN, State
 from constrain.errors import BudgetError, LimitError
-from tokenizer_index.kernels import Ints, clear_bits, fill_row
+from tokenizer_index.kernels import Ints, fill_row, fill_rows
 from tokenizer_index.trie import pack
 
 _INT32 = np.dtype(np.int32)
@@ -36,7 +37,7 @@ def checked_row(row: Any, words: int) -> Ints:
         raise TypeError(f"a bitmask row is an int32 array, not {getattr(row, 'dtype', type(row).__name__)}")
     if row.ndim != 1 or len(row) < words or not row.flags.writeable:
         raise ValueError(f"a bitmask row is writeable, 1-D and at least {words} long; this has shape {row.shape}")
-    return row
+    return np.asarray(row)
 
 
 def checked_budget(dfa: TokenDfa, max_tokens: int | None) -> int | None:
@@ -56,10 +57,10 @@ class Matcher:
     Evaluation is lazy, so any call may raise `LimitError`. The matcher is then unchanged.
     """
 
-    __slots__ = ("_at", "_dfa", "_history", "_shape")
+    __slots__ = ("_at", "_dfa", "_history")
 
     def __init__(self, dfa: TokenDfa, at: Place) -> None:
-        self._dfa, self._at, self._shape = dfa, at, dfa.trie.no_tokens.shape
+        self._dfa, self._at = dfa, at
         self._history: list[Any] = []
 
     def __copy__(self) -> Matcher:
@@ -70,27 +71,32 @@ class Matcher:
 
     def fill_bitmask(self, row: Ints) -> None:
         """Set bit `t % 32` of word `t // 32` for each allowed token t, and clear all other bits."""
-        if (
-            type(row) is not np.ndarray
-            or row.dtype is not _INT32
-            or row.shape != self._shape
-            or not row.flags.writeable
-        ):
-            row = checked_row(row, self._shape[0])
         dfa, (number, state, remaining, _) = self._dfa, self._at
         base, listed, _ = dfa.masks.get(number) or dfa.mask(number, state, remaining)
-        if remaining is None or dfa.bounds.get(number, UNKNOWN) < remaining:
-            fill_row(row, base, listed)
-        elif remaining == 0:
-            fill_row(row, dfa.trie.no_tokens, pack(dfa.vocabulary.eos_ids))
-        elif (prices := dfa.prices(number, state, remaining - 1)) is None:
-            fill_row(row, base, listed)
-        else:
+        try:
+            is_filled = type(row) is np.ndarray and fill_row(row, base, listed)
+        except TypeError:  # The kernel tells a row's type quicker than Python can.
+            is_filled = False
+        if not is_filled:
+            row = checked_row(row, len(base))
+            self.fill_bitmask(usual := row if row.flags.carray else np.empty(len(row), np.int32))
+            if usual is not row:
+                row[:] = usual
+        elif remaining is not None and dfa.bounds.get(number, UNKNOWN) >= remaining:
+            self._clear_what_does_not_fit(row, remaining)
+
+    def _clear_what_does_not_fit(self, row: Ints, remaining: int) -> None:
+        dfa, (number, state, _, _) = self._dfa, self._at
+        trie = dfa.trie
+        if remaining == 0:
+            fill_row(row, trie.no_tokens, pack(dfa.vocabulary.eos_ids))
+        elif (prices := dfa.prices(number, state, remaining - 1)) is not None:
             too_long = [(tokens, dense) for length, tokens, dense in prices.dear if length >= remaining]
             way_out = pack(self._completion()[:1]) if too_long or dfa.completions.may_fail else b""
-            fill_row(row, base, listed)
-            for tokens, dense in too_long:
-                clear_bits(row, dense, tokens)
+            words = row[: len(trie.no_tokens)]
+            words &= ~trie.bitmask(b"".join([tokens for tokens, _ in too_long]))
+            for _, dense in too_long:
+                words[: len(dense)] &= ~dense
             fill_row(row, row, way_out)
 
     def advance(self, token: int) -> bool:
@@ -190,10 +196,28 @@ class Matcher:
 
 
 def fill_bitmasks(matchers: Iterable[Matcher], rows: Any) -> None:
-    """Fill one row of a 2-D int32 array for each matcher."""
+    """Fill one row of a 2-D int32 array for each matcher.
+
+    One kernel call, without the GIL, fills all the rows but those that are near their budget.
+    """
     matchers = list(matchers)
     if getattr(rows, "ndim", 2) != 2 or len(rows) != len(matchers):
         raise ValueError(f"{len(matchers)} matchers need a 2-D bitmask with as many rows, not shape {np.shape(rows)}")
     rows = rows.numpy() if hasattr(rows, "numpy") else rows
-    for matcher, row in zip(matchers, rows, strict=True):
-        matcher.fill_bitmask(row)
+    is_usual = type(rows) is np.ndarray and rows.dtype == _INT32 and rows.flags.carray
+    addresses: dict[int, int] = {}
+    bases, lists, fields, words = [], [], array("q"), 0
+    for at, matcher in enumerate(matchers):
+        dfa, (number, state, remaining, _) = matcher._dfa, matcher._at
+        base, listed, _ = dfa.masks.get(number) or dfa.mask(number, state, remaining)
+        address = addresses.get(id(base))
+        if address is None and is_usual and len(base) <= rows.shape[1] and len(base) == (words := words or len(base)):
+            address = addresses[id(base)] = base.ctypes.data
+            bases.append(base)  # Its DFA may forget it meanwhile.
+        if address and (remaining is None or dfa.bounds.get(number, UNKNOWN) < remaining):
+            fields.extend((at, address, len(listed)))
+            lists.append(listed)
+        else:
+            matcher.fill_bitmask(rows[at])
+    if lists:
+        fill_rows(rows, words, np.frombuffer(fields, np.int64).reshape(-1, 3), b"".join(lists))

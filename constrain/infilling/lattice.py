@@ -19,7 +19,7 @@ from constrain.engine.alphabet import Alphabet
 from constrain.infilling.canvas import MASK, PAD, Canvas, Slots
 from constrain.infilling.token_graph import TokenGraph, owners
 from constrain.locks import cached_property
-from tokenizer_index.kernels import DEAD, Ints, kernel
+from tokenizer_index.kernels import DEAD, Ints, allocating_kernel
 
 Weights: TypeAlias = NDArray[np.floating[Any]]
 
@@ -187,7 +187,7 @@ def _through(entry: Ints | None, weights: Weights) -> Weights:
     return weights if entry is None else weights[entry]
 
 
-@kernel
+@allocating_kernel
 def _relax(
     into: Ints, left: Weights, at_left: Ints, right: Weights, at_right: Ints, size: int, is_max: bool
 ) -> Weights:
@@ -198,7 +198,7 @@ def _relax(
     return _fold(into, terms, size, is_max)
 
 
-@kernel
+@allocating_kernel
 def _fold(into: Ints, terms: Weights, size: int, is_max: bool) -> Weights:
     """For each number below `size`, the largest or the sum of the terms that `into` gives it."""
     folded = np.full(size, -np.inf)

@@ -22,7 +22,7 @@ from constrain.errors import LimitError
 from constrain.guard import guarded
 from constrain.infilling.futures import Futures
 from constrain.limits import Limits
-from tokenizer_index.kernels import DEAD, Ints, Nodes, kernel
+from tokenizer_index.kernels import DEAD, Ints, Nodes, allocating_kernel, inner_kernel, kernel
 
 # Shares of the limits. Each denoising step passes over all the edges a few times for each slot.
 _SHARE_OF_STATES, _SHARE_FOR_EDGES = 4, 2
@@ -157,7 +157,7 @@ def _sign(nodes: Nodes, table: Ints, state_at_depth: Ints, signatures: NDArray[n
             node += 1
 
 
-@kernel
+@inner_kernel
 def _mixed(number: np.uint64) -> np.uint64:
     """The finaliser of SplitMix64."""
     number = (number ^ number >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
@@ -165,7 +165,7 @@ def _mixed(number: np.uint64) -> np.uint64:
     return number ^ number >> np.uint64(31)
 
 
-@kernel
+@allocating_kernel
 def _sort_classes(table: Ints, spellings: Rows, start: int) -> tuple[Ints, Ints, Ints]:
     """The classes that a state reads, by where they lead; those places; and where each one's classes begin and end."""
     count = len(spellings.starts) - 1

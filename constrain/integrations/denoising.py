@@ -24,6 +24,7 @@ from constrain.engine.compiled import dfa_of
 from constrain.errors import UnsatisfiableError, UnsupportedError
 from constrain.infilling.canvas import MASK, PAD, Canvas, Slots, tokens_in
 from constrain.infilling.lattice import Lattice, Weights, any_filling
+from constrain.infilling.start_up import load_kernels
 from constrain.infilling.witnesses import Witnesses
 from constrain.limits import Limits
 from constrain.models.masked_tokens import check_mask_id, masked_vocabulary
@@ -63,6 +64,7 @@ class CanvasProcessor:
         self._witnesses = Witnesses(dfa_of(compile_and_keep(constraint, self._vocabulary, limits)))
         self._mask_id, self._temperature, self._rng = int(mask_id), temperature, random_generator(seed)
         self._recent: dict[Slots, None] = {}
+        load_kernels()
 
     def __call__(self, canvas: Any, logits: Any) -> Any:
         """Logits like those given, for one canvas or a batch.

@@ -7,13 +7,12 @@ mask travels. torch is used only if the caller has already imported it.
 from __future__ import annotations
 
 import sys
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tokenizer_index.kernels import kernel
+from tokenizer_index.kernels import fill_forbidden
 
 if TYPE_CHECKING:
     import torch
@@ -51,22 +50,17 @@ def apply_bitmask(logits: NDArray[Any] | torch.Tensor, rows: NDArray[np.int32] |
         _fill_forbidden_on_device(scores, words)
 
 
-@partial(kernel, nogil=True)
-def _fill_forbidden(logits: NDArray[Any], rows: NDArray[np.int32], value: np.signedinteger[Any]) -> None:
-    for index in range(len(logits)):
-        scores, row = logits[index], rows[index]
-        covered = min(len(row), (len(scores) + 31) // 32)
-        for position in range(covered):
-            word = row[position]
-            if word == -1:
-                continue
-            block = scores[32 * position : 32 * position + 32]
-            if word == 0:
-                block[:] = value
-            else:
-                for bit in range(len(block)):
-                    block[bit] = block[bit] if word >> bit & 1 else value
-        scores[32 * covered :] = value
+def _fill_forbidden(bits: NDArray[Any], rows: NDArray[np.int32], value: np.signedinteger[Any]) -> None:
+    """The kernel is loaded for contiguous arrays alone."""
+    rows = np.require(rows, requirements=["C", "A", "W"])
+    if bits.flags.carray:
+        fill_forbidden(bits, rows, value)
+        return
+    for index in range(len(bits)):  # As for the last position of each sequence.
+        scores = np.require(own := bits[index : index + 1], requirements=["C", "A"])
+        fill_forbidden(scores, rows[index : index + 1], value)
+        if scores is not own:
+            own[:] = scores
 
 
 def _fill_forbidden_on_device(logits: torch.Tensor, rows: NDArray[np.int32] | torch.Tensor) -> None:

@@ -10,6 +10,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from constrain.infilling.start_up import load_kernels
 from constrain.models.masked_tokens import check_mask_id
 from constrain.models.prompts import Message, plain_text
 from constrain.models.protocol import Logits, Model, Output, Session, as_array
@@ -73,6 +74,7 @@ class MaskedFunctionModel(MaskedModel):
     ) -> None:
         check_mask_id(vocabulary, mask_id)
         self.vocabulary, self._logits, self.mask_id, self.logit_shift = vocabulary, logits, mask_id, logit_shift
+        load_kernels()
 
     def encode(self, messages: Sequence[Message]) -> list[int]:
         if plain_text(messages):

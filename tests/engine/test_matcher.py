@@ -134,6 +134,8 @@ def test_a_longer_row_has_its_tail_cleared_and_a_strided_one_is_written_in_place
         (np.frombuffer(bytes(36), np.int32), ValueError),
         (np.zeros(9, np.int64), TypeError),
         (np.zeros(9, np.float32), TypeError),
+        (np.zeros(9, np.uint32), TypeError),
+        (np.zeros(9, ">i4"), TypeError),
         ([0] * 9, TypeError),
     ],
 )
@@ -149,6 +151,40 @@ def test_fill_bitmasks_gives_each_matcher_its_row():
     assert (rows[:, 1].tolist(), np.count_nonzero(rows)) == ([1, 2], 2)
     with pytest.raises(ValueError, match="2 matchers"):
         constrain.fill_bitmasks(matchers, rows[:1])
+
+
+@pytest.mark.parametrize("layout", ["usual", "wide", "strided", "tensor"])
+def test_a_batch_is_filled_as_its_rows_would_be_one_by_one(layout):
+    rng = random.Random(layout)
+    vocabularies = [vocabulary_from([SAMPLE], rng), BYTES]
+    matchers = []
+    for _ in range(60):
+        vocabulary = rng.choice(vocabularies)
+        matcher = constrain.compile(rng.choice(MIXED), vocabulary).matcher(rng.choice([None, 45, 60, 500]))
+        for _ in range(rng.randrange(50)):
+            assert matcher.advance(rng.choice(sorted(allowed(matcher, vocabulary))))
+        matchers.append(matcher)
+    words = max(each.bitmask_words for each in vocabularies) + 3 * (layout == "wide")
+    rows = np.full((60, 2, words), -1, np.int32)[:, 0] if layout == "strided" else np.full((60, words), -1, np.int32)
+    constrain.fill_bitmasks(matchers, pytest.importorskip("torch").from_numpy(rows) if layout == "tensor" else rows)
+    expected = np.zeros((60, words), np.int32)
+    for matcher, row in zip(matchers, expected, strict=True):
+        matcher.fill_bitmask(row)
+    assert np.array_equal(rows, expected)
+
+
+@pytest.mark.parametrize(
+    ("rows", "error"),
+    [
+        (np.zeros((1, 8), np.int32), ValueError),
+        (np.frombuffer(bytes(36), np.int32)[None], ValueError),
+        (np.zeros((1, 9), np.int64), TypeError),
+        (np.zeros((1, 9), ">i4"), TypeError),
+    ],
+)
+def test_a_bad_batch_is_refused(rows, error):
+    with pytest.raises(error, match="bitmask row"):
+        constrain.fill_bitmasks([matcher_after(Regex("a"), "")], rows)
 
 
 def test_a_limit_leaves_the_matcher_unchanged():

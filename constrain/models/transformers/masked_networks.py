@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 
+from constrain.infilling.start_up import load_kernels
 from constrain.models.masked import MaskedModel
 from constrain.models.masked_tokens import masked_vocabulary
 from constrain.models.prompts import Message, plain_text
@@ -48,6 +49,7 @@ class DiffusionModel(MaskedModel, TransformersModel):
         if mask_id >= config.vocab_size:
             raise ValueError(f"mask_id: {mask_id} is beyond the model's {config.vocab_size} tokens. Pass its own.")
         self._context_length = self._context_length or getattr(config, "max_sequence_length", None)
+        load_kernels()
 
     def room(self, prompt_ids: Sequence[int]) -> int | None:
         """One slot is kept for a decoder that asks for EOS after the last token."""
