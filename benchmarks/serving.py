@@ -246,10 +246,8 @@ def start(_):
     given = pickle.dumps((tokens.vocabulary.tokens, tokens.vocabulary.eos_ids, tokens.encode(FIRST_TEXT)[:12]))
 
     def seconds(folder):
-        settings = os.environ | {"NUMBA_CACHE_DIR": folder}
-        return float(
-            subprocess.check_output([sys.executable, "-c", FIRST_MASKS], input=given, env=settings, cwd=folder)
-        )
+        command, settings = [sys.executable, "-c", FIRST_MASKS], os.environ | {"NUMBA_CACHE_DIR": folder}
+        return float(subprocess.check_output(command, input=given, env=settings, cwd=folder))
 
     times = []
     for _ in range(3):

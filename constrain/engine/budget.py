@@ -31,6 +31,7 @@ from tokenizer_index.trie import Packed, View, pack, unpack
 
 _PRICED_SINGLY = 256  # Tokens. For more, it pays to sort the vocabulary into classes.
 _FEW_BYTES, _LONGEST_REMEMBERED = 5, 256  # A text of a few bytes is counted as a token for each.
+_COUNTED_IN_PIECES = 1024  # Bytes. The pieces of a long completion come again in the next one.
 _FEW_STRETCHES = 8  # Most completions take fewer, and need not start the clock.
 _BACKSLASH = ord("\\")
 
@@ -82,6 +83,9 @@ class Budgeting(Pricer):
 
     def tokens(self, text: bytes) -> int:
         if (count := len(text)) > _FEW_BYTES and (count := self._counts.get(text, 0)) == 0:
+            if commas := len(text) > _COUNTED_IN_PIECES and text.count(b","):
+                pieces, known = text.split(b","), self._counts.get
+                return commas + sum([known(piece) or self.tokens(piece) for piece in pieces])
             count = self._reader.alphabet.most_tokens(text)
             if len(text) <= _LONGEST_REMEMBERED:
                 self._counts[text] = count

@@ -31,7 +31,9 @@ def served_vocabulary(tokenizer: Any, width: int, eos_ids: Iterable[int | None])
     whole = Vocabulary.from_transformers(tokenizer, eos_ids=ends)
     control = {name: token for name, token in whole.control.items() if token < width}
     # Servers decode an output as the sequel of its prompt, so even SentencePiece keeps a leading space.
-    return Vocabulary(whole.tokens[:width], ends, control, strips_leading_space=False)
+    vocabulary = Vocabulary(whole.tokens[:width], ends, control, strips_leading_space=False)
+    _ = vocabulary.trie  # It loads the kernels, for which no request should wait.
+    return vocabulary
 
 
 def mask_logits(logits: torch.Tensor, rows: NDArray[np.int32] | torch.Tensor) -> None:

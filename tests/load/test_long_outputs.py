@@ -11,6 +11,7 @@ import constrain
 from constrain import JsonSchema
 from constrain.schema.logic import sets
 from constrain.schema.logic.sets import NOTHING_SEEN, LongSet
+from support.positions import assert_bound_holds, consistent_walk
 from support.reference import BYTES, accepts, allowed, checked_walk, vocabulary_from
 
 WORDS = ["".join(random.Random(seed).choices("abc", k=7)) + "x" * (seed % 3) for seed in range(4000)]
@@ -28,6 +29,7 @@ def test_long_sets_that_share_a_log_keep_their_own_items():
     for (seen, items), (other, other_items) in zip(versions[::7], versions[1::7], strict=False):
         assert seen.ordered == items
         assert {item for item in range(600) if item in seen} == seen.intersection(range(600)) == set(items)
+        assert list(seen.missing_from(range(600))) == [item for item in range(600) if item not in items]
         assert (seen == other) == (set(items) == set(other_items))
 
 
@@ -51,6 +53,26 @@ def test_masks_over_long_sets_are_those_of_the_reference(schema, monkeypatch):
     for _ in range(2):
         text = checked_walk(JsonSchema.exact(schema, whitespace="compact"), vocabulary, rng, 45, favoured=b'",')
         assert constrain.validate(text, schema)
+
+
+@pytest.mark.parametrize("is_open", [False, True])
+@pytest.mark.parametrize("long_from", [1, 64])
+def test_masks_over_many_keys_are_those_of_the_reference(is_open, long_from, monkeypatch):
+    monkeypatch.setattr(sets, "_LONG", long_from)
+    for module in "keys", "many_keys":
+        monkeypatch.setattr(f"constrain.schema.reader.{module}.FEW_KEYS", 1)
+    names = ["b", "", "ab", "abé", "a", "aba", "abb", 'a"', "ba", "never"]
+    properties = dict.fromkeys(names, {"const": 1}) | {"never": False}
+    schema = {"type": "object", "properties": properties, "required": names[:7], "additionalProperties": is_open}
+    rng, constraint = random.Random(2), JsonSchema.exact(schema, whitespace="compact")
+    vocabulary = vocabulary_from([json.dumps(dict.fromkeys(names, 1), separators=",:")], rng, count=120, longest=8)
+    for _ in range(4):
+        jsonschema.validate(json.loads(checked_walk(constraint, vocabulary, rng, 45, favoured=b'",ab')), schema)
+    consistent_walk(constraint, vocabulary, rng, 12)
+    compiled = constrain.compile(constraint, BYTES)
+    for cut in range(0, len(text := b'{"ab":1,"a":1,"aba":1,"abb":1,"b":1'), 2):
+        assert_bound_holds(compiled, list(text[:cut]))
+    assert not accepts(compiled, json.dumps(dict.fromkeys(names[:7], 1), separators=",:")[:-1] + ',"ab":1}')
 
 
 @pytest.mark.parametrize("schema", [{"type": "object"}, PATTERNED, STRINGS])

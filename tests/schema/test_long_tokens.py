@@ -1,11 +1,15 @@
 """Whole masks where scans take shortcuts: tokens that run far into a string, or through several members and items."""
 
 import random
+from functools import partial
+from itertools import product
 
 import pytest
 
+import constrain
 from constrain import JsonSchema
-from support.reference import checked_walk, vocabulary_from
+from support.reference import BYTES, allowed, checked_walk, feed, reference_mask, vocabulary_from
+from tokenizer_index import Vocabulary
 
 TWO_OBJECTS = {"enum": [{"a": 1}, {"b": 1}, {}]}
 SCHEMAS = [
@@ -35,3 +39,22 @@ def test_masks_equal_the_reference(schema, reading):
     vocabulary = vocabulary_from(TEXTS, rng, count=500, longest=12)
     for _ in range(8):
         checked_walk(reading(schema), vocabulary, rng, 8, b"a1{}:,")
+
+
+@pytest.mark.parametrize("leaves_the_member", [False, True])
+def test_objects_share_the_mask_of_an_unlisted_key_only_where_it_is_the_same(leaves_the_member):
+    pieces = ['":', '":"', '":"",', '":"","', '":[{"', '":-1', '": 1', '":1e5', '":"\\/', '":' + "9" * 40]
+    pieces += ['":1}', '":1}]', '":1,"a":'] * leaves_the_member
+    vocabulary = Vocabulary([*BYTES.tokens, *map(str.encode, pieces)], BYTES.eos_ids)
+    objects = [{}, {"required": ["a"]}, {"additionalProperties": {"type": "string"}}, {"maxProperties": 1}]
+    readings = JsonSchema.exact, JsonSchema, partial(JsonSchema, whitespace="compact", key_order="any", extra_keys=True)
+    for reading, each, is_nested in product(readings, objects, [False, True]):
+        schema = {"type": "object"} | each
+        constraint = reading({"items": schema} if is_nested else schema)
+        start = b"[" * is_nested + b'{"x'
+        matcher = constrain.compile(constraint, vocabulary).matcher()
+        if all(map(matcher.advance, start)):
+            state = feed(constraint.start(constrain.Limits()), start)
+            assert allowed(matcher, vocabulary) == reference_mask(state, vocabulary)
+        else:
+            assert reading is JsonSchema

@@ -7,7 +7,7 @@ rollback. Short ones are copied. Long ones share a log, so that a step costs the
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator, Set
-from itertools import chain, islice, repeat
+from itertools import chain, filterfalse, islice, repeat
 from typing import Any, Generic, TypeVar
 
 _Item = TypeVar("_Item")
@@ -35,6 +35,9 @@ class OrderedSet(frozenset[_Item], Generic[_Item]):
         result: OrderedSet[_Item] = OrderedSet(self | {item})
         result.ordered = (*self.ordered, item)
         return result
+
+    def missing_from(self, items: Iterable[_Item]) -> Iterator[_Item]:
+        return filterfalse(self.__contains__, items)
 
 
 class LongSet(Set[_Item]):
@@ -80,7 +83,16 @@ class LongSet(Set[_Item]):
 
     def intersection(self, items: Iterable[_Item]) -> set[_Item]:
         asked = set(items)
-        return {item for item in chain(self._log.keys() & asked, asked.intersection(self._latest)) if item in self}
+        logged = self._log.keys() & asked
+        if len(self._log) > self._logged:
+            logged = set(filter(self.__contains__, logged))
+        return logged.union(asked.intersection(self._latest))
+
+    def missing_from(self, items: Iterable[_Item]) -> Iterator[_Item]:
+        """The items that it does not have, in their order."""
+        if len(self._log) > self._logged:
+            return filterfalse(self.__contains__, items)
+        return filterfalse(set(self._latest).__contains__, filterfalse(self._log.__contains__, items))
 
 
 Seen = OrderedSet[_Item] | LongSet[_Item]

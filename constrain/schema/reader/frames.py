@@ -27,7 +27,7 @@ from constrain.schema.logic.formula import (
     leaves,
 )
 from constrain.schema.logic.sets import NOTHING_SEEN, Seen
-from constrain.schema.logic.solver import Witness
+from constrain.schema.logic.solver import Style, Witness
 from constrain.schema.logic.steps import allows_closing, is_passed, next_item, next_member
 from constrain.schema.logic.values import ARRAY, quoted
 from constrain.schema.reader.completions import PlainObject, member_text, plain_object, unique_array, with_all_wanted
@@ -37,11 +37,14 @@ from constrain.schema.reader.keys import NextKeys, has_next_key, next_keys
 from constrain.schema.reader.strings import BYTES_TO_DIFFER, Quoted
 from constrain.schema.reader.unique import ComparedSlot
 from constrain.schema.reader.values import Container, Slot, Value
-from constrain.schema.reader.whitespace import Spaces
+from constrain.schema.reader.whitespace import Layout, Spaces
+from tokenizer_index.caching import ViewTable
 from tokenizer_index.trie import View
 
 _COMMA, _QUOTE, _ARRAY_END = b',"]'
 _INTO_NEXT_KEY = re.compile(rb'\s*:.+,\s*".', re.DOTALL)
+_OUT_OF_MEMBER = re.compile(rb'\s*:.+(?:\}|,\s*".)', re.DOTALL)
+_ANY_MEMBER: ViewTable[tuple[TextScan, Layout, Style], SparseMask] = ViewTable()
 _PAST_MEMBER = [re.compile(rb"\s*:%s.+," % (b" " * spaces), re.DOTALL) for spaces in range(2)]
 """By the spaces that must follow a colon."""
 
@@ -264,12 +267,29 @@ class Key(Quoted):
         return gap
 
     def mask_of_unlisted(self, scan: TextScan) -> SparseMask:
-        if (mask := self.context.links.get(link := (self._unlisted, scan))) is None:
-            listed, dense, dependent = super().mask_of_unlisted(scan)
-            # The next key must differ from this one, not from its stand-in.
-            dependent += b"".join([view.matching(_INTO_NEXT_KEY) for _, view in scan.onward])
-            mask = self.context.links[link] = listed, dense, dependent
+        context = self.context
+        if (mask := context.links.get(link := (self._unlisted, scan))) is None:
+            if len(scan.onward) != 1 or not self._takes_any_member(view := scan.onward[0][1]):
+                mask = self._mask_with_stand_ins(scan)
+            elif (mask := _ANY_MEMBER.get(view, key := (scan, context.layout, context.solver.style))) is None:
+                mask = _ANY_MEMBER.put(view, key, self._mask_with_stand_ins(scan))
+            context.links[link] = mask
         return mask
+
+    def _takes_any_member(self, view: View) -> bool:
+        """Whether the tokens below an unlisted key's quote fare as in any object, of any schema, that takes anything.
+
+        `":[{"` does. `":0}` would not, as this object may still need a key.
+        """
+        plain, keys = self.frame.plain, self._keys
+        if plain is None or keys.members is None or view.matching(_OUT_OF_MEMBER):
+            return False
+        return plain.texts.value_at(keys.stand_ins[()]) is TRUE
+
+    def _mask_with_stand_ins(self, scan: TextScan) -> SparseMask:
+        listed, dense, dependent = super().mask_of_unlisted(scan)
+        # The next key must differ from this one, not from its stand-in.
+        return listed, dense, dependent + b"".join([view.matching(_INTO_NEXT_KEY) for _, view in scan.onward])
 
     def cost(self, text: str) -> int:
         if plain := self.frame.plain:

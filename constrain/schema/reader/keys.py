@@ -26,6 +26,7 @@ from constrain.schema.logic.solver import Witness
 from constrain.schema.logic.values import OBJECT, is_writable
 from constrain.schema.reader.completions import PlainObject, plain_object
 from constrain.schema.reader.context import Context
+from constrain.schema.reader.many_keys import FEW_KEYS, KeyTrie
 from constrain.schema.reader.strings import Options, with_used
 from tokenizer_index.kernels import UNLIMITED
 
@@ -37,6 +38,8 @@ class NextKeys(NamedTuple):
     stand_ins: dict[Verdicts, str]
     members: Formula | None = None
     """Where no key affects another: what the formula says of members, which is the same all through the object."""
+    trie: KeyTrie | None = None
+    """Of the words, if they are many and have no order."""
 
 
 _NO_STAND_INS: dict[Verdicts, str] = {}
@@ -44,14 +47,14 @@ _NO_STAND_INS: dict[Verdicts, str] = {}
 
 def has_next_key(context: Context, formula: Formula, goal: Formula, seen: Seen[str], plain: PlainObject | None) -> bool:
     keys = (plain and _plain_keys(context, plain, seen)) or next_keys(context, formula, goal, seen, None)
-    return bool(keys.stand_ins) or not all(map(seen.__contains__, keys.options.words))
+    return bool(keys.stand_ins) or next(seen.missing_from(keys.options.words), None) is not None
 
 
 def next_keys(
     context: Context, formula: Formula, goal: Formula, seen: Seen[str], plain: PlainObject | None
 ) -> NextKeys:
     if plain and (keys := _plain_keys(context, plain, seen)) and seen.isdisjoint(keys.stand_ins.values()):
-        return NextKeys(keys.options.without(seen), keys.stand_ins, keys.members) if seen else keys
+        return NextKeys(keys.options.without(seen, keys.trie), keys.stand_ins, keys.members) if seen else keys
     if (found := context.facts.get((formula, goal, seen))) is None:
         found = context.facts[formula, goal, seen] = _search_keys(context, formula, goal, seen)
     return found
@@ -68,13 +71,14 @@ def _window(context: Context, plain: PlainObject) -> NextKeys | None:
     """Where keys are ordered, the next is one of those from the present position up to the first that is required."""
     members, order = plain.texts.members, plain.order
     if (known := context.facts.get(link := (members, order and order.ranks))) is None:
-        options, stand_ins, _ = _search_keys(context, members, members, NOTHING_SEEN)
+        options, stand_ins, *_ = _search_keys(context, members, members, NOTHING_SEEN)
         words = tuple(options.words if order is None else sorted(options.words, key=order.rank))
         is_free = options.node is None or options.node.terms == (ANYTHING,)
-        keys = NextKeys(options._replace(words=words), stand_ins, members if is_free else None)
-        known = context.facts[link] = keys, [] if order is None else list(map(order.rank, words))
-    keys, ranks = known
-    listed, special, node, room = keys.options
+        trie = KeyTrie(sorted(words)) if order is None and len(words) > FEW_KEYS else None
+        keys = NextKeys(options._replace(words=words), stand_ins, members if is_free else None, trie)
+        known = context.facts[link] = keys, words, [] if order is None else list(map(order.rank, words))
+    keys, listed, ranks = known
+    _, special, node, room = keys.options
     if not all(map(special.__contains__, plain.required)):
         return None
     if order is None:

@@ -8,9 +8,9 @@ from __future__ import annotations
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator
 from functools import lru_cache
-from itertools import filterfalse, islice
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -23,10 +23,11 @@ from constrain.engine.scan.language import Node, TextScan, Verdicts, check_size,
 from constrain.engine.scan.masks import NO_TOKENS, SparseMask, flags
 from constrain.limits import Limits
 from constrain.schema.logic.scalars import Strings, others
-from constrain.schema.logic.sets import LongSet, Remainders, Seen
+from constrain.schema.logic.sets import Remainders, Seen
 from constrain.schema.logic.values import quoted
 from constrain.schema.reader.context import Context
 from constrain.schema.reader.escapes import AFTER_BACKSLASH, EVERY_SPELLING
+from constrain.schema.reader.many_keys import KeysLeft, KeyTrie, keys_left
 from tokenizer_index.caching import ViewTable, per_view
 from tokenizer_index.codec import BETWEEN, CLOSE, SEALED, Codec, Partial
 from tokenizer_index.kernels import UNLIMITED, Ints
@@ -45,7 +46,7 @@ BYTES_TO_DIFFER = 6
 class Options(NamedTuple):
     """The strings that may come at some place: `words`, and what `node` takes within `room` that is not `special`."""
 
-    words: Sequence[str]
+    words: Collection[str]
     special: Collection[str]
     node: Node | None
     room: int
@@ -60,11 +61,11 @@ class Options(NamedTuple):
             term = term if is_safe else _without_dead_ends(term, room, special, limits)
         return Options(words, special, None if term is NOTHING else start_node(term, limits, room, observers), room)
 
-    def without(self, used: Seen[str]) -> Options:
-        """Only for a language that is empty or has every string, where no dead end can arise."""
+    def without(self, used: Seen[str], trie: KeyTrie | None) -> Options:
+        """Only for a language that is empty or has every string, where no dead end can arise. `trie` has `words`."""
         special = self.special if self.node is None else with_used(self.special, used)
-        taken = used.intersection(self.words) if type(used) is LongSet else used
-        return Options(tuple(filterfalse(taken.__contains__, self.words)), special, self.node, self.room)
+        words = tuple(used.missing_from(self.words)) if trie is None else keys_left(trie, used)
+        return Options(words, special, self.node, self.room)
 
 
 def with_used(names: Collection[str], used: Seen[str]) -> Collection[str]:
@@ -232,7 +233,7 @@ class StringState(State):
         node: Node | None,
         room: int,
         text: str,
-        words: Sequence[str],
+        words: Collection[str],
         near: Collection[str],
         partial: Partial,
     ) -> None:
@@ -293,7 +294,9 @@ class StringState(State):
             if room < UNLIMITED:
                 room -= length
                 node = node if node is not None and node.distance <= room else None
-        if words:
+        if type(words) is KeysLeft:
+            words = words.after(characters)
+        elif words:
             words = tuple([word[length:] for word in words if word.startswith(characters)])
         if node is None and not words:
             return None
@@ -320,8 +323,10 @@ class StringState(State):
         listed, dense, dependent = mask
         spellings = _spellings(view, quoted.context.codec, self.partial)
         if node is None or node.terms[0] is not ANYTHING or self.room < UNLIMITED:
-            listed += spellings[words[0]] if len(words) == 1 else b"".join(set(map(spellings.__getitem__, words)))
-        for word in spellings.closings.keys() & words:
+            of_text = spellings.__getitem__
+            listed += b"".join(words.beginnings(view, of_text) if type(words) is KeysLeft else set(map(of_text, words)))
+        closings = spellings.closings
+        for word in words.closed(view, closings) if type(words) is KeysLeft else closings.keys() & words:
             exit_view = spellings.exit_after(word)
             listed += exit_view.tokens
             if not exit_view.is_leaf:
@@ -368,13 +373,14 @@ class StringState(State):
     def _bound_listed(self, view: View, pricer: Pricer) -> int:
         quoted, codec = self.quoted, self.quoted.context.codec
         spellings = _spellings(view, codec, self.partial)
-        closed = spellings.closings.keys() & self.words
+        words, closings = self.words, spellings.closings
+        closed = words.closed(view, closings) if type(words) is KeysLeft else closings.keys() & words
         respelling = codec.longest - 1 if codec is EVERY_SPELLING else 0  # A token may stop inside a needless escape.
-        goes_on = view.is_root or closed or any(map(spellings.__getitem__, self.words))
-        rough = quoted.dearest(pricer) if goes_on else quoted.cheapest(self.text + self.words[0], pricer)
+        goes_on = view.is_root or closed or any(map(spellings.__getitem__, words))
+        rough = quoted.dearest(pricer) if goes_on else quoted.cheapest(self.text + next(iter(words)), pricer)
         if (bound := rough + respelling) > pricer.room:
             bound = pricer.note(pricer.completion(self), view.tokens) if view.tokens else 0
-            words = [word for word in self.words if spellings[word] or word in closed]
+            words = [word for word in words if spellings[word] or word in closed]
             for word, price in zip(words, quoted.prices([self.text + word for word in words], pricer), strict=True):
                 closing = spellings.exit_after(word).tokens if word in closed else b""
                 bound = max(bound, pricer.note(price + respelling, spellings[word] + closing))
