@@ -11,6 +11,7 @@ import json
 import os
 import random
 import statistics
+from functools import partial
 from pathlib import Path
 from time import perf_counter
 
@@ -91,9 +92,9 @@ def main():
                 theirs += other
     print(f"{len(compiling)} schemas, {len(ours)} tokens")
     print(f"precomputing: median {statistics.median(compiling):.2f} s, longest {max(compiling):.1f} s")
-    for name, summary in ("mean", statistics.mean), ("median", statistics.median):
+    for name, summary in ("mean", np.mean), ("median", np.median), ("99th percentile", partial(np.percentile, q=99)):
         mine, other = 1e6 * summary(ours), 1e6 * summary(theirs)
-        print(f"{name} mask: {mine:.1f} µs, GLRMask {other:.1f} µs, ratio {mine / other:.2f}")
+        print(f"{name}: {mine:.1f} µs, GLRMask {other:.1f} µs, ratio {mine / other:.2f}")
 
 
 if __name__ == "__main__":

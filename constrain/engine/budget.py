@@ -81,6 +81,10 @@ class Budgeting(Pricer):
             bound = State.bound(state, root, self)
         return bound, None if bound <= room else self._prices(state, room)
 
+    def forget(self) -> None:
+        for table in self._counts, self._costs, self._bounds:
+            table.clear()
+
     def tokens(self, text: bytes) -> int:
         if (count := len(text)) > _FEW_BYTES and (count := self._counts.get(text, 0)) == 0:
             if commas := len(text) > _COUNTED_IN_PIECES and text.count(b","):

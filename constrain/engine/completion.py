@@ -39,6 +39,9 @@ class Completions:
     def text(self, state: State) -> bytes:
         return completion_text(state, self._texts)
 
+    def forget_texts(self) -> None:
+        self._texts.clear()
+
     def of(self, state: State) -> Completion | None:
         """None if none that the vocabulary can spell is found."""
         if (key := state.key) not in self.known:

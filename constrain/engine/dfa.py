@@ -12,7 +12,8 @@ Invariant: `advance` takes the tokens of `mask`, and a completion is known, or s
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextlib import contextmanager
 from itertools import count, cycle
 from threading import RLock
 from typing import Any, TypeVar, TypeVarTuple
@@ -22,7 +23,7 @@ import numpy as np
 from constrain.engine.budget import Budgeting, Prices
 from constrain.engine.completion import Completion, Completions
 from constrain.engine.memory import Meter
-from constrain.engine.protocol import Accept, State
+from constrain.engine.protocol import UNKNOWN, Accept, State
 from constrain.engine.scan.masks import Dense, SparseMask
 from constrain.engine.states.leading_space import LeadingSpace
 from constrain.engine.tokens import TokenReader
@@ -47,7 +48,7 @@ START, FINISHED = 0, 1
 NUMBER_BITS = 40
 """A transition's key is `token << NUMBER_BITS | number`. Tables of plain integers cost the cycle collector nothing."""
 
-_MISSES_BETWEEN_TRIMS = 64
+_MISSES_BETWEEN_TRIMS = 32
 _BYTES_AN_ENTRY = 260  # With its key, and the state or formula that it holds.
 _ENTRIES_OF_A_STATE = 3  # Its number, itself and its mask. `Limits.cache_entries` counts what leads to it.
 _SHARED_FROM = 512  # Bytes of listed tokens. Equal lists of this size are kept once.
@@ -102,7 +103,8 @@ class TokenDfa:
         self._release = _Release(workspace, lock, self._meter, id(self))
         self.fixed_bytes = 0
         """What it cannot forget: precomputed masks, and a token graph."""
-        self.pin()
+        self._pinned_states, self._is_pinning = len(self.states), False
+        workspace.pin([self._numbers, self.states])
         if self.completions.may_fail and self.completion(start) is None:
             raise self.locked(self.completions.unspellable, start)
 
@@ -186,6 +188,11 @@ class TokenDfa:
                     self._trim()
         return prices
 
+    def find_bound(self, number: int, state: State) -> None:
+        """Ahead of any budget. No token is priced."""
+        dependent = self.mask(number, state)[2]
+        self.bounds[number] = self.locked(self._budgeting.assess, state, dependent, 2 * UNKNOWN)[0]
+
     def completion(self, state: State) -> Completion | None:
         """The state's own. None if none that the vocabulary can spell is found."""
         if (completion := self.completions.known.get(state.key)) is None:
@@ -206,30 +213,48 @@ class TokenDfa:
         """When memory is short, the DFAs that were touched last are the last to forget."""
         self.last_used = next(_uses)
 
-    def pin(self) -> None:
-        """Never forget the states, masks and transitions that are known now."""
-        tables: list[dict[Any, Any]] = [self._numbers, self.states, self.transitions, self.masks]
-        self._pinned: list[tuple[dict[Any, Any], dict[Any, Any]]] = [(table, table.copy()) for table in tables]
-        self._pinned_entries = sum(map(len, tables))
+    @property
+    def nbytes(self) -> int:
+        """About how much it can forget."""
+        return self.workspace.entries * _BYTES_AN_ENTRY + self.workspace.extra_bytes
+
+    @contextmanager
+    def pinning(self) -> Iterator[None]:
+        """Forget nothing meanwhile, and never what is known at the end. Needs the lock.
+
+        The front end's tables are kept too. Without them, an output that has left the pinned states would make new
+        ones from there on, and never come back.
+        """
+        try:
+            self._is_pinning = True
+            self._meter.leave(id(self))
+            yield
+        finally:
+            self._is_pinning = False
+        self._budgeting.forget()
+        self.completions.forget_texts()
+        self.fixed_bytes += self.nbytes
+        self._pinned_states, self.workspace.extra_bytes = len(self.states), 0
+        self.workspace.pin()
 
     def forget(self) -> None:
         if self.lock.acquire(blocking=False):
             try:
-                self._meter.leave(id(self))
-                self.workspace.clear()
+                if not self._is_pinning:
+                    self._meter.leave(id(self))
+                    self.workspace.forget()
             finally:
-                for table, pinned in self._pinned:
-                    table.update(pinned)
                 self.lock.release()
 
     def _trim(self) -> None:
         self.touch()
-        entries = self.workspace.entries - self._pinned_entries
-        if entries - _ENTRIES_OF_A_STATE * (len(self.states) - len(self._pinned[0][1])) > self.limits.cache_entries:
+        if self._is_pinning:
+            return
+        entries = self.workspace.entries - _ENTRIES_OF_A_STATE * (len(self.states) - self._pinned_states)
+        if entries > self.limits.cache_entries:
             self.forget()
         else:
-            size = entries * _BYTES_AN_ENTRY + self.workspace.extra_bytes
-            self._meter.report(self, size, self.trie, self.limits.cache_bytes)
+            self._meter.report(self, self.nbytes, self.trie, self.limits.cache_bytes)
 
     def _is_offered(self, number: int, state: State, token: int) -> bool:
         return bool(int(self.mask(number, state)[0][token >> 5]) >> (token & 31) & 1)

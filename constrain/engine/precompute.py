@@ -25,7 +25,6 @@ _VARIANTS_OF_A_SITE, _VARIANTS_OF_A_DETOUR = 48, 4
 _ESCAPE_LETTERS = b"u0123456789abcdefABCDEF"
 _LISTED_TOKENS = 256  # Past this many, a shared table with a byte for each token takes less room than a dictionary.
 _MOST_LABELS = 255
-_BYTES_OF_STATE, _BYTES_OF_ENTRY = 1500, 150
 
 
 @runtime_checkable
@@ -41,7 +40,8 @@ def precompute_masks(dfa: TokenDfa) -> None:
     """A DFA is precomputed once."""
     with dfa.lock:
         if not dfa.is_precomputed:
-            _Walk(dfa).run(dfa.limits.precomputed_bytes)
+            with dfa.pinning():
+                _Walk(dfa).run(dfa.limits.precomputed_bytes)
             dfa.is_precomputed = True
 
 
@@ -50,40 +50,34 @@ def _site(state: State) -> Hashable:
 
 
 class _Walk:
-    """It keeps its own record of what it finds, since the DFA may forget some of that meanwhile."""
-
     def __init__(self, dfa: TokenDfa) -> None:
-        self._dfa, self._bytes_held = dfa, 0
+        self._dfa = dfa
         self._states: dict[Hashable, State] = {dfa.start.key: dfa.start}
         self._queue = [(0, 0, dfa.start)]
         self._variants: Counter[Hashable] = Counter()
         self._label_tables: dict[bytes, bytes] = {}
-        self._rows: set[int] = set()
 
     def run(self, budget: int) -> None:
-        dfa, found = self._dfa, []
-        while self._queue and self._bytes_held < budget:
+        dfa, budget, rows = self._dfa, budget + self._dfa.nbytes, set[int]()
+        dfa.mask(FINISHED, dfa.states[FINISHED])
+        while self._queue and dfa.nbytes < budget:
             detour, _, state = heapq.heappop(self._queue)
             try:
-                base, listed, _ = mask = dfa.mask_of(state)
-                self._bytes_held += len(listed) + (0 if id(base) in self._rows else base.nbytes)
-                self._rows.add(id(base))
-                found.append((state, mask, *dfa.locked(self._transitions, state, detour)))
+                if id(base := dfa.mask(number := dfa.number(state), state)[0]) not in rows:
+                    rows.add(id(base))
+                    dfa.workspace.extra_bytes += base.nbytes  # It is kept, even once its scan is forgotten.
+                transitions, stand_ins = dfa.locked(self._transitions, state, detour)
+                dfa.transitions.update({token << NUMBER_BITS | number: dfa.number(to) for token, to in transitions})
+                if stand_ins is not None:
+                    dfa.stand_ins[number] = stand_ins
+                dfa.find_bound(number, state)
             except LimitError as error:  # An output that gets here will meet it again.
                 if error.where == "Limits.seconds":
                     break
-        dfa.forget()
-        dfa.mask(FINISHED, dfa.states[FINISHED])
-        for state, mask, transitions, stand_ins in found:
-            dfa.masks[number := dfa.number(state)] = mask
-            dfa.transitions.update({token << NUMBER_BITS | number: dfa.number(to) for token, to in transitions})
-            if stand_ins is not None:
-                dfa.stand_ins[number] = stand_ins
-        dfa.fixed_bytes += self._bytes_held
-        dfa.pin()
 
     def _transitions(self, state: State, detour: int) -> tuple[list[tuple[int, State]], StandIns | None]:
         completions, classes = self._dfa.completions, []
+        left_out: tuple[int, State] | None = None
         for tokens, after in self._dfa.reader.successors(state):
             is_one_state = len(tokens) == 1 or not after.remembers_text
             if is_one_state and (not completions.may_fail or completions.of(after) is not None):
@@ -91,11 +85,14 @@ class _Walk:
                     self._add(after, detour + (len(completions.text(after)) >= len(completions.text(state))))
                 if (known := self._states.get(after.key)) is not None:
                     classes.append((tokens, known))
+                elif left_out is None or len(tokens) > left_out[0]:
+                    left_out = len(tokens), after
+        if left_out is not None:
+            self._add_way_back(left_out[1], detour)
         classes.sort(key=lambda each: -len(each[0]))
         labelled = classes[:_MOST_LABELS] if sum(len(tokens) for tokens, _ in classes) > _LISTED_TOKENS else []
         firsts = [(int(tokens[0]), after) for tokens, after in labelled]
         listed = [(token, after) for tokens, after in classes[len(labelled) :] for token in tokens.tolist()]
-        self._bytes_held += _BYTES_OF_ENTRY * (len(listed) + len(labelled))
         if not labelled:
             return listed, None
         return firsts + listed, (self._labels([tokens for tokens, _ in labelled]), tuple(dict(firsts)))
@@ -105,13 +102,22 @@ class _Walk:
         # Tokens stop inside characters and escapes in thousands of ways, and outputs seldom take them.
         if piece.rstrip(_ESCAPE_LETTERS).endswith(b"\\") or "\ufffd" in piece.decode(errors="replace"):
             return False
-        return (site := _site(after)) is not None and self._variants[site] < _VARIANTS_OF_A_SITE
+        return self._has_room_for(after)
+
+    def _has_room_for(self, state: State) -> bool:
+        return (site := _site(state)) is not None and self._variants[site] < _VARIANTS_OF_A_SITE
+
+    def _add_way_back(self, state: State, detour: int) -> None:
+        """What follows a part that is left out, such as an object of any keys, may be reached by no other way."""
+        while not state.accepting and (state := state.completion_step()[1]).key not in self._states:
+            if self._has_room_for(state):
+                self._add(state, detour)
+                return
 
     def _add(self, state: State, detour: int) -> None:
         variants = self._variants[site := _site(state)]
         self._variants[site] += 1
         self._states[state.key] = state
-        self._bytes_held += _BYTES_OF_STATE
         heapq.heappush(self._queue, (detour + variants // _VARIANTS_OF_A_DETOUR, len(self._states), state))
 
     def _labels(self, classes: list[Ints]) -> bytes:
@@ -121,5 +127,5 @@ class _Walk:
             labels[tokens] = number
         if (digest := blake2b(labels.data).digest()) not in self._label_tables:
             self._label_tables[digest] = labels.tobytes()
-            self._bytes_held += len(labels)
+            self._dfa.workspace.extra_bytes += len(labels)
         return self._label_tables[digest]

@@ -16,6 +16,7 @@ class Workspace:
     """
 
     __slots__ = (
+        "_pinned",
         "_tables",
         "alphabet",
         "counts_tokens",
@@ -39,6 +40,8 @@ class Workspace:
         self.extra_bytes = 0
         """What the tables hold beyond their entries: lists of tokens, bitmasks and long texts."""
         self._tables: list[dict[Any, Any]] = []
+        self._pinned: dict[int, int] = {}
+        """By a table's id: how many of its entries, which are its oldest, `forget` leaves."""
 
     def table(self) -> dict[Any, Any]:
         self._tables.append({})
@@ -51,9 +54,21 @@ class Workspace:
 
     @property
     def entries(self) -> int:
-        return sum(map(len, self._tables))
+        """Those that can be forgotten."""
+        return sum(map(len, self._tables)) - sum(self._pinned.values())
 
-    def clear(self) -> None:
+    def pin(self, tables: list[dict[Any, Any]] | None = None) -> None:
+        """Keep what these tables now hold, or what all do."""
+        self._pinned = {id(table): len(table) for table in tables or self._tables}
+
+    def forget(self) -> None:
         self.extra_bytes = 0
         for table in self._tables:
-            table.clear()
+            if not (pinned := self._pinned.get(id(table))):
+                table.clear()
+            for _ in range(len(table) - (pinned or 0)):
+                table.popitem()
+
+    def clear(self) -> None:
+        self._pinned = {}
+        self.forget()

@@ -8,9 +8,10 @@ import pytest
 
 import constrain
 from constrain import Contains, JsonSchema, Limits, Regex, Text
+from constrain.engine.compiled import dfa_of
 from constrain.engine.dfa import TokenDfa
 from support.random_schemas import random_schema, random_spelling, random_value
-from support.reference import allowed, checked_walk, vocabulary_from
+from support.reference import BYTES, allowed, checked_walk, vocabulary_from
 from tokenizer_index import Vocabulary
 
 SMALL = Limits(precomputed_bytes=150_000)
@@ -78,6 +79,20 @@ def test_a_usual_output_meets_no_new_mask(smollm2_vocabulary, smollm2_tokenizer,
     value = {"name": "Maria Lopez", "age": 34, "flag_c": True, "flag_t": False, "pets": [{"kind": "cat"}, {}]}
     for token in [*smollm2_tokenizer.encode(json.dumps(value)), *smollm2_vocabulary.eos_ids]:
         assert token in allowed(matcher, smollm2_vocabulary)
+        assert matcher.advance(token)
+
+
+@pytest.mark.parametrize("max_tokens", [None, 500])
+def test_an_output_comes_back_to_the_precomputed_masks_after_keys_of_its_own(max_tokens, monkeypatch):
+    properties = {"free": {"type": "object"}, "name": {"type": "string"}, "flag": {"type": "boolean"}}
+    compiled = constrain.compile(JsonSchema({"properties": properties}), BYTES, precompute=True)
+    dfa_of(compiled).forget()
+    matcher = compiled.matcher(max_tokens)
+    assert all(map(matcher.advance, b'{"free": {"made up": 1}'))
+    monkeypatch.delattr(TokenDfa, "_store_mask")
+    monkeypatch.delattr(TokenDfa, "_store_prices")
+    for token in b', "name": "Ada", "flag": true}':
+        assert token in allowed(matcher, BYTES)
         assert matcher.advance(token)
 
 

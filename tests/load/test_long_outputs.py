@@ -62,7 +62,7 @@ def test_masks_over_many_keys_are_those_of_the_reference(is_open, long_from, mon
     for module in "keys", "many_keys":
         monkeypatch.setattr(f"constrain.schema.reader.{module}.FEW_KEYS", 1)
     names = ["b", "", "ab", "abé", "a", "aba", "abb", 'a"', "ba", "never"]
-    properties = dict.fromkeys(names, {"const": 1}) | {"never": False}
+    properties = {name: {"const": 1} for name in names} | {"never": False}
     schema = {"type": "object", "properties": properties, "required": names[:7], "additionalProperties": is_open}
     rng, constraint = random.Random(2), JsonSchema.exact(schema, whitespace="compact")
     vocabulary = vocabulary_from([json.dumps(dict.fromkeys(names, 1), separators=",:")], rng, count=120, longest=8)
