@@ -19,6 +19,8 @@ from constrain.automata.charset import ANY_CHAR, CharSet, partition
 from constrain.automata.derivatives import char_sets, derive, first_characters, matches, moves, nonempty
 from constrain.automata.ecma_syntax import ecma_pattern
 from constrain.automata.horizon import clamp
+from constrain.automata.passages import substrings
+from constrain.automata.phrases import containing_all, containing_any
 from constrain.automata.python_syntax import python_regex
 from constrain.automata.search import distance, is_live, members, shortest, witness
 from constrain.automata.terms import UNBOUNDED, Term
@@ -38,6 +40,8 @@ __all__ = [
     "clamp",
     "complement",
     "concat",
+    "containing_all",
+    "containing_any",
     "deferred",
     "derive",
     "distance",
@@ -54,6 +58,7 @@ __all__ = [
     "python_regex",
     "repeat",
     "shortest",
+    "substrings",
     "union",
     "witness",
 ]

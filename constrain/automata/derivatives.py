@@ -37,6 +37,7 @@ from constrain.automata.terms import (
     Complement,
     Concat,
     Deferred,
+    Indexed,
     Intersection,
     Repeat,
     Scope,
@@ -90,11 +91,15 @@ def first_characters(term: Term) -> CharSet:
 
 
 def matches(term: Term, text: str) -> bool:
+    return after_text(term, text).accepts_empty
+
+
+def after_text(term: Term, text: str) -> Term:
     for character in text:
         if term is NOTHING:
             break
         term = _derive_character(term, character)
-    return term.accepts_empty
+    return term
 
 
 @lru_cache(maxsize=CACHED_STATES)
@@ -110,7 +115,7 @@ def char_sets(term: Term) -> set[CharSet]:
             found.add(part.charset)
         elif type(part) is Texts:
             found.update(single(ord(character)) for character in set("".join(part.texts)))
-        elif type(part) is Deferred:
+        elif isinstance(part, (Deferred, Indexed)):
             found.update(part.sets)
     return found
 
@@ -148,6 +153,8 @@ def _find_moves(term: Term, watchers: Watchers) -> Edges:
         return _by_target([(charset, complement(target)) for charset, target in total_moves(term.body, watchers)])
     if type(term) is Scope:
         return _scope_moves(term)
+    if isinstance(term, Indexed):
+        return _by_target(term.edges())
     found = _find_edges(term, watchers)
     if len(found) < 2:
         return tuple(found)
@@ -225,7 +232,7 @@ def _find_edges(term: Term, watchers: Watchers) -> list[Edge]:
                 found.append((single(ord(first)), sorted_texts([text[1:] for text in texts])))
         elif type(term) is Deferred:
             pending.append(term.build(*term.arguments))
-        elif isinstance(term, (Intersection, Complement, Scope)):
+        elif isinstance(term, (Intersection, Complement, Scope, Indexed)):
             found += moves_in(term, watchers)
     return found
 

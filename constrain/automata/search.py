@@ -15,7 +15,9 @@ from typing import TypeVar
 
 from constrain.automata.algebra import ANYTHING, NOTHING, intersection, is_length_window
 from constrain.automata.charset import ranked_character, single
-from constrain.automata.derivatives import CACHED_STATES, moves
+from constrain.automata.derivatives import CACHED_STATES, after_text, moves
+from constrain.automata.passages import Excerpt
+from constrain.automata.phrases import Phrases
 from constrain.automata.pieces import Lengths, lengths, steps, weight
 from constrain.automata.terms import Chars, Concat, Deferred, Intersection, Repeat, Term, Texts, Union, factors, into
 from constrain.errors import LimitError
@@ -44,6 +46,8 @@ def is_live(term: Term, limits: Limits) -> bool:
     """Whether the language has a member."""
     if not term.traits or term.accepts_empty:
         return term is not NOTHING
+    if type(term) is Phrases:
+        return True
     known = _liveness.get(term)
     if known is None:
         if type(term) is Concat:
@@ -52,6 +56,10 @@ def is_live(term: Term, limits: Limits) -> bool:
             known = is_live(term.body, limits)
         elif type(term) is Union:
             known = _live_part(term, limits) is not None
+        elif _phrases_first(term, limits) is not None:
+            known = True
+        elif _rules_out_a_phrase(term, limits):
+            known = False
         elif (lengths_found := _far_lengths(term)) is not None:
             known = lengths_found.first(term.min_length, term.max_length) is not None
         elif (core := _without_far_maximum(term)) is not term and _decides(witness(core, limits), term):
@@ -65,6 +73,30 @@ def is_live(term: Term, limits: Limits) -> bool:
 def _live_part(term: Union, limits: Limits) -> Term | None:
     easiest_first = sorted(term.parts, key=lambda part: (part.traits, part.min_length))
     return next((part for part in easiest_first if is_live(part, limits)), None)
+
+
+def _split_phrases(term: Term) -> tuple[Phrases, Term] | None:
+    """The parts of `phrases & others`."""
+    if type(term) is Intersection:
+        for phrases in term.parts:
+            if type(phrases) is Phrases:
+                return phrases, intersection(*[part for part in term.parts if part is not phrases])
+    return None
+
+
+def _phrases_first(term: Term, limits: Limits) -> tuple[str, Term] | None:
+    """Like `_search`, if the missing phrases can simply come next. A search would try their orders."""
+    if (split := _split_phrases(term)) is None:
+        return None
+    rest = after_text(split[1], text := split[0].witness())
+    return (text, rest) if is_live(rest, limits) else None
+
+
+def _rules_out_a_phrase(term: Term, limits: Limits) -> bool:
+    """A search would see that only after trying every set of the others."""
+    if (split := _split_phrases(term)) is None or len(alone := split[0].each_alone()) < 2:
+        return False
+    return not all(is_live(intersection(phrase, split[1]), limits) for phrase in alone)
 
 
 def distance(term: Term, limits: Limits) -> int | None:
@@ -114,6 +146,8 @@ def _member(term: Term, limits: Limits, exact: bool) -> str | None:
         return chr(term.charset.example)
     if type(term) is Texts:
         return min(term.texts, key=len)
+    if type(term) is Phrases and not exact:
+        return term.witness()
     if type(term) is Concat:
         return "".join([_member(factor, limits, exact) or "" for factor in factors(term)])
     if type(term) is Repeat:
@@ -134,7 +168,7 @@ def _chosen_member(term: Term, limits: Limits, exact: bool) -> str | None:
         return lengths_found.member(distance(term, limits) or 0)
     if (core := _without_far_maximum(term)) is not term and _decides(text := _member(core, limits, exact), term):
         return text
-    found = _search(term, limits, exact, shared=False)
+    found = (None if exact else _phrases_first(term, limits)) or _search(term, limits, exact, shared=False)
     return None if found is None else found[0] + (_member(found[1], limits, exact) or "")
 
 
@@ -149,7 +183,7 @@ def longest_witness(term: Term) -> int:
     if type(term) is Repeat:
         return max(term.min_length, into(longest_witness, term.body) + max(0, term.low - 1) * term.body.min_length)
     if type(term) is not Concat:
-        return term.max_length
+        return 0 if type(term) is Excerpt else term.max_length
     longest = after = 0
     for factor in reversed(factors(term)):
         longest = max(longest, (1 if type(factor) is Chars else into(longest_witness, factor)) + after)
@@ -254,7 +288,8 @@ def _retrace(trail: _Trail, last: Term, exact: bool) -> str:
 
 def _effort(piece: Term) -> int:
     """A guess at the work left. Progress in any one part of an intersection lowers it."""
-    return sum([part.min_length for part in piece.parts]) if type(piece) is Intersection else piece.min_length
+    parts = piece.parts if type(piece) is Intersection else (piece,)
+    return sum([part.characters_left if type(part) is Phrases else part.min_length for part in parts])
 
 
 _Prefix = tuple["_Prefix", str] | None

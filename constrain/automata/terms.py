@@ -97,7 +97,7 @@ def into(walk: Callable[..., _Result], term: Term, *arguments: Any) -> _Result:
     return walk(term, *arguments) if term.nesting < SHALLOW // 2 else descend(walk, term, *arguments)
 
 
-def _digest(value: object) -> int:
+def digest(value: object) -> int:
     """A hash that is the same in every process, as that of a string is not."""
     return int.from_bytes(blake2b(ascii(value).encode(), digest_size=7).digest())
 
@@ -130,7 +130,7 @@ class Texts(Term):
 
     def __init__(self, texts: tuple[str, ...]) -> None:
         self.texts = texts
-        self._summarise(not texts[0], min(map(len, texts)), max(map(len, texts)), 0, 2, _digest(texts))
+        self._summarise(not texts[0], min(map(len, texts)), max(map(len, texts)), 0, 2, digest(texts))
 
     def __repr__(self) -> str:
         return f"any_text({list(self.texts[:5])}{'...' if len(self.texts) > 5 else ''})"
@@ -145,10 +145,25 @@ class Deferred(Term):
         self, build: Callable[..., Term], arguments: tuple[object, ...], lengths: Range, sets: tuple[CharSet, ...]
     ) -> None:
         self.build, self.arguments, self.sets = build, arguments, sets
-        self._summarise(lengths[0] == 0, *lengths, 0, 11, _digest(self))
+        self._summarise(lengths[0] == 0, *lengths, 0, 11, digest(self))
 
     def __repr__(self) -> str:
         return f"{self.build.__name__}{self.arguments}"
+
+
+class Indexed(Term):
+    """A state of an automaton that works out its own steps, from an index of some text. It has a member."""
+
+    __slots__ = ()
+
+    @property
+    def sets(self) -> tuple[CharSet, ...]:
+        """Its `char_sets`."""
+        raise NotImplementedError
+
+    def edges(self) -> list[tuple[CharSet, Term]]:
+        """Their sets are disjoint."""
+        raise NotImplementedError
 
 
 class Concat(Term):

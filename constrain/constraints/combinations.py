@@ -15,7 +15,7 @@ from constrain.automata import Term
 from constrain.constraints import spans
 from constrain.constraints.base import OPERATORS, Constraint
 from constrain.constraints.check import Check, refusal_of_check
-from constrain.constraints.regular import Verbatim, control_names, live_node, open_term
+from constrain.constraints.regular import Substring, Verbatim, control_names, live_node, open_term
 from constrain.constraints.text import Text
 from constrain.engine.protocol import Fragment
 from constrain.engine.states import combinators
@@ -35,6 +35,7 @@ class Combination(Constraint):
         super()._set_parts(parts)
         self._parts_have_value = any(part._has_value for part in parts)
         self._parts_may_be_regular = all(part._may_be_regular for part in parts)
+        self._parts_have_passage = any(map(_has_passage, parts))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -93,7 +94,9 @@ class Combination(Constraint):
         return self._parts_have_value
 
     def _terms(self, workspace: Workspace) -> list[tuple[Constraint, Term | None]]:
-        return [(part, part._as_term(control_names(workspace))) for part in self._parts]
+        """None for a part that is opened by itself."""
+        control = control_names(workspace)
+        return [(part, None if _has_passage(part) else part._as_term(control)) for part in self._parts]
 
 
 class Concatenation(Combination):
@@ -164,7 +167,7 @@ class Intersection(Combination):
     def _open(self, workspace: Workspace) -> Fragment:
         if split_checks(self)[1]:
             raise refusal_of_check()
-        terms = self._terms(workspace)
+        terms = [(part, part._as_term(control_names(workspace))) for part in self._parts]
         if not (others := [part for part, term in terms if term is None]):
             return open_term(self._fold(_known(terms)), self, workspace)
         # A part that is only kept from folding by its control tokens is regular in their names.
@@ -231,6 +234,11 @@ def split_checks(constraint: Constraint) -> tuple[Constraint, list[Check]]:
         return constraint, []
     rest = [part for part in parts if not isinstance(part, Check)] or [Text()]
     return rest[0] if len(rest) == 1 else Intersection(*rest), checks
+
+
+def _has_passage(part: Constraint) -> bool:
+    """A `Substring` has far quicker masks by itself than as part of an automaton."""
+    return part._parts_have_passage if isinstance(part, Combination) else isinstance(part, Substring)
 
 
 def _known(terms: Iterable[tuple[Constraint, Term | None]]) -> list[Term]:

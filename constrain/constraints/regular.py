@@ -9,14 +9,17 @@ from functools import partial
 from typing import Any
 
 from constrain import automata
-from constrain.automata import ANYTHING, Term
+from constrain.automata import Term
+from constrain.automata.passages import Excerpt
+from constrain.automata.terms import Intersection
 from constrain.constraints.base import Constraint
 from constrain.constraints.keys import limits_for
-from constrain.constraints.tables import fsm_term, substrings_term
-from constrain.engine.protocol import Fragment
+from constrain.constraints.tables import fsm_term
+from constrain.engine.protocol import Fragment, completion_text
 from constrain.engine.scan.language import Node, start_node
 from constrain.engine.spelling import completion_characters
 from constrain.engine.states.exact_bytes import ControlToken
+from constrain.engine.states.excerpt import Excerpts
 from constrain.engine.states.text import TextState
 from constrain.engine.workspace import Workspace
 from constrain.errors import InvalidError, UnsatisfiableError
@@ -24,6 +27,8 @@ from constrain.guard import guarded
 from constrain.limits import Limits, checked_limits
 from constrain.locks import cached_property
 from constrain.schema.logic.values import is_writable
+
+_NOT_EMPTY = automata.repeat(automata.chars(automata.ANY_CHAR), 1, None)
 
 
 def live_node(term: Term, owner: Constraint, workspace: Workspace) -> Node:
@@ -33,6 +38,10 @@ def live_node(term: Term, owner: Constraint, workspace: Workspace) -> Node:
 
 
 def open_term(term: Term, owner: Constraint, workspace: Workspace) -> Fragment:
+    parts = [part for part in term.parts if part is not _NOT_EMPTY] if type(term) is Intersection else [term]
+    if len(parts) == 1 and type(excerpt := parts[0]) is Excerpt:
+        excerpts = Excerpts(excerpt.passage, term.accepts_empty, workspace)
+        return Fragment(excerpts.enter, lambda: completion_text(excerpts.enter(None), {}))
     return Fragment(
         partial(TextState, live_node(term, owner, workspace)), lambda: completion_characters([term]).encode()
     )
@@ -57,11 +66,6 @@ def checked_phrases(phrases: str | Iterable[str], where: str) -> tuple[str, ...]
         if not checked_text(phrase, f"{where}, item {index}"):
             raise InvalidError(f"{where}, item {index}", "it is empty, and every text contains that", "Leave it out")
     return tuple(dict.fromkeys(listed))
-
-
-def containing(phrases: Iterable[str]) -> Term:
-    """The texts that have any of the phrases in them."""
-    return automata.concat(ANYTHING, automata.any_text(phrases), ANYTHING)
 
 
 class _Regular(Constraint):
@@ -146,7 +150,7 @@ class Contains(_Regular):
         return self.phrases
 
     def _term(self) -> Term:
-        return automata.intersection(*[containing([phrase]) for phrase in self.phrases])
+        return automata.containing_all(self.phrases)
 
 
 class Excludes(_Regular):
@@ -162,7 +166,7 @@ class Excludes(_Regular):
         return self.phrases
 
     def _term(self) -> Term:
-        return automata.complement(containing(self.phrases))
+        return automata.complement(automata.containing_any(self.phrases))
 
 
 class Substring(_Regular):
@@ -182,7 +186,7 @@ class Substring(_Regular):
 
     @cached_property
     def _language(self) -> Term:
-        return substrings_term(self.passage)
+        return automata.substrings(self.passage)
 
     def _term(self) -> Term:
         return self._language

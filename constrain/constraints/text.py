@@ -7,7 +7,7 @@ from collections.abc import Container, Hashable, Iterable
 from constrain import automata
 from constrain.automata import ANY_CHAR, ANYTHING, EMPTY, Term
 from constrain.constraints.base import Constraint
-from constrain.constraints.regular import Verbatim, checked_phrases, containing, control_names, live_node, open_term
+from constrain.constraints.regular import Verbatim, checked_phrases, control_names, live_node, open_term
 from constrain.engine.protocol import Fragment, State
 from constrain.engine.states.combinators import any_of, in_sequence
 from constrain.engine.states.counted import CountedText
@@ -52,7 +52,7 @@ class Text(Constraint):
             return self._limited(ANYTHING, EMPTY, workspace)
         control, ways = control_names(workspace), []
         if tokens := [Verbatim(stop)._open(workspace) for stop in self._stops if stop in control]:
-            before = self._limited(automata.complement(containing(self._stops)), EMPTY, workspace)
+            before = self._limited(automata.complement(automata.containing_any(self._stops)), EMPTY, workspace)
             ways += [in_sequence([before, token]) for token in tokens]
         if spelt := [stop for stop in self._stops if stop not in control]:
             rests = automata.any_text(stop[at:] for stop in spelt for at in range(len(stop) + 1))

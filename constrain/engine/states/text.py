@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator
 
 from constrain import automata
+from constrain.automata.phrases import Phrases
 from constrain.engine.protocol import Accept, Pricer, State, passing
-from constrain.engine.scan.language import Node, TextScan
+from constrain.engine.scan.language import Node, TextScan, start_node
 from constrain.engine.scan.masks import SparseMask
 from constrain.engine.states.either import either
 from constrain.engine.states.exact_bytes import ControlToken
 from constrain.engine.token_classes import Partition, is_small
+from tokenizer_index.caching import per_view
 from tokenizer_index.codec import BETWEEN, SEALED, UTF8, Partial
 from tokenizer_index.kernels import UNLIMITED, Ints
 from tokenizer_index.trie import View
@@ -74,6 +76,8 @@ class TextState(State):
     def _bound_inside(self, view: View, enough: int) -> int:
         if (way_out := self.node.language.way_out) is not None and len(way_out) + UTF8.longest <= enough:
             return len(way_out) + UTF8.longest
+        if type(term := self.node.terms[0]) is Phrases:  # After any text, its witness has an end of each at most.
+            return sum([_most_tokens(view, phrase) for phrase in term.missing]) + UTF8.longest - 1
         return self.node.bound(view, SEALED, self.partial, str.encode, enough)
 
     def token_classes(self, view: View) -> Iterator[Ints]:
@@ -89,7 +93,10 @@ class TextState(State):
 
     def _scan(self, view: View) -> TextScan:
         is_sealed = self.then is None or type(self.then) is ControlToken
-        return self.node.scan(view, SEALED if is_sealed else UTF8, self.partial)
+        node = self.node
+        if is_sealed and type(node.terms[0]) is Phrases:  # No text rules the phrases out.
+            node = start_node(automata.ANYTHING, node.language.limits) or node
+        return node.scan(view, SEALED if is_sealed else UTF8, self.partial)
 
     def _exits(self, view: View, scan: TextScan) -> list[View]:
         return [view] * self.can_end + [exit_view for _, exit_view in scan.onward]
@@ -101,3 +108,8 @@ class TextState(State):
             return passing(self, UTF8.complete(self.partial, code_point))
         text = (automata.witness(self.node.terms[0], self.node.language.limits) or "").encode()
         return min(text, self.node.language.way_out or text, key=len), self.then or Accept()
+
+
+@per_view
+def _most_tokens(view: View, text: str) -> int:
+    return view.trie.most_tokens(text.encode())
