@@ -34,6 +34,8 @@ EMPTY: Term = node(Constant, True)
 ONE_CHAR: Term = node(Chars, ANY_CHAR)
 ANYTHING: Term = node(Repeat, ONE_CHAR, 0, UNBOUNDED)
 
+_LONGEST_SPELT = 4096  # A longer literal gets its node for each character only where it is read.
+
 _fingerprint = attrgetter("fingerprint")
 _by_counters = attrgetter("outline", "min_length", "max_length", "fingerprint")
 
@@ -43,6 +45,9 @@ def chars(charset: CharSet) -> Term:
 
 
 def literal(text: str) -> Term:
+    if len(text) > _LONGEST_SPELT and not SURROGATE.search(text):
+        sets, halves = tuple(map(single, sorted(map(ord, set(text))))), (text[: len(text) // 2], text[len(text) // 2 :])
+        return concat(*[deferred(literal, half, lengths=(len(half), len(half)), sets=sets) for half in halves])
     term = EMPTY
     for character in reversed(text):
         term = join(chars(single(ord(character))), term)

@@ -140,8 +140,7 @@ def _member(term: Term, limits: Limits, exact: bool) -> str | None:
         return ""
     if not is_live(term, limits):
         return None
-    if term.min_length > limits.instance_length:
-        raise LimitError.exceeded("instance_length", limits.instance_length, "the shortest text of a pattern")
+    _check_length(term, limits)
     if type(term) is Chars:
         return chr(term.charset.example)
     if type(term) is Texts:
@@ -155,6 +154,11 @@ def _member(term: Term, limits: Limits, exact: bool) -> str | None:
     if type(term) is Deferred:
         return descend(_member, term.build(*term.arguments), limits, exact)
     return into(_chosen_member, term, limits, exact)
+
+
+def _check_length(term: Term, limits: Limits) -> None:
+    if term.min_length > limits.instance_length:
+        raise LimitError.exceeded("instance_length", limits.instance_length, "the shortest text of a pattern")
 
 
 @lru_cache(maxsize=1024)
@@ -239,7 +243,8 @@ def _search(start: Term, limits: Limits, exact: bool, shared: bool) -> tuple[str
     trail: _Trail = {start: (0, start, "")}
     order = count()
     queue = [(0, 0, 0, 0, start)]
-    budget = limits.automaton_states
+    is_too_long = start.min_length > limits.instance_length  # Then it is worth only a glance for a quick answer.
+    budget = min(limits.automaton_states, _CYCLE_BUDGET) if is_too_long else limits.automaton_states
     while queue:
         tick()
         *_, piece = heappop(queue)
@@ -263,6 +268,7 @@ def _search(start: Term, limits: Limits, exact: bool, shared: bool) -> tuple[str
                 heappush(queue, (effort, target.min_length, reached, next(order), target))
             budget -= weight(target)
         if budget < 0:
+            _check_length(start, limits)
             raise LimitError.exceeded("automaton_states", limits.automaton_states, "finding a text that fits patterns")
     for piece in trail:
         _remember(_liveness, piece, False)

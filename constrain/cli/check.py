@@ -17,7 +17,6 @@ from constrain.cli.inputs import (
     StartOption,
     grammar_maker,
     names_grammar_file,
-    read_resources,
     read_schema,
     refuse_options,
 )
@@ -66,10 +65,8 @@ def check_command(
         make = grammar_maker(schema, start, longest_match, indentation, limits)
     else:
         reading = JsonSchema.exact if exact else JsonSchema
-        source, given = read_schema(schema), read_resources(resources)
-        make = partial(
-            _checked, reading(source, draft=draft, formats=formats, nullable=nullable, resources=given), limits
-        )
+        document = read_schema(schema, draft, resources, limits)
+        make = partial(_checked, reading(document, formats=formats, nullable=nullable), limits)
     vocabulary = byte_vocabulary() if tokenizer is None else _load_vocabulary(tokenizer)
     try:
         constraint = make()

@@ -26,7 +26,6 @@ from constrain.cli.inputs import (
     ResourcesOption,
     StartOption,
     grammar_maker,
-    read_resources,
     read_schema,
     resource_files,
 )
@@ -121,8 +120,8 @@ def json_command(
     **options: Any,
 ) -> None:
     """Generate JSON that satisfies a schema, and print it."""
-    source, given = read_schema(schema), read_resources(resources)
-    constraint = JsonSchema(source, draft=draft, formats=formats, nullable=nullable, resources=given)
+    document = read_schema(schema, draft, resources, read_limits(options["limits"]))
+    constraint = JsonSchema(document, formats=formats, nullable=nullable)
     files = [path for _, path in resource_files(resources)]
     _generate(constraint, lambda: schema_provenance(constraint, files), schema_in_prompt, **options)
 

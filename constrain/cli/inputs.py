@@ -13,6 +13,7 @@ from constrain.cli.streams import checked_argument, from_argument
 from constrain.constraints import Gbnf, Lark, bundled
 from constrain.errors import InvalidError
 from constrain.limits import Limits
+from constrain.schema.document import Document
 from constrain.schema.sources.json_text import decode, read_bytes
 from constrain.schema.sources.schema_text import begins_as_yaml, read_schema_file
 
@@ -59,7 +60,7 @@ def grammar_maker(
         if start or longest_match or indentation:
             raise InvalidError(argument, "a bundled grammar takes no options", "Leave them out")
         return partial(bundled, argument)
-    text = decode(read_bytes(Path(argument))) if is_file else from_argument(argument).removeprefix("\ufeff")
+    text = decode(read_bytes(Path(argument), limits)) if is_file else from_argument(argument).removeprefix("\ufeff")
     source = Path(argument) if is_file and Path(argument).is_file() else text  # A pipe can be read only once.
     suffix = Path(argument).suffix.lower() if is_file else ""
     if suffix == ".gbnf" or (suffix != ".lark" and re.search(r"(?:^|[\r\n])[ \t]*[\w-]+\s*::=", text)):
@@ -80,17 +81,23 @@ def refuse_options(kind: str, *, for_schema: bool, for_grammar: bool) -> None:
         )
 
 
-def read_schema(argument: str) -> object:
-    """The source for `JsonSchema` that an argument means: inline JSON or YAML, or else a file."""
+def read_schema(argument: str, draft: str | None, resources: list[str] | None, limits: Limits) -> Document:
+    return Document.load(
+        _schema_source(argument), draft=draft, resources=_read_resources(resources, limits), limits=limits
+    )
+
+
+def _schema_source(argument: str) -> str | Path:
+    """Inline JSON or YAML, or else a file."""
     text = from_argument(argument).removeprefix("\ufeff")
     looks_inline = text.lstrip().startswith(_INLINE_STARTS) or text.strip() in ("true", "false", "")
     return text if (looks_inline or "\n" in text or begins_as_yaml(text)) and not _exists(argument) else Path(argument)
 
 
-def read_resources(arguments: list[str] | None) -> dict[str, Any]:
+def _read_resources(arguments: list[str] | None, limits: Limits) -> dict[str, Any]:
     resources = {}
     for uri, path in resource_files(arguments):
-        contents = read_schema_file(path)
+        contents = read_schema_file(path, limits)
         own_uri = contents.get("$id", contents.get("id")) if isinstance(contents, dict) else None
         for name in [uri] if uri else [own_uri, from_argument(path.name)]:
             if isinstance(name, str):

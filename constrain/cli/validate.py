@@ -19,7 +19,6 @@ from constrain.cli.inputs import (
     StartOption,
     grammar_maker,
     names_grammar_file,
-    read_resources,
     read_schema,
     refuse_options,
 )
@@ -76,8 +75,8 @@ def validate_command(
     elif is_text:
         constraint = grammar_maker(schema, start, longest_match, indentation, limits)()
     else:
-        source, given = read_schema(schema), read_resources(resources)
-        constraint = JsonSchema.exact(source, draft=draft, formats=formats, nullable=nullable, resources=given)
+        document = read_schema(schema, draft, resources, limits)
+        constraint = JsonSchema.exact(document, formats=formats, nullable=nullable)
     judge = judge_for(constraint, limits)
     if not files and (sys.stdin is None or sys.stdin.isatty()):
         raise InvalidError("FILE", "there is nothing to judge", "Name a file, pipe text in, or give '-' to type it")

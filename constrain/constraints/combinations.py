@@ -15,6 +15,7 @@ from constrain.automata import Term
 from constrain.constraints import spans
 from constrain.constraints.base import OPERATORS, Constraint
 from constrain.constraints.check import Check, refusal_of_check
+from constrain.constraints.keys import Oversized
 from constrain.constraints.regular import Substring, Verbatim, control_names, live_node, open_term
 from constrain.constraints.text import Text
 from constrain.engine.protocol import Fragment
@@ -22,6 +23,8 @@ from constrain.engine.states import combinators
 from constrain.engine.workspace import Workspace
 from constrain.errors import InvalidError, UnsatisfiableError, UnsupportedError
 from constrain.stack import descend
+
+_MOST_LISTED, _BYTES_A_PART = 1 << 20, 32
 
 
 class Combination(Constraint):
@@ -35,7 +38,8 @@ class Combination(Constraint):
         super()._set_parts(parts)
         self._parts_have_value = any(part._has_value for part in parts)
         self._parts_may_be_regular = all(part._may_be_regular for part in parts)
-        self._parts_have_passage = any(map(_has_passage, parts))
+        self._all_parts: int = sum([1 + (part._all_parts if isinstance(part, Combination) else 0) for part in parts])
+        self._parts_have_passage: bool = any(map(_has_passage, parts))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -46,6 +50,10 @@ class Combination(Constraint):
 
     def _fields(self) -> Hashable:
         return ()
+
+    def _key(self) -> Hashable:
+        """A part counts each time that it is used, so forty lines of Python can make a trillion."""
+        return Oversized(self._all_parts * _BYTES_A_PART) if self._all_parts > _MOST_LISTED else super()._key()
 
     def _absorbs(self, part: Constraint) -> bool:
         return type(part) is type(self)
@@ -153,7 +161,7 @@ class Intersection(Combination):
 
     def __init__(self, *operands: object) -> None:
         super().__init__(*operands)
-        others = [part for part in self._parts if not isinstance(part, Check) and part._as_term(()) is None]
+        others = [part for part in self._parts if not isinstance(part, Check) and not part._may_be_regular]
         if len(others) > 1:
             raise UnsupportedError(
                 f"{others[0]!r:.60} & {others[1]!r:.60}",
@@ -171,7 +179,7 @@ class Intersection(Combination):
         if not (others := [part for part, term in terms if term is None]):
             return open_term(self._fold(_known(terms)), self, workspace)
         # A part that is only kept from folding by its control tokens is regular in their names.
-        inner = next((part for part in others if part._as_term(()) is None), others[0])
+        inner = next((part for part in others if not part._may_be_regular), others[0])
         regular = self._fold(_known((part, part._as_term(())) for part in self._parts if part is not inner))
         if (
             fragment := combinators.both(inner._open(workspace), live_node(regular, self, workspace), workspace)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from abc import abstractmethod
-from collections.abc import Container, Hashable, Iterable
+from collections.abc import Container, Hashable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
@@ -57,15 +57,23 @@ def checked_text(text: object, where: str) -> str:
     return text
 
 
+def _check_texts(texts: Sequence[str], where: str) -> None:
+    """All at once, as a list may be far past `Limits.size`, and one by one only to find the place of a flaw."""
+    if set(map(type, texts)) != {str} or not is_writable("".join(texts)):
+        for index, text in enumerate(texts):
+            checked_text(text, f"{where} {index}")
+
+
 def checked_phrases(phrases: str | Iterable[str], where: str) -> tuple[str, ...]:
     """One string is one phrase."""
     if isinstance(phrases, bytes) or not isinstance(phrases, Iterable):
         raise InvalidError(where, f"{phrases!r:.60} is not a list of strings", "Pass one")
     listed = [phrases] if isinstance(phrases, str) else list(phrases)
-    for index, phrase in enumerate(listed):
-        if not checked_text(phrase, f"{where}, item {index}"):
-            raise InvalidError(f"{where}, item {index}", "it is empty, and every text contains that", "Leave it out")
-    return tuple(dict.fromkeys(listed))
+    _check_texts(listed, f"{where}, item")
+    if not all(listed):
+        place = f"{where}, item {listed.index('')}"
+        raise InvalidError(place, "it is empty, and every text contains that", "Leave it out")
+    return tuple(listed)
 
 
 class _Regular(Constraint):
@@ -124,8 +132,7 @@ class Choice(_Regular):
         self.options = tuple(options)
         if not self.options:
             raise UnsatisfiableError("Choice", "there are no options", "Pass at least one")
-        for index, option in enumerate(self.options):
-            checked_text(option, f"Choice, option {index}")
+        _check_texts(self.options, "Choice, option")
 
     def __repr__(self) -> str:
         return f"Choice({list(self.options)!r:.200})"

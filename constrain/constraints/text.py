@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Container, Hashable, Iterable
+from itertools import filterfalse
 
 from constrain import automata
 from constrain.automata import ANY_CHAR, ANYTHING, EMPTY, Term
@@ -13,6 +14,8 @@ from constrain.engine.states.combinators import any_of, in_sequence
 from constrain.engine.states.counted import CountedText
 from constrain.engine.workspace import Workspace
 from constrain.errors import InvalidError
+from constrain.guard import tick
+from constrain.locks import cached_property
 
 
 class Text(Constraint):
@@ -27,8 +30,22 @@ class Text(Constraint):
             raise InvalidError("Text, max_tokens", f"{max_tokens!r} is not a count", "Give a whole number from 0")
         self.stop = () if stop is None else checked_phrases(stop, "Text, stop")
         self.max_tokens = max_tokens
-        # A stop that holds another is never the first to end.
-        self._stops = [each for each in self.stop if not any(other in each and other != each for other in self.stop)]
+
+    @cached_property
+    def _stops(self) -> list[str]:
+        """A stop that holds another is never the first to end."""
+        stops, lengths = set(self.stop), set(map(len, self.stop))
+
+        def holds_another(stop: str) -> bool:
+            tick()
+            shorter = [length for length in lengths if length < len(stop)]
+            return any(stop[at : at + length] in stops for length in shorter for at in range(len(stop) - length + 1))
+
+        return list(filterfalse(holds_another, dict.fromkeys(self.stop)))
+
+    @property
+    def _may_be_regular(self) -> bool:
+        return self.max_tokens is None
 
     def __repr__(self) -> str:
         options = {"stop": list(self.stop) or None, "max_tokens": self.max_tokens}

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from constrain.errors import InvalidError, UnsupportedError
+from constrain.limits import DEFAULT_LIMITS, Limits
 from constrain.schema.drafts import DIALECTS, DRAFT_OF_METASCHEMA, RETIRED_METASCHEMAS, Dialect, Draft
 from constrain.schema.references import Index
 from constrain.schema.sources.schema_text import is_file_name, read_schema_file, read_schema_text
@@ -41,10 +42,22 @@ class Document:
     _registry: Registry[Any] | None = None
 
     @classmethod
-    def load(cls, source: object, *, draft: str | None = None, resources: Mapping[str, Any] | None = None) -> Document:
-        """Take a dict, a bool, JSON or YAML, a path or a Python type. `draft` applies where `$schema` is absent."""
+    def load(
+        cls,
+        source: object,
+        *,
+        draft: str | None = None,
+        resources: Mapping[str, Any] | None = None,
+        limits: Limits = DEFAULT_LIMITS,
+    ) -> Document:
+        """Take a dict, a bool, JSON or YAML, a path or a Python type. `draft` applies where `$schema` is absent.
+
+        Text and files are read within `limits`. A document that is loaded already stays as it is.
+        """
+        if type(source) is Document:
+            return source
         default = DIALECTS[Draft.DRAFT2020 if draft is None else Draft.named(draft)]
-        resources = {} if resources is None else _checked_resources(resources)
+        resources = {} if resources is None else _checked_resources(resources, limits)
         if isinstance(source, dict):
             document = cls(unwrapped(source), default, resources)
         elif isinstance(source, bool):
@@ -52,10 +65,10 @@ class Document:
         elif isinstance(source, str) and is_file_name(source):
             raise InvalidError("schema", f"a string is read as JSON or YAML, and {source!r:.80} is none", "Pass a Path")
         elif isinstance(source, str | bytes):
-            document = cls(_as_schema(read_schema_text(source, "schema"), "schema"), default, resources)
+            document = cls(_as_schema(read_schema_text(source, "schema", limits), "schema"), default, resources)
         elif isinstance(source, os.PathLike):
             path = Path(source)
-            document = cls(_as_schema(read_schema_file(path), str(path)), default, resources, path.resolve())
+            document = cls(_as_schema(read_schema_file(path, limits), str(path)), default, resources, path.resolve())
         elif isinstance(source, Mapping):
             document = cls(unwrapped(dict(source)), default, resources)
         else:
@@ -131,13 +144,13 @@ def _as_schema(value: object, where: str) -> dict[str, Any] | bool:
     return unwrapped(value) if isinstance(value, dict) else value
 
 
-def _checked_resources(resources: object) -> dict[str, Any]:
+def _checked_resources(resources: object, limits: Limits) -> dict[str, Any]:
     if not isinstance(resources, Mapping) or not all(isinstance(uri, str) for uri in resources):
         raise InvalidError("resources", "this is not a mapping from URIs to schemas", "Pass {uri: schema}")
-    return {uri.rstrip("#"): _resource_contents(uri, source) for uri, source in resources.items()}
+    return {uri.rstrip("#"): _resource_contents(uri, source, limits) for uri, source in resources.items()}
 
 
-def _resource_contents(uri: str, source: object) -> object:
+def _resource_contents(uri: str, source: object, limits: Limits) -> object:
     if isinstance(source, str | bytes):
-        return read_schema_text(source, uri)
-    return read_schema_file(source) if isinstance(source, Path) else source
+        return read_schema_text(source, uri, limits)
+    return read_schema_file(source, limits) if isinstance(source, Path) else source

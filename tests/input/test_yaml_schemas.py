@@ -1,5 +1,6 @@
 """Schemas in YAML: what they mean, and what a faulty one is told."""
 
+import random
 import subprocess
 import sys
 from decimal import Decimal
@@ -7,7 +8,6 @@ from decimal import Decimal
 import pytest
 
 from constrain import InvalidError, JsonSchema, validate
-from constrain.schema.sources import yaml_text
 
 PERSON = """\
 # A person
@@ -130,12 +130,19 @@ def test_text_is_not_guessed_to_be_a_yaml_schema(text, cause):
         JsonSchema(text).check()
 
 
-def test_the_work_on_deep_brackets_is_bounded(monkeypatch):
-    monkeypatch.setattr(yaml_text, "_FREE_STEPS", 10_000)
-    deep = "[" * 100 + "]" * 100
-    assert value(deep)
-    with pytest.raises(InvalidError, match="deep in brackets"):
-        value(f"[{deep}, {deep}, {deep}]")
+def test_keys_are_found_as_ruamel_yaml_finds_them(monkeypatch):
+    def outcome(text):
+        try:
+            return yaml_text.read_yaml(text, "schema")
+        except InvalidError as error:
+            return str(error)
+
+    rng, pieces = random.Random(0), ["[", "]", "{", "}", "[a]", "a", "b: ", ": ", ", ", "\n", "\n ", "- ", "c" * 600]
+    texts = ["".join(rng.choices(pieces, k=rng.randint(1, 9))) for _ in range(600)]
+    texts.append("a: " + "[" * 90 + "{b: 1}" + "]" * 90)
+    ours = list(map(outcome, texts))
+    monkeypatch.setattr(yaml_text, "_Scanner", yaml_text.Scanner)
+    assert ours == list(map(outcome, texts))
 
 
 def test_a_json_file_is_never_read_as_yaml(tmp_path):

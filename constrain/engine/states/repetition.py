@@ -12,9 +12,11 @@ import numpy as np
 
 from constrain.engine.protocol import Accept, Pricer, State, passing
 from constrain.engine.scan.masks import SparseMask, listed_or_dense, united
-from constrain.engine.states.either import Deferred, either
+from constrain.engine.states.either import Deferred, either, whole_completion
 from constrain.engine.token_classes import Partition
 from constrain.engine.workspace import Workspace
+from constrain.errors import LimitError
+from constrain.locks import cached_property
 from tokenizer_index.caching import size_of
 from tokenizer_index.kernels import Ints
 from tokenizer_index.trie import View, unpack
@@ -32,6 +34,16 @@ class Repetition:
 
     def enter(self, then: State | None) -> State:
         return _BetweenRounds(self, 0, then or Accept())
+
+    def check_length(self, rounds: int) -> None:
+        """Refuse a completion with so many rounds before it is put together, a round at a time."""
+        most = self.workspace.limits.instance_length
+        if rounds > most or rounds * self._round_length > most:
+            raise LimitError.exceeded("instance_length", most, "the shortest text of a repeat")
+
+    @cached_property
+    def _round_length(self) -> int:
+        return len(whole_completion(self.lone_body)[0].decode(errors="ignore"))
 
 
 class _BetweenRounds(State):
@@ -95,4 +107,6 @@ class _BetweenRounds(State):
         return iter(classes)
 
     def completion_step(self) -> tuple[bytes, State]:
+        if (rounds := self._repetition.low - self._done) > 1:
+            self._repetition.check_length(rounds)
         return b"", self._ways[-1]

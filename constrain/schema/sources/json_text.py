@@ -13,8 +13,11 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from constrain.errors import InvalidError
+from constrain.limits import Limits
 from constrain.schema.sources import json_syntax
+from constrain.schema.sources.size import limits_for_size
 
+_CHUNK = 1 << 20
 _LINE_BREAK = re.compile(r"\r\n?|\n")
 _NOT_TEXT = "\udcff"  # No well-formed text has a lone surrogate, so it can stand for bytes that do not decode.
 
@@ -45,12 +48,20 @@ def decode(data: bytes, encoding: str | None = None) -> str:
     return text + "\N{REPLACEMENT CHARACTER}" if half_a_character else text
 
 
-def read_bytes(path: Path) -> bytes:
+def read_bytes(path: Path, limits: Limits | None = None) -> bytes:
+    """With `limits`, the file is a constraint, and no more of it is read than `Limits.size` allows."""
     try:
-        return path.read_bytes()
+        with path.open("rb") as file:
+            chunks, size = [], 0
+            while (limits is None or size <= limits.size) and (chunk := file.read(_CHUNK)):
+                chunks.append(chunk)
+                size += len(chunk)
     except (OSError, ValueError) as error:  # The latter for a name that no file can have.
         reason = getattr(error, "strerror", error)
         raise InvalidError(str(path), f"cannot read the file ({reason})", "Check the path") from None
+    if limits is not None:
+        limits_for_size(size, limits)
+    return b"".join(chunks)
 
 
 def read_json(text: str, name: str) -> Any:

@@ -10,7 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from constrain.errors import InvalidError
+from constrain.guard import guarded
+from constrain.limits import Limits
 from constrain.schema.sources.json_text import decode, read_bytes, read_json
+from constrain.schema.sources.size import limits_for_size
 from constrain.schema.sources.wrappers import SCHEMA_KEYS, is_wrapper
 
 _YAML_SUFFIXES = (".yaml", ".yml")
@@ -26,11 +29,18 @@ def begins_as_yaml(text: str) -> bool:
     return bool(_YAML_START.match(text))
 
 
-def read_schema_file(path: Path) -> Any:
-    return read_schema_text(read_bytes(path), str(path), path.suffix.lower())
+def read_schema_file(path: Path, limits: Limits | None = None) -> Any:
+    return read_schema_text(read_bytes(path, limits), str(path), limits, path.suffix.lower())
 
 
-def read_schema_text(source: str | bytes, name: str, suffix: str = "") -> Any:
+def read_schema_text(source: str | bytes, name: str, limits: Limits | None = None, suffix: str = "") -> Any:
+    """With `limits`, the text is measured first, and reading it is one step of `Limits.seconds`."""
+    if limits is None:
+        return _read(source, name, suffix)
+    return guarded(limits_for_size(len(source), limits), _read, source, name, suffix)
+
+
+def _read(source: str | bytes, name: str, suffix: str) -> Any:
     text = source.removeprefix("\ufeff") if isinstance(source, str) else decode(source)
     is_named_yaml = suffix in _YAML_SUFFIXES
     if is_named_yaml:

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 from ruamel.yaml import YAML, events
 from ruamel.yaml.error import MarkedYAMLError
+from ruamel.yaml.scanner import Scanner
 
 from constrain.errors import InvalidError
 from constrain.guard import tick
@@ -25,8 +26,7 @@ _DEEPEST = 800
 _FREE_CHARACTERS, _GROWTH = 1_000_000, 10
 """Aliases may stand for this many characters, and for this many more for each one in the text."""
 
-_FREE_STEPS, _STEPS_PER_CHARACTER = 1_500_000, 20
-"""ruamel.yaml takes a step for each open bracket at each token, which makes a short text of deep brackets slow."""
+_LONGEST_KEY = 1024  # Characters, for one that is not marked with "?".
 
 # What YAML forbids, and what ruamel.yaml would take for a line break, as YAML 1.1 does.
 _MUST_BE_ESCAPED = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
@@ -61,6 +61,25 @@ def read_yaml(text: str, name: str) -> Any:
     return builder.documents[0]
 
 
+class _Scanner(Scanner):
+    """Each open bracket may yet turn out to begin a key, and ruamel.yaml goes through them all at every token.
+
+    They are kept oldest first, so it is enough to look at the first.
+    """
+
+    def next_possible_simple_key(self) -> Any:
+        return next((key.token_number for key in self.possible_simple_keys.values()), None)
+
+    def stale_possible_simple_keys(self) -> None:
+        while self.possible_simple_keys:
+            level, key = next(iter(self.possible_simple_keys.items()))
+            if key.line == self.reader.line and self.reader.index - key.index <= _LONGEST_KEY:
+                return
+            if key.required:
+                super().stale_possible_simple_keys()  # It raises the error.
+            del self.possible_simple_keys[level]
+
+
 class _Node(NamedTuple):
     value: Any
     size: int
@@ -90,7 +109,6 @@ class _Builder:
         self._open: list[_Open] = []
         self._anchors: dict[str, _Node | _Open] = {}
         self._room = _FREE_CHARACTERS + _GROWTH * len(text)
-        self._brackets, self._steps = 0, _FREE_STEPS + _STEPS_PER_CHARACTER * len(text)
         self.documents: list[Any] = []
 
     def error(self, offset: int, problem: str, remedy: str) -> InvalidError:
@@ -98,9 +116,10 @@ class _Builder:
         return InvalidError(f"{self._name}, line {line}, column {column}", problem, remedy)
 
     def events(self) -> Iterator[Any]:
-        offset = 0
+        offset, yaml = 0, YAML(typ="safe", pure=True)
+        yaml.Scanner = _Scanner
         try:
-            for event in YAML(typ="safe", pure=True).parse(self._text):
+            for event in yaml.parse(self._text):
                 offset = event.end_mark.index
                 yield event
         except MarkedYAMLError as error:
@@ -109,9 +128,6 @@ class _Builder:
             raise self.error(offset, f"what follows cannot be read ({error})", "Correct the YAML") from None
 
     def add(self, event: Any) -> None:
-        self._steps -= self._brackets
-        if self._steps < 0:
-            raise self._at(event, "too much of this text lies deep in brackets", "Indent it instead, or write JSON")
         if isinstance(event, events.ScalarEvent):
             node = self._scalar(event)
             if event.anchor is not None:
@@ -123,7 +139,6 @@ class _Builder:
             self._start(event)
         elif isinstance(event, events.CollectionEndEvent):
             closed = self._open.pop()
-            self._brackets -= bool(closed.start.flow_style)
             node = _Node(closed.value, closed.size, closed.height + 1)
             if self._anchors.get(closed.start.anchor) is closed:
                 self._anchors[closed.start.anchor] = node
@@ -190,7 +205,6 @@ class _Builder:
         is_mapping = isinstance(event, events.MappingStartEvent)
         self._kind(event, "map" if is_mapping else "seq")
         self._check_depth(event, 1)
-        self._brackets += bool(event.flow_style)
         self._open.append(_Open({}, event, own_keys=set()) if is_mapping else _Open([], event))
         if event.anchor is not None:
             self._anchors[event.anchor] = self._open[-1]

@@ -1,0 +1,79 @@
+"""Input that is past a limit is refused by that limit's name, before the work that it asks for."""
+
+from functools import reduce
+
+import pytest
+
+import constrain
+from constrain import Choice, Contains, Excludes, JsonSchema, Lark, LimitError, Limits, Regex, Substring, Text, automata
+from constrain.schema.document import Document
+from constrain.schema.sources import schema_text
+from support.reference import BYTES, accepts
+
+INTEGER = JsonSchema({"type": "integer"})
+
+
+@pytest.mark.parametrize(
+    "constraint",
+    [
+        INTEGER.repeat(10**8),
+        INTEGER.repeat(10**8) | "none",
+        INTEGER.repeat(10**8) & Excludes("x"),
+        (INTEGER.repeat(1000) + ",").repeat(10**4),
+        JsonSchema({"const": "x" * 1000}).repeat(10**4),
+        Lark('start: "(" start? ")"').repeat(10**8),
+        Regex("ab?").repeat(10**8) & Excludes("bb"),
+        Choice(["ab" * 1_500_000]),
+    ],
+    ids=lambda constraint: repr(constraint)[:60],
+)
+def test_an_ending_that_is_too_long(constraint):
+    with pytest.raises(LimitError, match=r"^Limits\.instance_length"):
+        constrain.compile(constraint, BYTES).matcher().completion()
+
+
+def test_a_repeat_may_be_as_long_as_the_limit():
+    word, limits = JsonSchema({"const": "é"}), Limits(instance_length=30)
+    assert constrain.compile(word.repeat(10), BYTES, limits=limits).matcher().completion().decode() == '"é"' * 10
+    with pytest.raises(LimitError, match=r"^Limits\.instance_length"):
+        constrain.compile(word.repeat(11), BYTES, limits=limits).matcher().completion()
+
+
+def test_a_long_literal_is_read_as_it_is_reached():
+    text = "".join(f"{number}é " for number in range(3000))
+    compiled = constrain.compile(Choice([text + "a", text + "b"]), BYTES)
+    assert compiled.matcher().completion().decode() == text + "a"
+    assert [accepts(compiled, each) for each in (text + "b", text, text[:9000] + text[9001:] + "b")] == [
+        True,
+        False,
+        False,
+    ]
+
+
+@pytest.mark.parametrize(
+    "make", [Choice, Contains, Excludes, lambda texts: Text(stop=texts), lambda t: Substring(t[0])]
+)
+def test_no_automaton_is_built_for_a_constraint_that_is_too_large(make, monkeypatch):
+    for name in "any_text", "containing_all", "containing_any", "substrings":
+        monkeypatch.delattr(automata, name)
+    constraint = make(["a" * 2000, *map(str, range(100))]) & Regex("a*")
+    with pytest.raises(LimitError, match=r"^Limits\.size"):
+        constrain.compile(constraint, BYTES, limits=Limits(size=1000))
+
+
+def test_a_part_counts_each_time_that_it_is_used():
+    doubled = reduce(lambda inner, _: (inner + "a") | (inner + "b"), range(40), INTEGER)
+    with pytest.raises(LimitError, match=r"^Limits\.size"):
+        constrain.compile(doubled, BYTES)
+
+
+def test_a_schema_is_measured_before_it_is_parsed(tmp_path, monkeypatch):
+    text, path = "type: string\ndescription: " + "a" * 1000, tmp_path / "schema.yaml"
+    path.write_text(text)
+    assert Document.load(path, limits=Limits(size=len(text))).contents["type"] == "string"
+    monkeypatch.setattr(schema_text, "_read", pytest.fail)
+    for source, resources in (text, None), (text.encode(), None), (path, None), ({}, {"a": text}), ({}, {"a": path}):
+        with pytest.raises(LimitError, match=r"^Limits\.size"):
+            Document.load(source, resources=resources, limits=Limits(size=len(text) - 1))
+    with pytest.raises(LimitError, match=r"^Limits\.size"):
+        JsonSchema(text + " " * Limits().size)
