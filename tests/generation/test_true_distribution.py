@@ -52,7 +52,7 @@ def explorer_of(constraint, model=TOY, max_nodes=1000, seed=0):
 
 def proposal(node, text=""):
     """How probably Asap's next walk spells each output of the toy. Beyond the trie it only masks."""
-    if node.cursor.is_finished:
+    if node.token in TOY.vocabulary.eos_ids:
         return {text[:-1]: 1.0}
     if not node.children:
         below = {word: share for word, share in MASKED.items() if word.startswith(text)}

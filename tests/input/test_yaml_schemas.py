@@ -8,6 +8,7 @@ from decimal import Decimal
 import pytest
 
 from constrain import InvalidError, JsonSchema, validate
+from constrain.schema.sources import yaml_text
 
 PERSON = """\
 # A person

@@ -14,8 +14,10 @@ from constrain.decoders.aligned.target import Target
 from constrain.decoders.aligned.urn import Urn
 from constrain.decoders.options import check_options, is_count, is_within
 from constrain.decoders.protocol import Decoded, Decoder, Decoding, Question, Request
+from constrain.engine import Cursor
 from constrain.errors import LimitError, UnsatisfiableError
 from constrain.models.protocol import Logits, Output
+from tokenizer_index.trie import pack, unpack
 
 # So many of a row's most probable tokens become children, so that a later walk seldom needs the row again.
 _TOKENS_KEPT = 8
@@ -48,10 +50,10 @@ class Explorer:
         return decoded
 
     def _walk(self, path: list[Node], is_exact: bool) -> Decoding[Decoded | None]:
-        node, is_only_way = self.root, True
+        node, cursor, is_only_way = self.root, self._target.start, True
         tokens: list[int] = []
-        while not node.cursor.is_finished:
-            if self._target.overruns(node.cursor, len(tokens)):
+        while not cursor.is_finished:
+            if self._target.overruns(cursor, len(tokens)):
                 node.log_rest = -math.inf
                 return None
             if (child := node.draw_child(self.request.rng)) is None:
@@ -59,24 +61,28 @@ class Explorer:
                 (logits,) = yield Question([output])
                 # Where there has been no choice, the next attempt would come straight back, and go on as this one can.
                 may_reject = is_exact and not (is_only_way and not node.children)
-                if (child := self._grow(node, len(tokens), logits, may_reject)) is None:
+                if (child := self._grow(node, cursor, len(tokens), logits, may_reject)) is None:
                     return None
             is_only_way = is_only_way and len(node.children) == 1 and node.log_rest == -math.inf
             path.append(node := child)
             tokens.append(child.token)
+            child.cursor = child.cursor or cursor.after(child.token)
+            assert child.cursor is not None, "a child's token has been taken before"
+            cursor = child.cursor
         return Decoded(token_ids=tokens[:-1], logprob=sum(each.logprob for each in path), finish="complete")
 
-    def _grow(self, node: Node, length: int, logits: Logits, may_reject: bool) -> Node | None:
+    def _grow(self, node: Node, cursor: Cursor, length: int, logits: Logits, may_reject: bool) -> Node | None:
         """Draw a new child from the node's rest, and record what the row shows."""
-        own, allowed = self._target.weigh(node.cursor, length, logits)
-        allowed[[*node.refused, *(child.token for child in node.children)]] = -math.inf
+        own, allowed = self._target.weigh(cursor, length, logits)
+        allowed[[*unpack(node.refused).tolist(), *(child.token for child in node.children)]] = -math.inf
         urn, rng = Urn(allowed), self.request.rng
         tried: dict[int, Node | None] = {}
 
         def child_for(token: int) -> Node | None:
             if token not in tried:
-                after = node.cursor.after(token)
-                tried[token] = None if after is None else Node(after, token, float(allowed[token]), float(own[token]))
+                after = cursor.after(token)
+                kept = after if cursor.has_checks else None  # A predicate is not asked twice.
+                tried[token] = None if after is None else Node(kept, token, float(allowed[token]), float(own[token]))
             return tried[token]
 
         token, failed = urn.first_passing(child_for, rng)
@@ -86,8 +92,8 @@ class Explorer:
             child_for(likely)
 
         children, size_before = [child for child in tried.values() if child is not None], node.size
-        node.children += children
-        node.refused.extend(each for each, child in tried.items() if child is None)
+        node.children += tuple(children)
+        node.refused += pack(each for each, child in tried.items() if child is None)
         node.log_rest = urn.without(list(tried)).log_total
         self._size += node.size - size_before + sum(child.size for child in children)
         return None if token is None or is_rejected else tried[token]

@@ -9,13 +9,13 @@ from __future__ import annotations
 
 import heapq
 import math
-from array import array
 from collections.abc import Iterable
 from itertools import count
 
 import numpy as np
 
 from constrain.engine import Cursor
+from tokenizer_index.trie import Packed, pack
 
 _NODE_BYTES = 400
 
@@ -23,13 +23,14 @@ _NODE_BYTES = 400
 class Node:
     __slots__ = ("children", "cursor", "log_bound", "log_rest", "log_step", "logprob", "refused", "token")
 
-    def __init__(self, cursor: Cursor, token: int = -1, log_step: float = 0.0, logprob: float = 0.0) -> None:
+    def __init__(self, cursor: Cursor | None, token: int = -1, log_step: float = 0.0, logprob: float = 0.0) -> None:
+        """Most nodes are never walked to. They hold nothing that the cycle collector would have to follow."""
         self.cursor, self.token = cursor, token
         self.log_step, self.logprob = log_step, logprob
         """The token's probability after its parent, with the temperature and without."""
 
-        self.children: list[Node] = []
-        self.refused = array("i")
+        self.children: tuple[Node, ...] = ()
+        self.refused: Packed = b""
         """Tokens that the mask allows, but that are known to lead to nothing valid."""
 
         self.log_rest = 0.0
@@ -40,7 +41,7 @@ class Node:
     @property
     def size(self) -> int:
         """Its memory, in plain nodes."""
-        return 1 + (self.refused.itemsize * len(self.refused) + len(self.cursor.checked_text)) // _NODE_BYTES
+        return 1 + (len(self.refused) + (len(self.cursor.checked_text) if self.cursor else 0)) // _NODE_BYTES
 
     def draw_child(self, rng: np.random.Generator) -> Node | None:
         """None stands for the rest."""
@@ -54,8 +55,8 @@ class Node:
     def update(self) -> None:
         """Take in the children's bounds."""
         if dead := [child.token for child in self.children if child.log_bound == -math.inf]:
-            self.refused.extend(dead)
-            self.children = [child for child in self.children if child.log_bound > -math.inf]
+            self.refused += pack(dead)
+            self.children = tuple([child for child in self.children if child.log_bound > -math.inf])
         self.log_bound = _log_sum([self.log_rest, *(child.log_step + child.log_bound for child in self.children)])
 
 
@@ -77,7 +78,7 @@ def forget(root: Node, most: int) -> int:
             heapq.heappush(queue, (-ruled_out, next(order), reach, child))
     for node in reversed(kept):  # Children first.
         node.log_rest = _log_sum([node.log_rest, *(child.log_step for child in node.children if child not in kept)])
-        node.children = [child for child in node.children if child in kept]
+        node.children = tuple([child for child in node.children if child in kept])
         node.update()
     return size
 

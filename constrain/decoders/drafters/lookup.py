@@ -11,6 +11,7 @@ from itertools import accumulate, islice
 
 from constrain.decoders.drafters.protocol import Drafter, Drafting, Guess, Node
 from constrain.decoders.drafters.speller import Speller
+from constrain.decoders.drafters.transcript import Transcript
 from constrain.decoders.protocol import Request
 from constrain.decoders.sampling.sample import Sample
 
@@ -20,7 +21,7 @@ _LAST_WORD = re.compile(rb"%b+(?:(?!%b).){0,2}\Z" % (_LETTER, _LETTER), re.DOTAL
 # A name or a number in running text.
 _NOTABLE = re.compile(rb"(?<![^\s(\xfe])(?<!\": )(?:[A-Z]%b*(?: [A-Z]%b*)*|[0-9]+)" % (_LETTER, _LETTER))
 
-_LONG_MATCHES = (24, 12)  # Bytes.
+_LONGEST_MATCH, _LONG_MATCHES = 64, (24, 12)  # Bytes.
 _MOST_PLACES = 8
 _MOST_NOTABLES = 48
 _SPELT_BYTES = 24
@@ -40,31 +41,31 @@ class _Copying(Drafting):
         # A control token is a byte that no text has, so nothing is copied across it.
         pieces = [self._pieces[token] or b"\xfe" for token in request.prompt_ids]
         self._prompt = b"".join(pieces)
-        self._folded = self._prompt.lower()
+        self._transcript = Transcript(self._prompt, request.start.alphabet)
         self._token_at = dict(zip(accumulate(map(len, pieces), initial=0), request.prompt_ids, strict=False))
         self._notables = [(found.start(), found[0].lower()) for found in _NOTABLE.finditer(self._prompt)]
         del self._notables[:-_MOST_NOTABLES]
         self._last_paragraph = self._prompt.rstrip().rfind(b"\n\n")
 
     def guess(self, node: Node, chance: float) -> Iterator[Guess]:
-        written = node.text.lower()
+        self._transcript.follow(node)
+        written = node.text[-_LONGEST_MATCH:].lower()
         yield from self._going_on(node, written)
         if written[-1:] in b"\"' :[":
-            yield from self._starting(node, written)
+            yield from self._starting(node)
 
     def _going_on(self, node: Node, written: bytes) -> Iterator[Guess]:
-        source = self._prompt + b"\xfe" + node.text
-        folded = self._folded + b"\xfe" + written
+        source = self._transcript.source
         weights: dict[int, float] = defaultdict(float)
         best: dict[int, tuple[float, tuple[str, int], float]] = {}
-        for end in self._places(node, folded, written):
-            if (token := self._token_from(node, source, end)) is None or node.child(token) is None:
+        for end in self._places(node, written):
+            if (token := self._token_from(node, end)) is None or node.child(token) is None:
                 continue
-            matched = _shared_end(folded[max(0, end - 64) : end], written[-64:])
-            weight = self._weight(source, end, matched, written)
+            matched = _shared_end(source(end - _LONGEST_MATCH, end).lower(), written)
+            weight = self._weight(end, matched)
             weights[token] += weight
             if token not in best or weight > best[token][0]:
-                best[token] = weight, *_junction(source[end - matched : end], source[end : end + 2])
+                best[token] = weight, *_junction(source(end - matched, end), source(end, end + 2))
         left = total = sum(weights.values())
         for token in sorted(weights, key=lambda token: -weights[token])[:2]:
             _, kind, prior = best[token]
@@ -72,7 +73,7 @@ class _Copying(Drafting):
             yield Guess(token, (kind, round(share * 3)), prior * weights[token] / (total - prior * (total - left)))
             left -= weights[token]
 
-    def _places(self, node: Node, folded: bytes, written: bytes) -> list[int]:
+    def _places(self, node: Node, written: bytes) -> list[int]:
         """Where the surest sign of what is being copied ends: many bytes, or else a word, or else a token or two."""
         signs = [(written[-length:], False) for length in _LONG_MATCHES if len(written) >= length]
         if word := _LAST_WORD.search(written[-_SPELT_BYTES:]):
@@ -81,46 +82,41 @@ class _Copying(Drafting):
         if word and (sign := b"".join(last).lower()):
             signs += [(sign, False)] + [(last[-1], False)] * (not last[-1].isascii())
         for sign, starts_word in signs:
-            starts = _occurrences(sign, folded)
+            starts = self._transcript.occurrences(sign)
             if starts_word:
-                starts = (at for at in islice(starts, 512) if at == 0 or not _IS_LETTER.match(folded, at - 1))
+                starts = (at for at in islice(starts, 512) if not _IS_LETTER.match(self._transcript.source(at - 1, at)))
             if ends := [at + len(sign) for at in islice(starts, _MOST_PLACES)]:
                 return ends
         return []
 
-    def _token_from(self, node: Node, source: bytes, end: int) -> int | None:
+    def _token_from(self, node: Node, end: int) -> int | None:
         """The source's own next token if it is split as the output is, and otherwise the tokenizer's."""
         last = self._pieces[node.output[-1]] or b""
         if end in self._token_at and self._token_at.get(end - len(last)) == node.output[-1]:
             return self._token_at[end]
         if end < len(self._prompt) and end not in self._token_at and last.startswith(b" "):
             return None  # The model could have written the source's longer token, and chose another word.
-        if end > len(self._prompt):
-            at = len(source)
-            for token in reversed(node.output):
-                at -= len(node.cursor.alphabet.piece(token) or b"")
-                if at == end:
-                    return token
-                if at < end:
-                    break
-        return self._speller.first_token(source[end : end + _SPELT_BYTES].partition(b"\xfe")[0])
+        if (token := self._transcript.token_at(end)) is not None:
+            return token
+        return self._speller.first_token(self._transcript.source(end, end + _SPELT_BYTES).partition(b"\xfe")[0])
 
-    def _weight(self, source: bytes, end: int, matched: int, written: bytes) -> float:
+    def _weight(self, end: int, matched: int) -> float:
         """How likely a place is to be the one that is being copied."""
-        weight = 4.0 ** min(6, len(_IS_LETTER.findall(source, end - matched, end)))
+        source = self._transcript.source
+        weight = 4.0 ** min(6, len(_IS_LETTER.findall(source(end - matched, end))))
         if end > len(self._prompt):
             return weight / 4
         if end < self._last_paragraph:  # Instructions and schemas come before the text that they are about.
             weight /= 8
-        if source[end - matched : end + 2].lower().strip() in written:  # Few things are extracted twice.
-            weight /= 3
+        if self._transcript.last_written(source(end - matched, end + 2).lower().strip()) >= 0:
+            weight /= 3  # Few things are extracted twice.
         return weight
 
-    def _starting(self, node: Node, written: bytes) -> Iterator[Guess]:
+    def _starting(self, node: Node) -> Iterator[Guess]:
         """Fields tend to come in the text's order, so a value may be the next name or number that is not yet used."""
         unused, cursor, latest = [], self._last_paragraph, -1
         for at, word in self._notables:
-            if (used := written.rfind(word)) < 0:
+            if (used := self._transcript.last_written(word)) < 0:
                 unused.append(at)
             elif used > latest and at > self._last_paragraph:
                 cursor, latest = at, used
@@ -133,14 +129,6 @@ class _Copying(Drafting):
             yield Guess(token, ("start", is_number, found), 0.35 if found == 0 else 0.2)
             if (found := found + 1) == 2:
                 return
-
-
-def _occurrences(sign: bytes, text: bytes) -> Iterator[int]:
-    """Latest first, and with some text after them."""
-    at = text.rfind(sign, 0, len(text) - 1)
-    while at >= 0:
-        yield at
-        at = text.rfind(sign, 0, at + len(sign) - 1)
 
 
 def _shared_end(first: bytes, second: bytes) -> int:

@@ -10,7 +10,6 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from constrain.decoders.drafters.rejection import Draws
@@ -33,18 +32,34 @@ class Guess(NamedTuple):
     """Whether it comes after the other drafters' guesses."""
 
 
-@dataclass(eq=False, slots=True)
 class Node:
     """An output that the constraint and the budget allow. A `Check` is never asked about a draft."""
 
-    output: Output
-    text: bytes
-    cursor: Cursor
-    guesses: list[Guess] | None = None
-    draws: Draws | None = None
-    """Set by a drafter whose guesses here are random draws, which `Sample` then has to verify."""
+    __slots__ = ("_last", "_output", "_text", "children", "cursor", "draws", "guesses")
 
-    children: dict[int, Node | None] = field(default_factory=dict)
+    def __init__(self, output: Output, text: bytes, cursor: Cursor, last: int | None = None) -> None:
+        """A `last` token is added to the output and its text only when they are read. Most nodes' never are."""
+        self._output, self._text, self._last, self.cursor = output, text, last, cursor
+        self.children: dict[int, Node | None] = {}
+        self.guesses: list[Guess] | None = None
+        self.draws: Draws | None = None
+        """Set by a drafter whose guesses here are random draws, which `Sample` then has to verify."""
+
+    @property
+    def output(self) -> Output:
+        self._add_last()
+        return self._output
+
+    @property
+    def text(self) -> bytes:
+        self._add_last()
+        return self._text
+
+    def _add_last(self) -> None:
+        if self._last is not None:
+            self._output += (self._last,)
+            self._text += self.cursor.alphabet.piece(self._last) or b""
+            self._last = None
 
     def child(self, token: int) -> Node | None:
         """None where the token is not allowed, or is EOS, after which there is nothing to score."""
@@ -53,8 +68,7 @@ class Node:
             if after is None or after.is_finished:
                 self.children[token] = None
             else:
-                piece = after.alphabet.piece(token) or b""
-                self.children[token] = Node((*self.output, token), self.text + piece, after)
+                self.children[token] = Node(self.output, self.text, after, token)
         return self.children[token]
 
 

@@ -52,20 +52,28 @@ class DraftTree:
         """The decoder has asked about `output`."""
         node, self.current = self.current, None
         self._tokens += 1
-        if node is not None and output != node.output:
+        if node is not None and (len(output) != len(node.output) or output != node.output):
             goes_on = output[: len(node.output)] == node.output
             self._record.judge(node.guesses or (), output[len(node.output)] if goes_on else None)
             node = node if goes_on else None
         if not self._draftings:
             return
-        node = node or Node((), b"", self._start)
         try:
+            node = node or self._node_for(output)
             while node is not None and len(node.output) < len(output):
                 node = node.child(output[len(node.output)])
         except LimitError:
             self._draftings = ()
         else:
             self.current = node
+
+    def _node_for(self, output: Output) -> Node | None:
+        cursor = self._start
+        for token in output:
+            if (after := cursor.unchecked_after(token)) is None or after.is_finished:
+                return None
+            cursor = after
+        return Node(output, b"".join([cursor.alphabet.piece(token) or b"" for token in output]), cursor)
 
     def grow(self) -> list[Output]:
         """The drafts below the current node, each after its parent. There are none if they would not pay."""

@@ -10,7 +10,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass
-from itertools import takewhile, zip_longest
+from itertools import zip_longest
 
 from constrain.decoders.options import check_options, is_count, is_within
 from constrain.decoders.protocol import Decoded, Decoder, Decoding, Question, Request, one_by_one
@@ -67,7 +67,7 @@ class _Group:
     def __init__(self, width: int, live: list[Hypothesis], length_penalty: float) -> None:
         self.width, self.live = width, live
         self.finished = Finished(length_penalty)
-        self.held: dict[bytes, float] = {}
+        self.held: dict[int, float] = {}
         """The best score with which each text has been in the beam."""
 
 
@@ -76,6 +76,7 @@ class _Search:
         self._options, self._n, self._width = options, n, max(options.width, n)
         size, extra = divmod(self._width, options.groups)
         root = Hypothesis(request.start)
+        self._prefixes = root.prefixes
         self._groups = [_Group(size + (at < extra), [root], options.length_penalty) for at in range(options.groups)]
         self._finished = Finished(options.length_penalty)
         self._dropped, self._followed = Frontier(), Spellings()
@@ -98,24 +99,28 @@ class _Search:
 
     def _until_empty(self) -> Decoding[None]:
         while live := [hypothesis for group in self._groups for hypothesis in group.live]:
-            # A hypothesis is hashed by its identity, and its tokens at the cost of their length.
-            places: dict[Output, int] = {}
-            place_of = {hypothesis: places.setdefault(hypothesis.tokens, len(places)) for hypothesis in live}
-            answer = yield Question(outputs := list(places), self._settle(outputs))
+            places: dict[int, int] = {}
+            place_of = {hypothesis: places.setdefault(hypothesis.output, len(places)) for hypothesis in live}
+            answer = yield self._question(list(places))
             rows = {hypothesis: answer[place] for hypothesis, place in place_of.items()}
             taken: Counter[int] = Counter()
             for group in self._groups:
                 if group.live:
                     self._step(group, rows, taken)
-                    taken.update(hypothesis.tokens[-1] for hypothesis in group.live)
+                    taken.update(hypothesis.token for hypothesis in group.live)
             self._steps += 1
 
-    def _settle(self, outputs: list[Output]) -> Output:
-        if not self._can_go_back:
-            rivals = [*outputs, *(output.tokens[:-1] for output in self._finished.best(1))]
-            columns = zip(*(tokens[len(self._settled) :] for tokens in rivals), strict=False)
-            self._settled += tuple(column[0] for column in takewhile(lambda column: len(set(column)) == 1, columns))
-        return self._settled
+    def _question(self, outputs: list[int]) -> Question:
+        if self._can_go_back:
+            return Question(self._prefixes.spell(outputs))
+        finished = [self._prefixes.without_last(each.output) for each in self._finished.best(1)]
+        first, *others = rivals = self._prefixes.spell(outputs + finished)
+        shared, shortest = len(self._settled), min(map(len, rivals))
+        while shared < shortest and all(tokens[shared] == first[shared] for tokens in others):
+            shared += 1
+        if shared > len(self._settled):
+            self._settled = first[:shared]
+        return Question(rivals[: len(outputs)], self._settled)
 
     def _step(self, group: _Group, rows: Mapping[Hypothesis, Logits], taken: Counter[int]) -> None:
         options = self._options
@@ -172,7 +177,7 @@ class _Search:
             if (item := self._dropped.pop()) is None:
                 continue
             if isinstance(item, Branches):
-                item.read((yield Question([item.parent.tokens]))[0])
+                item.read((yield self._question([item.parent.output]))[0])
                 self._dropped.add(item)
             elif item.cursor.is_finished:
                 group.finished.add(item)
@@ -207,7 +212,7 @@ class _Pool:
         self.outputs: list[Hypothesis] = []
         self.waiting: list[Hypothesis] = []
         """Extensions whose penalty put them behind the last that was needed."""
-        self._by_text: dict[bytes, Hypothesis] = {}
+        self._by_text: dict[int, Hypothesis] = {}
         self._respellings: list[Hypothesis] = []
 
     def fill(self, parents: list[Branches]) -> None:
@@ -221,9 +226,9 @@ class _Pool:
             elif extension in self.waiting:
                 self.waiting.remove(extension)
                 self.add(extension)
-            elif extension.tokens[-1] in self._penalties:
+            elif extension.token in self._penalties:
                 self.waiting.append(extension)
-                frontier.add(extension, self._penalties[extension.tokens[-1]])
+                frontier.add(extension, self._penalties[extension.token])
             else:
                 self.add(extension)
         if not self._by_text:
@@ -247,5 +252,5 @@ class _Pool:
 
     def ranked(self, has_banks: bool) -> list[Hypothesis]:
         """In the order of their claim to a place. A worse spelling of a known text gets only one that is spare."""
-        ranked = sorted(self._by_text.values(), key=lambda each: self._penalties.get(each.tokens[-1], 0) - each.score)
+        ranked = sorted(self._by_text.values(), key=lambda each: self._penalties.get(each.token, 0) - each.score)
         return (banks.by_turns(ranked) if has_banks else ranked) + self._respellings

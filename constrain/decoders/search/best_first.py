@@ -62,7 +62,7 @@ class _Search:
     def run(self) -> Decoding[list[Decoded]]:
         yield from self._dive(self._root)
         while batch := self._next_batch():
-            rows = yield Question([(item.parent if isinstance(item, Branches) else item).tokens for item in batch])
+            rows = yield self._question([item.parent if isinstance(item, Branches) else item for item in batch])
             for item, logits in zip(batch, rows, strict=True):
                 self._frontier.add(self._open(item, logits))
         for _ in range(_DIVES_AN_OUTPUT * self._n):  # The nodes are spent, and there may be too few outputs.
@@ -70,14 +70,17 @@ class _Search:
                 break
             yield from self._dive(start)
         if not self._finished:
-            longest = max(self._opened, key=lambda branches: len(branches.parent.tokens))
+            longest = max(self._opened, key=lambda branches: branches.parent.length)
             raise dead_end(longest, "BestFirst.max_nodes" if self._frontier or self._skipped > -math.inf else None)
         return [output.decoded(self._finish(output)) for output in self._finished.best(self._n)]
+
+    def _question(self, hypotheses: list[Hypothesis]) -> Question:
+        return Question(self._root.prefixes.spell([hypothesis.output for hypothesis in hypotheses]))
 
     def _dive(self, hypothesis: Hypothesis | None) -> Decoding[None]:
         """Follow the best tokens while they promise a result. That gives one to fall back on, and a score to beat."""
         while hypothesis is not None:
-            (logits,) = yield Question([hypothesis.tokens])
+            (logits,) = yield self._question([hypothesis])
             branches, hypothesis = self._open(hypothesis, logits), None
             while hypothesis is None and (bound := branches.bound) is not None:
                 if bound < branches.score_of_ending or not self._is_promising(bound):

@@ -9,17 +9,18 @@ from __future__ import annotations
 import heapq
 import itertools
 from bisect import insort
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
 
 from constrain.decoders.protocol import Decoded, Finish, StrandedError
 from constrain.decoders.scores import log_total
+from constrain.decoders.search.prefixes import EMPTY, Prefixes
 from constrain.engine import Cursor
 from constrain.errors import LimitError
 from constrain.models.bitmask import apply_bitmask
-from constrain.models.protocol import Logits, Output
+from constrain.models.protocol import Logits
 
 _SHORTLIST = 256  # Tokens. Few searches go further down one row, so the rest is neither sorted nor kept.
 _MISFITS_BEFORE_GROUPING = 24
@@ -28,8 +29,14 @@ _MISFITS_BEFORE_GROUPING = 24
 @dataclass(frozen=True, eq=False)
 class Hypothesis:
     cursor: Cursor
-    tokens: Output = ()
-    """EOS is the last, once there is one."""
+    prefixes: Prefixes = field(default_factory=Prefixes)
+    output: int = EMPTY
+    text: int = EMPTY
+    """Its numbers in `prefixes`."""
+
+    length: int = 0
+    token: int = -1
+    """How many tokens it has, and the last. That is EOS, once there is one."""
 
     logprob: float = 0.0
     score: float = 0.0
@@ -38,10 +45,9 @@ class Hypothesis:
     finish: Finish = "complete"
     """What, if anything, kept a more probable token from the place of one of these."""
 
-    text: bytes = b""
-
     def decoded(self, finish: Finish) -> Decoded:
-        return Decoded(token_ids=list(self.tokens[:-1]), logprob=self.logprob, finish=finish)
+        (tokens,) = self.prefixes.spell([self.output])
+        return Decoded(token_ids=list(tokens[:-1]), logprob=self.logprob, finish=finish)
 
 
 class Branches:
@@ -68,7 +74,7 @@ class Branches:
         self._way_out = parent.cursor.forced_token()
         self._untried = np.zeros(vocabulary.bitmask_words, dtype=np.int32)
         self._misfits = 0
-        self._total = self._divisor = log_total(logits, len(parent.tokens))
+        self._total = self._divisor = log_total(logits, parent.length)
         if parent.finish != "limit":  # Searching again would most likely cost a whole limit at every token.
             try:
                 parent.cursor.fill_unbudgeted_bitmask(self._untried)
@@ -79,7 +85,7 @@ class Branches:
         self._read(logits)
         if renormalize and parent.finish != "limit" and self.error is None:
             allowed = self._masked(logits)
-            self._divisor = log_total(allowed, len(parent.tokens)) if allowed.max() > -np.inf else self._total
+            self._divisor = log_total(allowed, parent.length) if allowed.max() > -np.inf else self._total
 
     @property
     def bound(self) -> float | None:
@@ -94,7 +100,7 @@ class Branches:
 
     def read(self, logits: Logits) -> None:
         """Take the row again, after `release`."""
-        log_total(logits, len(self.parent.tokens))  # It raises for NaN.
+        log_total(logits, self.parent.length)  # It raises for NaN.
         self._read(logits)
 
     def _read(self, logits: Logits) -> None:
@@ -140,10 +146,13 @@ class Branches:
             finish = "limit"
         elif finish == "complete" and "budget" in self.lost and self.lost["budget"] >= score:
             finish = "budget"
-        text = parent.text + following.alphabet.text([token]) if parent.tokens else following.text([token])
+        prefixes, piece = (
+            parent.prefixes,
+            following.alphabet.text([token]) if parent.length else following.text([token]),
+        )
+        output, text = prefixes.output_after(parent.output, token), prefixes.text_after(parent.text, piece)
         logprob = parent.logprob + logit - self._total
-        tokens = parent.tokens + (token,)  # noqa: RUF005 - unpacking copies twice.
-        return Hypothesis(following, tokens, logprob, score, finish, text)
+        return Hypothesis(following, prefixes, output, text, parent.length + 1, token, logprob, score, finish)
 
     def _after(self, token: int, score: float) -> Cursor | None:
         if (following := self.parent.cursor.unchecked_after(token)) is None:
@@ -228,14 +237,14 @@ class Finished:
 
     def __init__(self, length_penalty: float = 0.0) -> None:
         self._length_penalty = length_penalty
-        self._by_text: dict[bytes, Hypothesis] = {}
+        self._by_text: dict[int, Hypothesis] = {}
         self._ranked: list[Hypothesis] = []
 
     def __len__(self) -> int:
         return len(self._by_text)
 
     def rank(self, hypothesis: Hypothesis) -> float:
-        return float(hypothesis.score / len(hypothesis.tokens) ** self._length_penalty)
+        return float(hypothesis.score / hypothesis.length**self._length_penalty)
 
     def add(self, output: Hypothesis) -> None:
         known = self._by_text.get(output.text)
@@ -263,15 +272,15 @@ class Spellings:
     """The texts that a search has gone on from, each with the fewest tokens that it took."""
 
     def __init__(self) -> None:
-        self._fewest: dict[bytes, int] = {}
+        self._fewest: dict[int, int] = {}
 
     def is_new(self, hypothesis: Hypothesis) -> bool:
         """A shorter spelling of a known text is new too, as it leaves room for more."""
-        return len(hypothesis.tokens) < self._fewest.get(hypothesis.text, np.inf)
+        return hypothesis.length < self._fewest.get(hypothesis.text, np.inf)
 
     def add(self, hypothesis: Hypothesis) -> None:
         if self.is_new(hypothesis):
-            self._fewest[hypothesis.text] = len(hypothesis.tokens)
+            self._fewest[hypothesis.text] = hypothesis.length
 
 
 def dead_end(branches: Branches, spent_option: str | None) -> Exception:

@@ -87,7 +87,7 @@ def _as_drafter(source: object) -> Drafter:
 
 def _answered_ahead(decoding: Decoding[Decoded], tree: DraftTree) -> Decoding[Decoded]:
     tree.restart()
-    scored: dict[Output, Logits] = {}
+    scored: list[tuple[Output, Logits]] = []
     try:
         question = next(decoding)
         while True:
@@ -96,18 +96,27 @@ def _answered_ahead(decoding: Decoding[Decoded], tree: DraftTree) -> Decoding[De
                 continue
             output = question.outputs[0]
             tree.move_to(output)
-            if output not in scored:
+            if (row := _row_for(output, scored)) is None:
                 scored.clear()
                 outputs = [output, *tree.grow()]
                 rows = yield Question(outputs, question.settled)
-                scored.update(zip(outputs, rows, strict=True))
+                scored += zip(outputs, rows, strict=True)
                 tree.observe(outputs, rows)
-            question = decoding.send(scored[output][None])
+                row = rows[0]
+            question = decoding.send(row[None])
     except StopIteration as stop:
         decoded: Decoded = stop.value
         return decoded
     finally:
         decoding.close()
+
+
+def _row_for(output: Output, scored: list[tuple[Output, Logits]]) -> Logits | None:
+    """Drafts differ at their ends, and to hash them would read each from its start."""
+    for each, row in scored:
+        if len(each) == len(output) and each[-1:] == output[-1:] and each == output:
+            return row
+    return None
 
 
 class _Verifying(Stepwise):
