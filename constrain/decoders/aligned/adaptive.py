@@ -14,7 +14,6 @@ from constrain.decoders.aligned.target import Target
 from constrain.decoders.aligned.urn import Urn
 from constrain.decoders.options import check_options, is_count, is_within
 from constrain.decoders.protocol import Decoded, Decoder, Decoding, Question, Request
-from constrain.engine import Cursor
 from constrain.errors import LimitError, UnsatisfiableError
 from constrain.models.protocol import Logits, Output
 from tokenizer_index.trie import pack, unpack
@@ -61,7 +60,7 @@ class Explorer:
                 (logits,) = yield Question([output])
                 # Where there has been no choice, the next attempt would come straight back, and go on as this one can.
                 may_reject = is_exact and not (is_only_way and not node.children)
-                if (child := self._grow(node, cursor, len(tokens), logits, may_reject)) is None:
+                if (child := self._grow(node, len(tokens), logits, may_reject)) is None:
                     return None
             is_only_way = is_only_way and len(node.children) == 1 and node.log_rest == -math.inf
             path.append(node := child)
@@ -71,8 +70,10 @@ class Explorer:
             cursor = child.cursor
         return Decoded(token_ids=tokens[:-1], logprob=sum(each.logprob for each in path), finish="complete")
 
-    def _grow(self, node: Node, cursor: Cursor, length: int, logits: Logits, may_reject: bool) -> Node | None:
+    def _grow(self, node: Node, length: int, logits: Logits, may_reject: bool) -> Node | None:
         """Draw a new child from the node's rest, and record what the row shows."""
+        assert node.cursor is not None, "a walk has reached it"
+        cursor = node.cursor
         own, allowed = self._target.weigh(cursor, length, logits)
         allowed[[*unpack(node.refused).tolist(), *(child.token for child in node.children)]] = -math.inf
         urn, rng = Urn(allowed), self.request.rng
