@@ -76,15 +76,19 @@ class Passage:
         are_between: NDArray[np.bool_] = np.frombuffer(self.following, np.uint8)[lows] >> 6 != 2
         return are_between
 
-    def next_characters(self, run: Run, begun: bytes = b"") -> Iterator[tuple[bytes, Run]]:
+    def next_bytes(self, run: Run) -> list[int]:
+        """All that `step` takes, and perhaps a few more."""
+        return sorted(set(self.following[run[0] : run[1]]))
+
+    def characters_after(self, run: Run, begun: bytes = b"") -> Iterator[tuple[bytes, Run]]:
         """Each way to the next end of a character, with the run after it."""
-        for byte in sorted(set(self.following[run[0] : run[1]])):
+        for byte in self.next_bytes(run):
             if (after := self.step(run, byte)) is None:
                 continue
             if self.is_between_characters(after):
                 yield begun + bytes([byte]), after
             else:
-                yield from self.next_characters(after, begun + bytes([byte]))
+                yield from self.characters_after(after, begun + bytes([byte]))
 
     def term(self, run: Run) -> Term:
         is_over = run[1] - run[0] == 1 and self.following[run[0]] == _END
@@ -109,7 +113,7 @@ class Excerpt(Indexed):
 
     def edges(self) -> list[tuple[CharSet, Term]]:
         passage = self.passage
-        return [(single(ord(data.decode())), passage.term(run)) for data, run in passage.next_characters(self.run)]
+        return [(single(ord(data.decode())), passage.term(run)) for data, run in passage.characters_after(self.run)]
 
 
 def substrings(text: str) -> Term:

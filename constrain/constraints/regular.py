@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from abc import abstractmethod
-from collections.abc import Container, Hashable, Iterable, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
@@ -15,7 +15,7 @@ from constrain.automata.terms import Intersection
 from constrain.constraints.base import Constraint
 from constrain.constraints.keys import limits_for
 from constrain.constraints.tables import fsm_term
-from constrain.engine.protocol import Fragment, completion_text
+from constrain.engine.protocol import Fragment, State
 from constrain.engine.scan.language import Node, start_node
 from constrain.engine.spelling import completion_characters
 from constrain.engine.states.exact_bytes import ControlToken
@@ -28,8 +28,6 @@ from constrain.limits import Limits, checked_limits
 from constrain.locks import cached_property
 from constrain.schema.logic.values import is_writable
 
-_NOT_EMPTY = automata.repeat(automata.chars(automata.ANY_CHAR), 1, None)
-
 
 def live_node(term: Term, owner: Constraint, workspace: Workspace) -> Node:
     if (node := start_node(term, workspace.limits)) is None:
@@ -38,13 +36,13 @@ def live_node(term: Term, owner: Constraint, workspace: Workspace) -> Node:
 
 
 def open_term(term: Term, owner: Constraint, workspace: Workspace) -> Fragment:
-    parts = [part for part in term.parts if part is not _NOT_EMPTY] if type(term) is Intersection else [term]
-    if len(parts) == 1 and type(excerpt := parts[0]) is Excerpt:
-        excerpts = Excerpts(excerpt.passage, term.accepts_empty, workspace)
-        return Fragment(excerpts.enter, lambda: completion_text(excerpts.enter(None), {}))
-    return Fragment(
-        partial(TextState, live_node(term, owner, workspace)), lambda: completion_characters([term]).encode()
-    )
+    node = live_node(term, owner, workspace)
+    parts = term.parts if type(term) is Intersection else (term,)
+    enter: Callable[[State | None], State] = partial(TextState, node)
+    if excerpt := next((part for part in parts if type(part) is Excerpt), None):
+        other = automata.intersection(*[part for part in parts if part is not excerpt])
+        enter = Excerpts(excerpt.passage, live_node(other, owner, workspace), workspace).enter
+    return Fragment(enter, lambda: completion_characters([term]).encode())
 
 
 def control_names(workspace: Workspace) -> Container[str]:

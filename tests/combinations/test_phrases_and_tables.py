@@ -59,6 +59,10 @@ AROUND_A_PASSAGE = [
     lambda part: part + part + part,
     lambda part: (part | "bèèè") + "😀",
     lambda part: (part & Excludes("ab")) + "b",
+    lambda part: part & Excludes(["é", "ba"]) & Regex(".{1,5}"),
+    lambda part: "a" + (part & Regex("a.{2,}[b😀]|è+")) + Regex("[aé]?"),
+    lambda part: part & Contains(["a", "b"]),
+    lambda part: part & Substring("😀aabaébèa"),
     lambda part: (part + "😀").repeat(1, 2),
 ]
 

@@ -46,8 +46,8 @@ class CountedText(TextState):
     def key(self) -> Hashable:
         return super().key, self._closing, self._left, self._is_in_token
 
-    def _step_inside(self, byte: int) -> TextState | None:
-        inside = super()._step_inside(byte)
+    def step_inside(self, byte: int) -> TextState | None:
+        inside = super().step_inside(byte)
         if inside is None or (inside is self and self._is_in_token):
             return inside
         return CountedText(inside.node, self.then, self._closing, self._left, inside.partial, is_in_token=True)

@@ -39,12 +39,12 @@ class TextState(State):
         return self.node.terms, self.partial, self.then
 
     def step(self, byte: int) -> State | None:
-        inside = self._step_inside(byte)
+        inside = self.step_inside(byte)
         if self.then is None or not self.can_end or (after := self.then.step(byte)) is None:
             return inside
         return either([inside, after])
 
-    def _step_inside(self, byte: int) -> TextState | None:
+    def step_inside(self, byte: int) -> TextState | None:
         if (edge := UTF8.edges[self.partial[0]].get(byte)) is None:
             return None
         partial = edge[0], self.partial[1] + edge[1]
