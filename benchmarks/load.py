@@ -1,15 +1,21 @@
-"""What ten times the schema, the output or the batch costs, and the memory held after many distinct schemas.
+"""What ten times the input costs, how soon a limit refuses, and the memory held after many distinct schemas.
 
-python benchmarks/load.py [scaling] [memory]
+python benchmarks/load.py [scaling] [texts] [decoders] [refusals] [memory]
+
+A time is the median of three runs, each in a process of its own.
 """
 
 import gc
+import itertools
 import json
 import multiprocessing
 import random
+import re
 import sys
 import time
 from collections.abc import Callable
+from functools import reduce
+from pydoc_data.topics import topics
 from typing import Any
 
 import numpy as np
@@ -17,11 +23,15 @@ import psutil
 from llama_models.llama3.tokenizer import Tokenizer
 
 import constrain
-from constrain import Constraint, JsonSchema
+from constrain import Constraint, Contains, Excludes, JsonSchema, Regex, Substring
+from constrain.decoders import Beam, BestFirst, Cars, Greedy, Speculative
 from tokenizer_index import Vocabulary
 
 ENCODING = Tokenizer.get_instance().model
 VOCABULARY = Vocabulary.from_tiktoken(ENCODING)
+BYTES = Vocabulary([*(bytes([byte]) for byte in range(256)), None], eos_ids=[256])
+PROSE = " ".join(" ".join(topics.values()).split())
+"""The text of Python's own help."""
 INTEGER, STRING = {"type": "integer"}, {"type": "string"}
 Case = tuple[Constraint, Any, int]
 """A constraint, a value that it takes, and how many matchers read that side by side."""
@@ -63,6 +73,10 @@ CASES: dict[str, tuple[int, Callable[[int], Case]]] = {
     "output: string": (3000, lambda n: (JsonSchema(STRING | {"maxLength": 10**6}), " ".join(words(n)), 1)),
     "output: grammar": (1000, lambda n: (constrain.bundled("json"), [{"a": 1, "b": "c"}] * n, 1)),
     "output: undeclared keys": (300, lambda n: (JsonSchema({"type": "object"}), dict.fromkeys(words(n), 1), 1)),
+    "output: required keys": (
+        100,
+        lambda n: (JsonSchema(record(words(n), required=words(n))), dict.fromkeys(words(n), 1), 1),
+    ),
     "output: unique strings": (100, lambda n: unique(STRING, words(n))),
     "output: unique numbers": (50, lambda n: unique(INTEGER, random.Random(0).sample(range(10**6), n))),
     "output: unique objects": (20, lambda n: unique(record(["a"], STRING), [{"a": word} for word in words(n)])),
@@ -88,14 +102,119 @@ def seconds(name: str, size: int) -> float:
     return time.process_time() - start
 
 
-def scaling() -> None:
-    """The least of three runs, each in a process of its own."""
-    read(JsonSchema.exact({}), ENCODING.encode('{"a": [1, "b"]}'))
+def medians(measure: Callable[..., Any], *arguments: Any) -> Any:
+    read(JsonSchema.exact({}), ENCODING.encode('{"a": [1, "b"]}'))  # Kernels and libraries load before the fork.
     read(constrain.Lark('start: "a"+'), ENCODING.encode("aa"))
     with multiprocessing.get_context("fork").Pool(1, maxtasksperchild=1) as pool:
-        for name, (size, _) in CASES.items():
-            small, large = (min(pool.apply(seconds, (name, n)) for _ in range(3)) for n in (size, 10 * size))
-            print(f"{name:28} {size:>6,} {small:7.3f} s {10 * size:>8,} {large:7.3f} s {large / small:6.1f} times")
+        return np.median([pool.apply(measure, arguments) for _ in range(3)], axis=0)
+
+
+def compare(measure: Callable[[str, int], float], name: str, size: int) -> None:
+    small, large = (medians(measure, name, n) for n in (size, 10 * size))
+    print(f"{name:28} {size:>6,} {small:7.3f} s {10 * size:>8,} {large:7.3f} s {large / small:6.1f} times", flush=True)
+
+
+def scaling() -> None:
+    for name, (size, _) in CASES.items():
+        compare(seconds, name, size)
+
+
+def quoting(kilobytes: int) -> tuple[Constraint, str]:
+    passage = PROSE[: 1000 * kilobytes]
+    return Substring(passage), max(passage[len(passage) // 3 :][:600].split('"'), key=len)[:200]
+
+
+def mentioning(count: int) -> tuple[Constraint, str]:
+    phrases = random.Random(0).sample(sorted(set(re.findall(r"\b[a-z]{3,8}\b", PROSE))), count)
+    return Contains(phrases), " and ".join(phrases)
+
+
+TEXTS: dict[
+    str, tuple[tuple[int, ...], Callable[[int], tuple[Constraint, str]], Callable[[Constraint], Constraint]]
+] = {
+    "Substring, kB": ((1, 10, 80, 400), quoting, lambda part: part),
+    "Substring + quote, kB": ((10, 80), quoting, lambda part: part + '"'),
+    "Substring & Excludes, kB": ((10, 80), quoting, lambda part: part & Excludes('"')),
+    "Contains, phrases": ((6, 12, 24, 240), mentioning, lambda part: part),
+    "Contains & Excludes, phrases": ((6, 12, 24), mentioning, lambda part: part & Excludes("zebra")),
+}
+
+
+def mask_times(name: str, size: int, has_budget: bool) -> tuple[float, float, float]:
+    """Milliseconds to the first mask, and the mean and the most for a later token. The budget is nearly used up."""
+    _, make, around = TEXTS[name]
+    part, text = make(size)
+    tokens, row, times = ENCODING.encode(text), np.empty(VOCABULARY.bitmask_words, np.int32), []
+    gc.collect()
+    start = time.process_time()
+    matcher = constrain.compile(around(part), VOCABULARY).matcher(max_tokens=len(tokens) + 8 if has_budget else None)
+    for token in tokens:
+        matcher.fill_bitmask(row)
+        times.append(1000 * (time.process_time() - start))
+        start = time.process_time()
+        if not matcher.advance(token):
+            raise AssertionError(f"{name} refuses its text")
+    return times[0], float(np.mean(times[1:])), max(times[1:])
+
+
+def texts() -> None:
+    for name, (sizes, _, _) in TEXTS.items():
+        for size, has_budget in itertools.product(sizes, (False, True)):
+            first, mean, most = medians(mask_times, name, size, has_budget)
+            times = f"first mask {first:7.1f} ms, later {mean:6.2f} ms, at most {most:6.1f} ms"
+            print(f"{name:28} {size:>4} {'budget' * has_budget:6} {times}", flush=True)
+
+
+DECODERS = {each.__name__: each for each in (Greedy, Beam, BestFirst, Speculative, Cars)}
+
+
+def decoding_seconds(name: str, length: int) -> float:
+    """The model is all but sure of each byte of a text, and costs little more than the list of tokens that it gets."""
+    tokens = [*PROSE.encode("ascii", "ignore")[:length], *BYTES.eos_ids]
+    rows = np.where(np.eye(len(BYTES)), 0.0, -30 - np.random.default_rng(0).random(len(BYTES)))
+    model = constrain.FunctionModel(BYTES, lambda ids: rows[tokens[min(len(ids), length)]], reads_trees=True)
+    gc.collect()
+    start = time.process_time()
+    result = constrain.generate(model, Regex("[ -~]*"), decoder=DECODERS[name](), max_tokens=length + 8, seed=0)
+    if result.token_ids != tokens[:-1]:
+        raise AssertionError(f"{name} strays from the text")
+    return time.process_time() - start
+
+
+def decoders() -> None:
+    for name in DECODERS:
+        decoding_seconds(name, 10)
+        compare(decoding_seconds, name, 1000)
+
+
+REFUSALS: dict[str, tuple[Callable[[], Any], Callable[[Any], Constraint]]] = {
+    "10^8 rounds of a schema": (lambda: INTEGER, lambda item: JsonSchema(item).repeat(10**8)),
+    "10^8 rounds, with a lookahead": (lambda: "(?=.*x)(ab|c){100000000}", Regex),
+    "an option of 3 MB": (lambda: ["ab" * 1_500_000], constrain.Choice),
+    "40 MB of YAML": (lambda: "enum:\n" + "- a word\n" * 4_500_000, JsonSchema),
+    "a million YAML brackets": (lambda: "enum: " + "[" * 10**6, JsonSchema),
+    "40 MB of phrases": (lambda: [f"phrase {number}" for number in range(3_000_000)], Excludes),
+    "a passage of 40 MB, in an &": (lambda: "ab" * 20_000_000, lambda text: Substring(text) & Regex(".+")),
+    "2^40 parts": (
+        lambda: JsonSchema(INTEGER),
+        lambda core: reduce(lambda inner, _: (inner + "a") | (inner + "b"), range(40), core),
+    ),
+}
+
+
+def refusal_seconds(name: str) -> float:
+    prepare, make = REFUSALS[name]
+    source, start = prepare(), time.process_time()
+    try:
+        constrain.compile(make(source), VOCABULARY).matcher().completion()
+    except constrain.ConstraintError:
+        return time.process_time() - start
+    raise AssertionError(f"{name} is not refused")
+
+
+def refusals() -> None:
+    for name in REFUSALS:
+        print(f"{name:32} {medians(refusal_seconds, name):6.2f} s", flush=True)
 
 
 def memory() -> None:
@@ -112,5 +231,6 @@ def memory() -> None:
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["scaling", "memory"]:
-        {"scaling": scaling, "memory": memory}[part]()
+    parts = {part.__name__: part for part in (scaling, texts, decoders, refusals, memory)}
+    for name in sys.argv[1:] or parts:
+        parts[name]()
