@@ -45,6 +45,6 @@ def test_a_transcript_finds_what_a_plain_search_does():
         whole, sign = prompt + b"\xfe" + node.text, bytes(rng.choices(b"ab", k=rng.randint(1, 7)))
         places = [found.start() for found in re.finditer(b"(?=%b.)" % sign, whole.lower())]
         assert list(transcript.occurrences(sign)) == places[::-1]
-        assert transcript.last_written(sign) == node.text.lower().rfind(sign)
-        assert transcript.source(5, 14) == whole[5:14]
+        assert transcript.last_written(sign) == whole.lower().rfind(sign, len(prompt))
+        assert transcript.source == whole
         assert transcript.token_at(len(whole) - len(PIECES.tokens[node.output[-1]])) == node.output[-1]

@@ -55,17 +55,17 @@ class _Copying(Drafting):
             yield from self._starting(node)
 
     def _going_on(self, node: Node, written: bytes) -> Iterator[Guess]:
-        source = self._transcript.source
+        source, folded = self._transcript.source, self._transcript.folded
         weights: dict[int, float] = defaultdict(float)
         best: dict[int, tuple[float, tuple[str, int], float]] = {}
         for end in self._places(node, written):
             if (token := self._token_from(node, end)) is None or node.child(token) is None:
                 continue
-            matched = _shared_end(source(end - _LONGEST_MATCH, end).lower(), written)
+            matched = _shared_end(folded[max(0, end - _LONGEST_MATCH) : end], written)
             weight = self._weight(end, matched)
             weights[token] += weight
             if token not in best or weight > best[token][0]:
-                best[token] = weight, *_junction(source(end - matched, end), source(end, end + 2))
+                best[token] = weight, *_junction(source[end - matched : end], source[end : end + 2])
         left = total = sum(weights.values())
         for token in sorted(weights, key=lambda token: -weights[token])[:2]:
             _, kind, prior = best[token]
@@ -75,6 +75,7 @@ class _Copying(Drafting):
 
     def _places(self, node: Node, written: bytes) -> list[int]:
         """Where the surest sign of what is being copied ends: many bytes, or else a word, or else a token or two."""
+        folded = self._transcript.folded
         signs = [(written[-length:], False) for length in _LONG_MATCHES if len(written) >= length]
         if word := _LAST_WORD.search(written[-_SPELT_BYTES:]):
             signs.append((word[0], True))
@@ -84,7 +85,7 @@ class _Copying(Drafting):
         for sign, starts_word in signs:
             starts = self._transcript.occurrences(sign)
             if starts_word:
-                starts = (at for at in islice(starts, 512) if not _IS_LETTER.match(self._transcript.source(at - 1, at)))
+                starts = (at for at in islice(starts, 512) if at == 0 or not _IS_LETTER.match(folded, at - 1))
             if ends := [at + len(sign) for at in islice(starts, _MOST_PLACES)]:
                 return ends
         return []
@@ -98,17 +99,17 @@ class _Copying(Drafting):
             return None  # The model could have written the source's longer token, and chose another word.
         if (token := self._transcript.token_at(end)) is not None:
             return token
-        return self._speller.first_token(self._transcript.source(end, end + _SPELT_BYTES).partition(b"\xfe")[0])
+        return self._speller.first_token(bytes(self._transcript.source[end : end + _SPELT_BYTES]).partition(b"\xfe")[0])
 
     def _weight(self, end: int, matched: int) -> float:
         """How likely a place is to be the one that is being copied."""
-        source = self._transcript.source
-        weight = 4.0 ** min(6, len(_IS_LETTER.findall(source(end - matched, end))))
+        folded = self._transcript.folded
+        weight = 4.0 ** min(6, len(_IS_LETTER.findall(folded, end - matched, end)))
         if end > len(self._prompt):
             return weight / 4
         if end < self._last_paragraph:  # Instructions and schemas come before the text that they are about.
             weight /= 8
-        if self._transcript.last_written(source(end - matched, end + 2).lower().strip()) >= 0:
+        if self._transcript.last_written(bytes(folded[end - matched : end + 2]).strip()) >= 0:
             weight /= 3  # Few things are extracted twice.
         return weight
 
@@ -131,12 +132,13 @@ class _Copying(Drafting):
                 return
 
 
-def _shared_end(first: bytes, second: bytes) -> int:
-    pairs = enumerate(zip(reversed(first), reversed(second), strict=False))
-    return next((length for length, (one, other) in pairs if one != other), min(len(first), len(second)))
+def _shared_end(first: bytearray, second: bytes) -> int:
+    length = min(len(first), len(second))
+    differing = int.from_bytes(first[::-1][:length]) ^ int.from_bytes(second[::-1][:length])
+    return length - (differing.bit_length() + 7) // 8
 
 
-def _junction(copied: bytes, following: bytes) -> tuple[tuple[str, int], float]:
+def _junction(copied: bytearray, following: bytearray) -> tuple[tuple[str, int], float]:
     """The kind of place that a copy has got to, and the chance that it goes on there. Longer copies go on more."""
     words = copied.split()
     run = min(3, len(words) // 2)

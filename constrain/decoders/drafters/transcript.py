@@ -17,8 +17,8 @@ _MOST_TRIED = 512
 class Transcript:
     def __init__(self, prompt: bytes, alphabet: Alphabet) -> None:
         self._alphabet, self._text = alphabet, b""
-        self._prompt = prompt + b"\xfe"  # No text has this byte, so nothing is found across it.
-        self._folded_prompt, self._folded = self._prompt.lower(), bytearray()
+        self.source = bytearray(prompt + b"\xfe")  # No text has this byte, so nothing is found across it.
+        self.folded, self._start = self.source.lower(), len(self.source)
         self._runs: dict[bytes, list[int]] = {}
         self._tokens: dict[int, int] = {}
 
@@ -32,7 +32,8 @@ class Transcript:
             self._runs[self._text[at : at + _RUN].lower()].pop()
         for at in range(first_run, len(text) - _RUN + 1):
             self._runs.setdefault(text[at : at + _RUN].lower(), []).append(at)
-        self._text, self._folded[kept:] = text, text[kept:].lower()
+        self._text = text
+        self.source[self._start + kept :], self.folded[self._start + kept :] = text[kept:], text[kept:].lower()
 
         stop = len(text)
         for token in reversed(node.output):
@@ -43,34 +44,33 @@ class Transcript:
                 self._tokens.pop(at, None)
             self._tokens[stop := start] = token
 
-    def source(self, start: int, stop: int) -> bytes:
-        start, split = max(0, start), len(self._prompt)
-        return self._prompt[start:stop] + self._text[max(0, start - split) : max(0, stop - split)]
-
     def token_at(self, place: int) -> int | None:
         """The output's token that starts there, if one does."""
-        at = place - len(self._prompt)
-        return self._tokens.get(at) if at < len(self._text) else None
+        return self._tokens.get(place - self._start) if place < len(self.source) else None
 
     def occurrences(self, sign: bytes) -> Iterator[int]:
         """Latest first, and with some text after them."""
-        written = (at + len(self._prompt) for at in self._written(sign, len(self._text) - 1))
-        return chain(written, _backwards(sign, self._folded_prompt, len(self._prompt) - (not self._text)))
+        stop = len(self.folded) - 1
+        return chain(self._written(sign, stop), _backwards(sign, self.folded, 0, min(stop, self._start)))
 
     def last_written(self, sign: bytes) -> int:
-        """As `rfind` in the output."""
-        return next(self._written(sign, len(self._text)), -1)
+        """The latest place in the output, or -1."""
+        return next(self._written(sign, len(self.folded)), -1)
 
     def _written(self, sign: bytes, stop: int) -> Iterator[int]:
         if len(sign) < _RUN:  # There are few of these, and a text soon has them again.
-            return _backwards(sign, self._folded, stop)
-        runs = [self._runs.get(sign[at : at + _RUN], ()) for at in range(len(sign) - _RUN + 1)]
-        offset = min(range(len(runs)), key=lambda at: len(runs[at]))
-        starts = (at - offset for at in islice(reversed(runs[offset]), _MOST_TRIED))
-        return (at for at in starts if at >= 0 and self._folded.startswith(sign, at, stop))
+            return _backwards(sign, self.folded, self._start, stop)
+        rarest, offset = None, 0
+        for at in range(len(sign) - _RUN + 1):
+            if not (places := self._runs.get(sign[at : at + _RUN])):
+                return iter(())
+            if rarest is None or len(places) < len(rarest):
+                rarest, offset = places, at
+        starts = (self._start + at - offset for at in islice(reversed(rarest or ()), _MOST_TRIED) if at >= offset)
+        return (at for at in starts if self.folded.startswith(sign, at, stop))
 
 
-def _backwards(sign: bytes, text: bytes | bytearray, stop: int) -> Iterator[int]:
-    while stop >= 0 and (at := text.rfind(sign, 0, stop)) >= 0:
+def _backwards(sign: bytes, text: bytearray, start: int, stop: int) -> Iterator[int]:
+    while (at := text.rfind(sign, start, stop)) >= 0:
         yield at
         stop = at + len(sign) - 1

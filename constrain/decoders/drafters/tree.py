@@ -52,9 +52,10 @@ class DraftTree:
         """The decoder has asked about `output`."""
         node, self.current = self.current, None
         self._tokens += 1
-        if node is not None and (len(output) != len(node.output) or output != node.output):
+        if node is not None:
             goes_on = output[: len(node.output)] == node.output
-            self._record.judge(node.guesses or (), output[len(node.output)] if goes_on else None)
+            if not goes_on or len(output) > len(node.output):
+                self._record.judge(node.guesses or (), output[len(node.output)] if goes_on else None)
             node = node if goes_on else None
         if not self._draftings:
             return
