@@ -56,6 +56,9 @@ Edges = tuple[Edge, ...]
 
 CACHED_STATES = 1 << 12
 
+# States that are near each other have most of their targets in common.
+_join, _union, _intersection = [lru_cache(maxsize=CACHED_STATES // 4)(each) for each in (join, union, intersection)]
+
 
 @lru_cache(maxsize=CACHED_STATES)
 def moves(term: Term) -> Edges:
@@ -148,7 +151,7 @@ def _find_moves(term: Term, watchers: Watchers) -> Edges:
     tick()
     if type(term) is Intersection:
         combined = product([moves_in(part, watchers) for part in term.parts])
-        return _by_target([(charset, intersection(*targets)) for charset, targets in combined])
+        return _by_target([(charset, _intersection(*targets)) for charset, targets in combined])
     if type(term) is Complement:
         return _by_target([(charset, complement(target)) for charset, target in total_moves(term.body, watchers)])
     if type(term) is Scope:
@@ -161,7 +164,7 @@ def _find_moves(term: Term, watchers: Watchers) -> Edges:
     sets, targets = zip(*found, strict=True)
     return _by_target(
         [
-            (charset, targets[holders[0]] if len(holders) == 1 else union(*[targets[index] for index in holders]))
+            (charset, targets[holders[0]] if len(holders) == 1 else _union(*[targets[index] for index in holders]))
             for charset, holders in regions(sets)
         ]
     )
@@ -215,7 +218,7 @@ def _find_edges(term: Term, watchers: Watchers) -> list[Edge]:
                 found.append((head.charset, tail))
                 continue
             for charset, target in _edges_in(head, watchers):
-                if (joined := term if target is head else join(target, tail)) is not NOTHING:
+                if (joined := term if target is head else _join(target, tail)) is not NOTHING:
                     found.append((charset, joined))
             if head.accepts_empty:
                 pending.append(tail)
@@ -242,7 +245,7 @@ def _repeat_edges(term: Repeat, watchers: Watchers) -> list[Edge]:
     rest = counted(body, term.low and term.low - 1, high)
     if type(body) is Chars:
         return [(body.charset, rest)]
-    found = [(charset, join(target, rest)) for charset, target in _edges_in(body, watchers)]
+    found = [(charset, _join(target, rest)) for charset, target in _edges_in(body, watchers)]
     if body.traits & OPEN and term.low > 1:
         # Where the body can match no characters, that can make up the required count.
         optional = counted(body, 0, high)

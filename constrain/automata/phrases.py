@@ -134,6 +134,10 @@ class Phrases(Indexed):
         """The terms that this is the intersection of."""
         return [self._trie.term(1 << number, self._prefix) for number in _numbers(self._missing)]
 
+    def first_two(self) -> Term:
+        """The term for which only two of them are missing."""
+        return self._trie.term(sum([1 << number for number in _numbers(self._missing)[:2]]), self._prefix)
+
     def edges(self) -> list[tuple[CharSet, Term]]:
         trie, missing = self._trie, self._missing
         targets = dict(_beginnings(trie, missing, 0))

@@ -124,11 +124,20 @@ def test_masks_and_bounds_of_phrases(other):
     rng = random.Random(0)
     constraint = Contains(["abc", "bca", "ccb", "aa", "b"]) & Regex(other)
     vocabulary = vocabulary_from(["".join(rng.choices("aabbccé", k=200))], rng, count=100, longest=6)
-    for each in constraint, constraint + constrain.JsonSchema({"type": "null"}):
+    for each in constraint, constraint + "c", constraint + constrain.JsonSchema({"type": "null"}):
         checked_walk(each, vocabulary, rng, 25, b"abc")
         consistent_walk(each, vocabulary, rng, 4)
         for start in b"", b"a", b"ab", b"abcc":
             assert_bound_holds(constrain.compile(each, vocabulary), list(start))
+
+
+@pytest.mark.parametrize("after", ["!", constrain.JsonSchema({"type": "null"})])
+def test_many_phrases_before_something_else_need_few_states(after):
+    rng = random.Random(0)
+    phrases = ["".join(rng.choices("abcdef", k=6)) for _ in range(70)]
+    vocabulary = vocabulary_from([" ".join(phrases)], rng)
+    matcher = constrain.compile(Contains(phrases) + after, vocabulary, limits=Limits(automaton_states=40)).matcher()
+    assert allowed(matcher, vocabulary) == allowed(constrain.compile(Regex("(?s).+"), vocabulary).matcher(), vocabulary)
 
 
 def test_many_phrases_need_few_states():

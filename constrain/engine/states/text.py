@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterator
 
 from constrain import automata
 from constrain.automata.phrases import Phrases
+from constrain.automata.terms import Concat
 from constrain.engine.protocol import Accept, Pricer, State, passing
 from constrain.engine.scan.language import Node, TextScan, start_node
 from constrain.engine.scan.masks import SparseMask
@@ -76,8 +77,12 @@ class TextState(State):
     def _bound_inside(self, view: View, enough: int) -> int:
         if (way_out := self.node.language.way_out) is not None and len(way_out) + UTF8.longest <= enough:
             return len(way_out) + UTF8.longest
-        if type(term := self.node.terms[0]) is Phrases:  # After any text, its witness has an end of each at most.
-            return sum([_most_tokens(view, phrase) for phrase in term.missing]) + UTF8.longest - 1
+        term = self.node.terms[0]
+        phrases, tail = (term.head, term.tail) if type(term) is Concat else (term, automata.EMPTY)
+        if type(phrases) is Phrases and tail.is_plain:  # After any text, their witness has an end of each at most.
+            rough = sum([_most_tokens(view, phrase) for phrase in phrases.missing]) + UTF8.longest - 1
+            if (rough := rough + UTF8.longest * tail.min_length) <= enough or phrases is term:
+                return rough
         return self.node.bound(view, SEALED, self.partial, str.encode, enough)
 
     def token_classes(self, view: View) -> Iterator[Ints]:
@@ -93,10 +98,14 @@ class TextState(State):
 
     def _scan(self, view: View) -> TextScan:
         is_sealed = self.then is None or type(self.then) is ControlToken
-        node = self.node
-        if is_sealed and type(node.terms[0]) is Phrases:  # No text rules the phrases out.
-            node = start_node(automata.ANYTHING, node.language.limits) or node
-        return node.scan(view, SEALED if is_sealed else UTF8, self.partial)
+        codec, term = SEALED if is_sealed else UTF8, self.node.terms[0]
+        # No text rules phrases out, so those that are missing matter only if a token can finish them all and go on.
+        phrases = term.head if is_sealed and type(term) is Concat else term
+        if type(phrases) is Phrases:
+            fewer = start_node(automata.ANYTHING if is_sealed else phrases.first_two(), self.node.language.limits)
+            if fewer is not None and not (scan := fewer.scan(view, codec, self.partial)).onward:
+                return scan
+        return self.node.scan(view, codec, self.partial)
 
     def _exits(self, view: View, scan: TextScan) -> list[View]:
         return [view] * self.can_end + [exit_view for _, exit_view in scan.onward]
