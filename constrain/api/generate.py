@@ -144,7 +144,7 @@ def generate_json(
     check_on_budget(on_budget)
     generation = generate(
         model,
-        as_json_schema(schema),
+        as_json_schema(schema, limits),
         prompt,
         decoder=decoder,
         max_tokens=max_tokens,

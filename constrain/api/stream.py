@@ -60,7 +60,7 @@ def stream_json(
     """
     check_on_budget(on_budget)
     options: dict[str, Any] = {"decoder": decoder, "max_tokens": max_tokens, "seed": seed, "limits": limits}
-    job = prepare(model, as_json_schema(schema), prompt, schema_in_prompt=schema_in_prompt, **options)
+    job = prepare(model, as_json_schema(schema, limits), prompt, schema_in_prompt=schema_in_prompt, **options)
     return _values(job, on_budget)
 
 

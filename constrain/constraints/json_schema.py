@@ -28,7 +28,7 @@ class JsonSchema(Constraint):
     where `$schema` is absent. `formats=False` makes `format` an annotation. `resources` holds the documents
     that `$ref` may name. `nullable=True` honours OpenAPI's `nullable`. The other options widen the output:
     keys in any order, keys that are not declared, and other whitespace than `json.dumps` writes, of which
-    `"flexible"` allows `max_whitespace` characters in a row.
+    `"flexible"` allows `max_whitespace` characters in a row. Text and files are read at once, within `limits`.
     """
 
     def __init__(
@@ -43,13 +43,14 @@ class JsonSchema(Constraint):
         extra_keys: bool = False,
         whitespace: Whitespace = "spaced",
         max_whitespace: int = 32,
+        limits: Limits | None = None,
     ) -> None:
         for name, value in ("key_order", key_order), ("whitespace", whitespace):
             if value not in _CHOICES[name]:
                 raise InvalidError(name, f"{value!r} is not an option", f"Use one of {_CHOICES[name]}")
         if type(max_whitespace) is not int or max_whitespace < 0:
             raise InvalidError("max_whitespace", f"{max_whitespace!r} is not a count", "Give a whole number from 0")
-        self.document = Document.load(schema, draft=draft, resources=resources)
+        self.document = Document.load(schema, draft=draft, resources=resources, limits=checked_limits(limits))
         self._reading = Reading(False, formats, nullable, key_order, extra_keys, whitespace, max_whitespace)
 
     @classmethod
@@ -63,6 +64,7 @@ class JsonSchema(Constraint):
         nullable: bool = False,
         whitespace: Whitespace = "any",
         max_whitespace: int = 32,
+        limits: Limits | None = None,
     ) -> JsonSchema:
         """All the JSON text that the standard calls valid, in any key order and spelling."""
         exact = cls(
@@ -73,6 +75,7 @@ class JsonSchema(Constraint):
             nullable=nullable,
             whitespace=whitespace,
             max_whitespace=max_whitespace,
+            limits=limits,
         )
         exact._reading = exact._reading.exactly(whitespace)
         return exact

@@ -71,7 +71,7 @@ def checked_phrases(phrases: str | Iterable[str], where: str) -> tuple[str, ...]
     if not all(listed):
         place = f"{where}, item {listed.index('')}"
         raise InvalidError(place, "it is empty, and every text contains that", "Leave it out")
-    return tuple(listed)
+    return tuple(dict.fromkeys(listed))
 
 
 class _Regular(Constraint):

@@ -37,6 +37,6 @@ def judge_for(constraint: object, limits: Limits | None = None) -> Callable[[str
         if checks:
             return partial(judge_checks, judge_for(masked, limits), checks)
         return partial(judge_text, guarded(limits, read_exactly, constraint).start(limits), limits)
-    schema = constraint if isinstance(constraint, JsonSchema) else JsonSchema.exact(constraint)
+    schema = constraint if isinstance(constraint, JsonSchema) else JsonSchema.exact(constraint, limits=limits)
     schema.check(limits=limits)
     return partial(judge_json, Schemas(schema.document, formats=schema.formats, nullable=schema.nullable))

@@ -77,3 +77,11 @@ def test_a_schema_is_measured_before_it_is_parsed(tmp_path, monkeypatch):
             Document.load(source, resources=resources, limits=Limits(size=len(text) - 1))
     with pytest.raises(LimitError, match=r"^Limits\.size"):
         JsonSchema(text + " " * Limits().size)
+
+
+def test_a_callers_limit_applies_to_the_text_of_a_schema():
+    text = "type: string" + " " * 1000
+    assert constrain.validate('""', text, limits=Limits(size=len(text)))
+    for read in JsonSchema, JsonSchema.exact, lambda text, limits: constrain.validate('""', text, limits=limits):
+        with pytest.raises(LimitError, match=r"^Limits\.size"):
+            read(text, limits=Limits(size=len(text) - 1))
