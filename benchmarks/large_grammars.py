@@ -93,7 +93,7 @@ class Llguidance:
         for lazy, plain in WITHOUT_LAZY_REPEATS.items():
             source = source.replace(lazy, plain)
         limits = llguidance.LLParserLimits(step_max_items=10**7)  # The Go grammar needs more than its default.
-        first = llguidance.LLMatcher(self.vocabulary, llguidance.grammar_from("lark", source), 0, limits)
+        first = llguidance.LLMatcher(self.vocabulary, llguidance.grammar_from("lark", source), log_level=0, limits=limits)
         if first.is_error():
             raise ValueError(first.get_error().partition("\n")[0])
         address, size = row.ctypes.data, row.nbytes

@@ -8,7 +8,8 @@ Invariant: the grammar's own nesting mirrors the stack of columns and the depth 
 
 from __future__ import annotations
 
-from collections.abc import Collection
+import re
+from collections.abc import Callable, Collection
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -21,6 +22,10 @@ from constrain.limits import Limits
 
 # Values of `Lookaround.margin`. Zero allows no change.
 MAY_DEDENT, MAY_CHANGE = 1, 2
+
+_RUN = 16  # Blanks that count as one byte in the length of a completion: most vocabularies have a token for them.
+MARGIN_LENGTH = 2
+"""What a plan allows for the blanks after each line break."""
 
 
 class Markers(NamedTuple):
@@ -60,6 +65,7 @@ class Indentation:
         """The columns that each blank takes."""
         if not self.blanks:
             raise self._misshapen()
+        self._runs = re.compile(b"%s{1,%d}" % (self.spelling(self.least_step), _RUN))
         self._check_nesting(productions)
 
     def spelling(self, columns: int) -> bytes:
@@ -69,6 +75,17 @@ class Indentation:
     @property
     def least_step(self) -> int:
         return next(iter(self.blanks.values()))
+
+    def length(self, text: bytes) -> int:
+        """The measure by which the shortest of several completions is chosen."""
+        return len(self._runs.sub(b" ", text))
+
+    def most_tokens(self, planned: int, column: int, tokens_of: Callable[[bytes], int]) -> int:
+        """For a completion of some planned length, where no block lies deeper than `column`, or one that is shorter."""
+        lines = planned // (1 + MARGIN_LENGTH)
+        runs = (column // self.least_step + lines) // _RUN + 1  # Each line may open one more block.
+        length = planned + runs + lines * max(0, runs - MARGIN_LENGTH)  # The first line has no line break in the plan.
+        return length * tokens_of(self.spelling(_RUN * self.least_step))
 
     def line_breaks(self, readings: Readings) -> Readings:
         """The newline terminal's readings, up to their last line feed."""

@@ -17,13 +17,18 @@ from constrain.engine.workspace import Workspace
 from tokenizer_index.caching import per_view
 from tokenizer_index.codec import BETWEEN, UTF8, Partial
 from tokenizer_index.kernels import UNLIMITED, Ints
-from tokenizer_index.trie import Packed, View, unpack
+from tokenizer_index.trie import Packed, View, pack, unpack
 
 SKIPPED = -1
 """In place of a terminal's number: ignored text."""
 
 Ending = tuple[int, Lookaround]
 """A terminal that has been read, and the lookaround after it."""
+Exit = tuple[tuple[Ending, ...], View, Packed]
+"""Terminals that end together inside tokens, the nodes where they do, and the tokens that are undecided there."""
+
+_NOT_ASCII = (1 << 256) - (1 << 128)
+_FEW_NODES = 400  # Below a view. Stepping through these in Python is quicker than a kernel's scan for each terminal.
 
 
 class Thread(NamedTuple):
@@ -34,10 +39,12 @@ class Thread(NamedTuple):
 
 
 class Scanner:
-    __slots__ = ("endings", "is_fresh", "partial", "threads")
+    __slots__ = ("endings", "first_bytes", "is_fresh", "partial", "threads")
 
-    def __init__(self, threads: tuple[Thread, ...], partial: Partial, is_fresh: bool) -> None:
+    def __init__(self, threads: tuple[Thread, ...], partial: Partial, is_fresh: bool, first_bytes: int = 0) -> None:
         self.partial, self.is_fresh = partial, is_fresh
+        self.first_bytes = first_bytes
+        """A bit for each byte that it may take next."""
         ending = [thread.ending for thread in threads if thread.node.verdicts is not None and partial == BETWEEN]
         self.endings = tuple(ending)
         self.threads = tuple([thread for thread in threads if thread.node.terms[0].max_length])
@@ -48,7 +55,10 @@ class Survey(NamedTuple):
 
     listed: Packed
     dense: tuple[Ints, ...]
-    exits: tuple[tuple[tuple[Ending, ...], View, Packed], ...]
+    exits: tuple[Exit, ...]
+
+
+_EMPTY_SURVEY = Survey(b"", (), ())
 
 
 class Scanners:
@@ -61,7 +71,10 @@ class Scanners:
 
     def of(self, threads: tuple[Thread, ...], partial: Partial = BETWEEN, is_fresh: bool = True) -> Scanner:
         if (scanner := self._interned.get((threads, partial, is_fresh))) is None:
-            scanner = self._interned[threads, partial, is_fresh] = Scanner(threads, partial, is_fresh)
+            first_bytes, known = 0 if partial == BETWEEN else _NOT_ASCII, self._first_bytes
+            for thread in threads if partial == BETWEEN else ():
+                first_bytes |= known.get(thread.node) or self._first(thread.node)
+            scanner = self._interned[threads, partial, is_fresh] = Scanner(threads, partial, is_fresh, first_bytes)
         return scanner
 
     def step(self, scanner: Scanner, byte: int) -> Scanner | None:
@@ -89,8 +102,42 @@ class Scanners:
         return scanner
 
     def survey(self, scanner: Scanner, view: View) -> Survey:
-        if (survey := self._surveys.get((scanner, view))) is not None:
-            return survey
+        if not scanner.first_bytes & next_bytes(view):
+            return _EMPTY_SURVEY
+        if (survey := self._surveys.get((scanner, view))) is None:
+            survey = self._surveys[scanner, view] = (self._walk if is_small(view) else self._scan)(scanner, view)
+            self._workspace.extra_bytes += len(survey.listed) + sum([len(tokens) for _, _, tokens in survey.exits])
+        return survey
+
+    def _walk(self, start: Scanner, view: View) -> Survey:
+        trie, steps = view.trie, self.steps
+        byte_at, ids, first_token, subtree_end = trie.nodes.byte.data, trie.nodes.tokens.data, trie.first_token, trie.subtree_end
+        inside: list[int] = []
+        ends: list[tuple[tuple[Ending, ...], int]] = []
+        pending = [(start, node) for node in view.nodes]
+        for scanner, parent in pending:
+            node, last, first_bytes = parent + 1, subtree_end[parent], scanner.first_bytes
+            while node < last:
+                byte, end = byte_at[node], subtree_end[node]
+                if first_bytes >> byte & 1 and (after := steps.get((scanner, byte)) or self.step(scanner, byte)):
+                    inside += ids[first_token[node] : first_token[node + 1]]
+                    if end > node + 1:
+                        if after.threads:
+                            pending.append((after, node))
+                        if after.endings:
+                            ends.append((after.endings, node))
+                node = end
+        taken = set(inside)
+        exits: dict[tuple[Ending, ...], tuple[list[int], set[int]]] = {}
+        for endings, node in ends:
+            if not taken.issuperset(below := ids[first_token[node + 1] : first_token[subtree_end[node]]]):
+                nodes, tokens = exits.setdefault(endings, ([], set()))
+                nodes.append(node)
+                tokens.update(below)
+        kept = [(endings, trie.view(nodes), pack(tokens - taken)) for endings, (nodes, tokens) in exits.items()]
+        return Survey(pack(inside), (), tuple(kept))
+
+    def _scan(self, scanner: Scanner, view: View) -> Survey:
         listed: list[Packed] = []
         dense: list[Ints] = []
         exits: dict[View, tuple[list[Ending], list[Packed]]] = {}
@@ -110,13 +157,11 @@ class Scanners:
                 tokens = tokens[~are_set(row, tokens)]
             if len(tokens):
                 kept.append((tuple(endings), exit_view, tokens.tobytes()))
-        survey = self._surveys[scanner, view] = Survey(b"".join(listed), tuple(dense), tuple(kept))
-        self._workspace.extra_bytes += len(survey.listed) + sum([len(tokens) for _, _, tokens in kept])
-        return survey
+        return Survey(b"".join(listed), tuple(dense), tuple(kept))
 
     def starting(self, scanner: Scanner, view: View) -> list[Thread]:
         """The threads that may take the next byte of some token."""
-        return self._starting(scanner, _next_bytes(view))
+        return self._starting(scanner, next_bytes(view))
 
     def _starting(self, scanner: Scanner, first_bytes: int) -> list[Thread]:
         """The threads that may take one of these bytes next."""
@@ -131,14 +176,19 @@ class Scanners:
             if low < 128:
                 mask |= (2 << min(high, 127)) - (1 << low)
             if high >= 128:
-                mask |= (1 << 256) - (1 << 128)
+                mask |= _NOT_ASCII
                 break
         self._first_bytes[node] = mask
         return mask
 
 
 @per_view
-def _next_bytes(view: View) -> int:
+def is_small(view: View) -> bool:
+    return sum([view.trie.subtree_end[node] - node for node in view.nodes]) <= _FEW_NODES
+
+
+@per_view
+def next_bytes(view: View) -> int:
     """A bit for each byte that comes next in some token."""
     first_child, child_byte, _ = view.trie.links
     found = b"".join([child_byte.data[first_child.data[node] : first_child.data[node + 1]] for node in view.nodes])

@@ -6,6 +6,7 @@ exits below which some token is still undecided, which is a few hundred in place
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -15,8 +16,9 @@ from constrain import automata
 from constrain.automata import Term
 from constrain.engine.scan.language import Node, start_node
 from constrain.engine.scan.masks import listed_or_dense
+from constrain.limits import Limits
 from tokenizer_index.caching import ViewTable, per_view
-from tokenizer_index.codec import BETWEEN, UTF8, Partial
+from tokenizer_index.codec import BETWEEN, SEALED, UTF8, Partial
 from tokenizer_index.kernels import NO_DETAIL, UNLIMITED, Ints
 from tokenizer_index.trie import Packed, View, unpack
 
@@ -28,6 +30,9 @@ class TerminalScan(NamedTuple):
     undecided: Packed
     """The tokens that may be allowed if the terminal ends at the exit."""
 
+
+_ROUGH_ENOUGH = 16  # Bytes for the rest of a terminal. A longer estimate is worth a scan to tighten.
+_FEW_STATES = 300
 
 _SCANS: ViewTable[tuple[Term, Partial, Term | None], TerminalScan] = ViewTable()
 _CANDIDATES: ViewTable[Term | None, Ints] = ViewTable()
@@ -47,6 +52,36 @@ def scan_terminal(node: Node, partial: Partial, view: View, outline: Term | None
             scan = TerminalScan(listed, dense, *_useful_exits(exits, row, view, _candidates(view, outline, node)))
         _SCANS.put(view, key, scan)
     return scan
+
+
+def longest_rest(node: Node, partial: Partial, view: View) -> int:
+    """The most bytes that finish a terminal, after a token that stays inside it."""
+    if (rest := _longest_rest(node.terms[0], node.language.limits)) is None:
+        rest = node.bound(view, SEALED, partial, str.encode, _ROUGH_ENOUGH, in_bytes=True)
+    return rest
+
+
+@lru_cache(maxsize=4096)
+def _longest_rest(start: Term, limits: Limits) -> int | None:
+    """After any text at all. None if that is much, or there are too many states to tell."""
+    terms, seen, most = [start], {start}, 0
+    for term in terms:
+        if not term.is_plain or len(terms) > _FEW_STATES:
+            return None
+        for charset, target in automata.moves(term):
+            unfinished = len(chr(charset.ranges[-1][1]).encode()) - 1
+            if target.min_length > _ROUGH_ENOUGH:
+                return None
+            most = max(most, unfinished + len(shortest_text(target, limits)))
+            if target not in seen:
+                seen.add(target)
+                terms.append(target)
+    return most
+
+
+@lru_cache(maxsize=4096)
+def shortest_text(term: Term, limits: Limits) -> bytes:
+    return (automata.shortest(term, limits) or "").encode()
 
 
 def are_set(row: Ints, tokens: Ints) -> NDArray[np.bool_]:

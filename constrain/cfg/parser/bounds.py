@@ -1,117 +1,106 @@
-"""The most bytes that a completion takes after any token, for a scanner and its place.
+"""The most tokens that a completion takes after any token, for a scanner and its place.
 
 A state's own completion is its shortest reading's, so one reading of each token gives a bound: the rest of the terminal
-that the token ends in, and then the planned length of the way out from there.
+that the token ends in, and then the planned length of the way out from there. A byte is counted as a token.
 
-The walk is that of `masks`, and is shared by stubs in the same way. A length from a stub counts up to where one of the
-stub's own items is finished. After `SELECT (`, the token `CASE` is owed ` WHEN 0 THEN 0 END)`, whatever stands round
-the bracket. What a real place owes *below* that is added once.
+The readings are those that `masks` found, and each summary has one length. It counts up to where one of the stub's own
+items is finished. After `SELECT (`, the token `CASE` is owed ` WHEN 0 THEN 0 END)`, whatever stands round the bracket.
+What a real place owes *below* that is added once.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from functools import partial
 
-from constrain.cfg.lexer.scanner import SKIPPED, Ending, Scanner
-from constrain.cfg.lexer.scans import scan_terminal
-from constrain.cfg.parser.masks import ALLOWANCE, COST_WITH_STACK, Outside
+from constrain.cfg.indentation import Indentation
+from constrain.cfg.lexer.scanner import SKIPPED, Thread, is_small
+from constrain.cfg.lexer.scans import longest_rest, scan_terminal
+from constrain.cfg.parser.earley import EarleySet
+from constrain.cfg.parser.masks import Outside, Summary, Visits
 from constrain.cfg.parser.places import Place, Places
 from constrain.engine.protocol import UNKNOWN, Pricer
-from constrain.engine.scan.masks import Dense
 from constrain.engine.workspace import Workspace
-from tokenizer_index.codec import SEALED
-from tokenizer_index.trie import Packed, View, unpack
+from constrain.stack import descend
 
-_ROUGH_ENOUGH = 16  # Bytes for the rest of a terminal. A longer estimate is worth a scan to tighten.
-
-
-class _Part(NamedTuple):
-    """Tokens that stay inside one terminal, with at most `rest` of it left; or that go on below `exit`."""
-
-    listed: Packed
-    dense: Dense
-    endings: tuple[Ending, ...]
-    rest: int = 0
-    exit: View | None = None
+_NO_TOKEN = -UNKNOWN  # The length of a summary that is empty. It stays negative whatever is added.
 
 
 class Bounds:
-    def __init__(self, places: Places, workspace: Workspace) -> None:
-        self._places, self._workspace = places, workspace
-        self._parts: dict[tuple[Scanner, View], list[_Part]] = workspace.table()
-        self._shared: dict[tuple[Scanner, Place, View], tuple[int | None, list[_Part]]] = workspace.table()
-        self._whole: dict[tuple[Scanner, Place, View, Outside | None], int | None] = workspace.table()
+    def __init__(self, places: Places, indentation: Indentation | None, workspace: Workspace) -> None:
+        self._places, self._indentation = places, indentation
+        self._lengths: dict[Summary, int] = workspace.table()
 
-    def note(
-        self, scanner: Scanner, place: Place, view: View, outside: Outside | None, pricer: Pricer, after: int
-    ) -> int:
-        """As `State.bound`, for a real place. `after` is for what follows the grammar."""
-        walk = _Walk(outside, pricer, ALLOWANCE)
-        if (bound := self._of(scanner, place, view, walk)) is not None and bound + after <= pricer.room:
-            return bound + after
-        bounds = [state.bound(view, pricer) for state in outside(place)] if outside and scanner.is_fresh else []
-        for part in self._parts_of(scanner, view):
-            bound = self._past(place, part, walk)
-            bounds.append(pricer.note(UNKNOWN if bound is None else bound + after, part.listed, part.dense))
-        return max(bounds, default=0)
-
-    def _of(self, scanner: Scanner, place: Place, view: View, walk: _Walk) -> int | None:
-        """None if the place stands on a stub, and the answer depends on more."""
-        if (key := (scanner, place, view, walk.outside)) not in self._whole:
-            shared, left = self._shared.get((scanner, place.stub, view)) or self._share(scanner, place.stub, view, walk)
-            deeper = walk._replace(allowance=walk.allowance - COST_WITH_STACK)
-            bounds = [self._past(place, part, deeper) for part in left]
-            if shared is not None:
-                below = self._places.completions.length_below(place.earley_set)
-                bounds.append(None if below is None else shared + below)
-            if walk.outside is not None and scanner.is_fresh:
-                bounds += [state.bound(view, walk.pricer) for state in walk.outside(place)]
-            self._whole[key] = None if None in bounds else max(filter(None, bounds), default=0)
-        return self._whole[key]
-
-    def _share(self, scanner: Scanner, stub: Place, view: View, walk: _Walk) -> tuple[int | None, list[_Part]]:
-        """The bound of the parts that a stub can tell, if there are any, and the other parts."""
-        deeper = _Walk(None, walk.pricer, walk.allowance - 1)
-        bounds = [(part, self._past(stub, part, deeper)) for part in self._parts_of(scanner, view)]
-        most = max([bound for _, bound in bounds if bound is not None], default=None)
-        shared = self._shared[scanner, stub, view] = most, [part for part, bound in bounds if bound is None]
-        return shared
-
-    def _past(self, place: Place, part: _Part, walk: _Walk) -> int | None:
-        places = self._places
-        if part.exit is None:
-            terminal, lookaround = part.endings[0]
-            after = place.earley_set if terminal == SKIPPED else places.recogniser.after(place.earley_set, terminal)
-            length = places.completions.length(after, terminal, lookaround)
-            return None if length is None else part.rest + length
-        if walk.allowance < 0:
-            self._workspace.unbounded.update(unpack(part.listed).tolist())
-            return 0
-        most = 0
-        for landed in places.landings.get((place, part.endings)) or places.land(place, part.endings):
-            if landed.needs_stack or (bound := self._of(landed.scanner, landed, part.exit, walk)) is None:
-                return None
-            most = max(most, bound)
+    def note(self, visits: Visits, outside: Outside | None, pricer: Pricer, after: int) -> int:
+        """As `State.bound`, for the visits from a real place. `after` is for what follows the grammar."""
+        most, below = 0, self._places.completions.length_below
+        for place, summary in visits:
+            if (length := self._lengths.get(summary)) is None:
+                length = self._length(summary)
+            if length >= 0:
+                tokens = partial(self._tokens, place, pricer, after)
+                bound = tokens(length + below(place.earley_set))
+                most = max(most, bound if bound <= pricer.room else self._note_dear(place, summary, tokens, pricer))
+            for state in outside(place) if outside is not None and summary.scanner.is_fresh else ():
+                most = max(most, pricer.once(state, summary.view, state.bound))
         return most
 
-    def _parts_of(self, scanner: Scanner, view: View) -> list[_Part]:
-        if (parts := self._parts.get((scanner, view))) is None:
-            parts = self._parts[scanner, view] = list(self._find_parts(scanner, view))
-        return parts
+    def _tokens(self, place: Place, pricer: Pricer, after: int, length: int) -> int:
+        if self._indentation is None or length >= UNKNOWN:
+            return min(length + after, UNKNOWN)
+        return self._indentation.most_tokens(length, place.layout.columns[-1], pricer.tokens) + after
 
-    def _find_parts(self, scanner: Scanner, view: View) -> Iterator[_Part]:
-        scanners = self._places.scanners
-        for node, ending, outline in scanners.starting(scanner, view):
-            scan = scan_terminal(node, scanner.partial, view, outline)
-            if scan.listed or scan.dense:
-                rest = node.bound(view, SEALED, scanner.partial, str.encode, _ROUGH_ENOUGH, in_bytes=True)
-                yield _Part(scan.listed, scan.dense, (ending,), rest)
-        for endings, exit_view, undecided in scanners.survey(scanner, view).exits:
-            yield _Part(undecided, (), endings, exit=exit_view)
+    def _length(self, summary: Summary) -> int:
+        """UNKNOWN or more where a stub cannot tell."""
+        lengths, below = self._lengths, self._places.completions.length_below
+        most = max([length for _, length in self._inside(summary, summary.stub.earley_set)], default=_NO_TOKEN)
+        for place, inner in summary.visits:
+            if (length := lengths.get(inner)) is None:
+                length = descend(self._length, inner)
+            if length >= 0:
+                most = max(most, length + below(place.earley_set))
+        lengths[summary] = most
+        return most
 
+    def _inside(self, summary: Summary, earley_set: EarleySet) -> Iterator[tuple[Thread, int]]:
+        """The terminals that tokens may end in without leaving the first, each with a length."""
+        places, scanner, view = self._places, summary.scanner, summary.view
+        survey = places.scanners.survey(scanner, view)
+        for thread in places.scanners.starting(scanner, view) if survey.listed or survey.dense else ():
+            terminal, lookaround = thread.ending
+            after = earley_set if terminal == SKIPPED else places.recogniser.after(earley_set, terminal)
+            length = places.completions.length(after, terminal, lookaround)
+            yield thread, UNKNOWN if length is None else length + longest_rest(thread.node, scanner.partial, view)
 
-class _Walk(NamedTuple):
-    outside: Outside | None
-    pricer: Pricer
-    allowance: int
+    def _note_dear(self, place: Place, top: Summary, tokens: Callable[[int], int], pricer: Pricer) -> int:
+        """Name as few tokens as can be, since each is then priced. The first terminal is judged by the real stack."""
+        below = self._places.completions.length_below
+        most = self._note_inside(top, place.earley_set, 0, tokens, pricer)
+        pending = [(top, below(place.earley_set))]
+        seen = set(pending)
+        for summary, owed in pending:
+            for passed, inner in summary.visits:
+                if (length := self._length(inner) if inner not in self._lengths else self._lengths[inner]) < 0:
+                    continue
+                deeper = owed + below(passed.earley_set)
+                if (bound := tokens(length + deeper)) > pricer.room:
+                    if (inner, deeper) in seen:
+                        continue
+                    seen.add((inner, deeper))
+                    pending.append((inner, deeper))
+                    bound = self._note_inside(inner, inner.stub.earley_set, deeper, tokens, pricer)
+                most = max(most, bound)
+        return most
+
+    def _note_inside(
+        self, summary: Summary, earley_set: EarleySet, owed: int, tokens: Callable[[int], int], pricer: Pricer
+    ) -> int:
+        most, scanner, view = 0, summary.scanner, summary.view
+        for (node, _, outline), length in self._inside(summary, earley_set):
+            if (bound := tokens(length + owed)) > pricer.room:
+                if is_small(view):
+                    bound = pricer.note(bound, self._places.scanners.survey(scanner, view).listed)
+                else:
+                    bound = pricer.note(bound, *scan_terminal(node, scanner.partial, view, outline)[:2])
+            most = max(most, bound)
+        return most

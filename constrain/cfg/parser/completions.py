@@ -15,6 +15,7 @@ from constrain.cfg.lexer.lexicon import Lookaround
 from constrain.cfg.parser.earley import LOST, UNKNOWN_ORIGIN, EarleySet, Recogniser
 from constrain.cfg.parser.plans import FREE, Planner, Steps
 from constrain.cfg.productions import bits
+from constrain.engine.protocol import UNKNOWN
 from constrain.engine.workspace import Workspace
 from constrain.errors import LimitError
 
@@ -36,7 +37,8 @@ class Completions:
     def __init__(self, analysis: Analysis, planner: Planner, recogniser: Recogniser, workspace: Workspace) -> None:
         self._analysis, self._planner, self._recogniser = analysis, planner, recogniser
         self._ways: dict[_Point, _Way | None] = workspace.table()
-        self._below: dict[EarleySet, int | None] = workspace.table()
+        self._below: dict[EarleySet, int] = workspace.table()
+        self._within: dict[tuple[int, int], int] = workspace.table()
         self._verdicts: dict[tuple[Lookaround, int], bool | None] = workspace.table()
 
     def verdict(self, lookaround: Lookaround, expected: int) -> bool | None:
@@ -49,22 +51,35 @@ class Completions:
         return self._way(earley_set, lookaround) is not None if verdict is None else verdict
 
     def length(self, earley_set: EarleySet, terminal: int, lookaround: Lookaround) -> int | None:
-        """The most bytes of `text` after a terminal. On a stub it counts up to the end of one of the stub's items."""
+        """The planned length of `text` after a terminal. On a stub it counts up to the end of one of the stub's items."""
         way = self._way(earley_set, self._planner.planned(terminal, lookaround))
         return None if way is None else way.length
 
-    def length_below(self, earley_set: EarleySet) -> int | None:
-        """The most bytes that are still to come once any one of a set's items is finished."""
-        if earley_set not in self._below:
-            rule_at = self._analysis.productions.rule_at
-            ways = [
-                self._way(self._recogniser.after(origin, rule), FREE)
-                for origin, items in earley_set.items.items()
-                if origin is not None and origin is not UNKNOWN_ORIGIN
-                for rule in {rule_at[item] for item in bits(items)}
-            ]
-            self._below[earley_set] = max([way.length for way in ways if way], default=0) if all(ways) else None
-        return self._below[earley_set]
+    def length_below(self, earley_set: EarleySet) -> int:
+        """The most bytes that are still to come once any one of a set's items is finished.
+
+        Each origin adds the way out of its own stub, so that no Earley set has to be made for a real stack.
+        """
+        known = self._below
+        if (length := known.get(earley_set)) is not None:
+            return length
+        pending = [earley_set]
+        while pending:
+            origins = [(each, items) for each, items in pending[-1].items.items() if each and each is not UNKNOWN_ORIGIN]
+            if missing := [origin for origin, _ in origins if origin not in known]:
+                pending += missing
+            else:
+                lengths = [known[origin] + self._length_in(origin, items) for origin, items in origins]
+                known[pending.pop()] = max(lengths, default=0)
+        return known[earley_set]
+
+    def _length_in(self, origin: EarleySet, items: int) -> int:
+        """From the end of any of some items that began in an Earley set, to the end of one of that set's own."""
+        if (length := self._within.get(key := (origin.prediction.items, items))) is None:
+            stub, rule_at = self._recogniser.stub(origin), self._analysis.productions.rule_at
+            ways = [self._way(self._recogniser.after(stub, rule), FREE) for rule in {rule_at[i] for i in bits(items)}]
+            length = self._within[key] = max([UNKNOWN if way is None else way.length for way in ways])
+        return length
 
     def text(self, earley_set: EarleySet, lookaround: Lookaround, layout: Layout) -> bytes:
         """From a point that has a completion. After a line break, it starts with the blanks of the new line."""
@@ -106,7 +121,7 @@ class Completions:
             heapq.heappush(queue, (length + rest.length, digest, next(order), point, steps, rest))
 
         for point in points:
-            if point[1] is FREE and LOST in point[0].items:
+            if point[1] is FREE and point[0] is LOST:
                 offer(point, 0, 0, (), _ARRIVED)
             for origin, items in point[0].items.items():
                 for item in bits(items):

@@ -35,8 +35,10 @@ class Prediction(NamedTuple):
     """A bit for each terminal that can come next."""
 
 
-UNKNOWN_ORIGIN, LOST = EarleySet({}, Prediction(0, 0, 0)), EarleySet({}, Prediction(0, 0, 0))
-"""Origins: that of a stub's items, and a mark left in an Earley set for which one of those items has finished."""
+UNKNOWN_ORIGIN = EarleySet({}, Prediction(0, 0, 0))
+"""That of a stub's items."""
+LOST = EarleySet({}, Prediction(0, 0, 0))
+"""Stands for any Earley set that would need an unknown origin, since one of a stub's items has finished."""
 
 
 class Recogniser:
@@ -67,7 +69,7 @@ class Recogniser:
             predicted = current.prediction.predicted
             begun, moving = self._local.get((predicted, read)) or self._read_locally(predicted, read)
             items: dict[EarleySet | None, int] = {current: begun} if begun else {}
-            missing = []
+            missing, is_lost = [], False
             for origin, own in current.items.items():
                 if not (hit := own & moving):
                     continue
@@ -75,16 +77,19 @@ class Recogniser:
                 if moved:
                     items[origin] = items.get(origin, 0) | moved
                 if finished and origin is UNKNOWN_ORIGIN:
-                    items[LOST] = 0
-                    continue
+                    is_lost = True
+                    break
                 for rule in finished:
                     assert origin is not None, "the end of the text is never read"
                     if (outer := known.get((origin, rule))) is None:
                         missing.append((origin, rule))
                         continue
+                    is_lost |= outer is LOST
                     for older, more in outer.items.items():
                         items[older] = items.get(older, 0) | more
-            if missing:
+            if is_lost:
+                known[key] = LOST
+            elif missing:
                 pending += [key, *missing]
             else:
                 known[key] = self._earley_set(items)

@@ -1,90 +1,161 @@
 """The tokens that can be read from a scanner and its place, across as many terminals as a token holds.
 
 Most of that does not depend on the stack below the place. So each exit is first followed from a *stub* of the place,
-which has its items and not their origins, and which all places like it share. Only the exits that come to need what
-the stub lacks are followed again for each real place.
+which has its items and not their origins. The result is a *summary*, which all places with those items share. Only the
+exits that it leaves *open* are followed again for each real place.
+
+After `f(a + `, the tokens `b`, `-b` and `[]` are in the summary of "an operand is wanted". The token `[])` is not: its
+`[]` finishes the operand, and only the stack knows whether `)` may follow. So the exit after `[` is open.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from heapq import heappop, heappush
 
-import numpy as np
-
-from constrain.cfg.lexer.scanner import Ending, Scanner
+from constrain.cfg.lexer.scanner import Exit, Scanner
+from constrain.cfg.lexer.scans import are_set
 from constrain.cfg.parser.places import Place, Places
+from constrain.cfg.productions import bits
 from constrain.engine.protocol import State
-from constrain.engine.scan.masks import SparseMask, listed_or_dense, united
+from constrain.engine.scan.masks import Dense, SparseMask, listed_or_dense, united
 from constrain.engine.workspace import Workspace
-from tokenizer_index.kernels import Ints
-from tokenizer_index.trie import Packed, View, unpack
+from constrain.guard import tick
+from tokenizer_index.trie import Packed, View, pack, unpack
 
-# How far to follow terminals inside one token. What lies further is tried byte by byte, where stacks merge.
-ALLOWANCE = 100
-COST_WITH_STACK = 10  # Ambiguous stacks can multiply at each such step. Any other step costs 1, for its Python frames.
+_DEEPEST = 60  # Summaries within summaries, each of which takes Python frames. Past this, every exit is left open.
+_BYTES_A_VISIT = 64
+_FEW_ROWS = 2  # More bitmasks than this are made into one.
 
-_Exit = tuple[tuple[Ending, ...], View, Packed]
 Outside = Callable[[Place], Iterable[State]]
 """The states of other kinds that can read on from a place."""
+
+
+class Summary:
+    __slots__ = ("dense", "listed", "open", "scanner", "stub", "view", "visits")
+
+    def __init__(self, scanner: Scanner, stub: Place, view: View, listed: Packed, dense: Dense) -> None:
+        self.scanner, self.stub, self.view, self.listed, self.dense = scanner, stub, view, listed, dense
+        self.open: tuple[Exit, ...] = ()
+        """Each with just the tokens that the stack has to decide."""
+        self.visits: Visits = ()
+
+
+Visits = tuple[tuple[Place, Summary], ...]
+"""The places that tokens pass, each with the summary of what can be read from there."""
 
 
 class Masks:
     def __init__(self, places: Places, workspace: Workspace) -> None:
         self.places, self._workspace = places, workspace
-        self._shared: dict[tuple[Scanner, Place, View], tuple[SparseMask, list[_Exit]]] = workspace.table()
-        self._whole: dict[tuple[Scanner, Place, View, Outside | None], SparseMask | None] = workspace.table()
+        self._summaries: dict[tuple[Scanner, Place, View], Summary] = workspace.table()
+        self._whole: dict[tuple[Scanner, Place, View, Outside | None], tuple[SparseMask, Visits]] = workspace.table()
 
-    def of(
-        self, scanner: Scanner, place: Place, view: View, outside: Outside | None, allowance: int = ALLOWANCE
-    ) -> SparseMask | None:
-        """None if the place stands on a stub, and the answer depends on more."""
-        key = scanner, place, view, outside
-        if key in self._whole:
-            return self._whole[key]
-        stub = place.stub
-        mask, exits = self._shared.get((scanner, stub, view)) or self._share(scanner, stub, view, allowance)
-        parts = [mask]
-        for exit_ in exits:
-            if not self._follow(place, exit_, outside, allowance - COST_WITH_STACK, parts):
-                self._whole[key] = None
-                return None
-        if outside is not None and scanner.is_fresh:
-            parts += [state.mask(view) for state in outside(place)]
-        mask = self._whole[key] = self._joined(view, parts)
-        return mask
+    def of(self, scanner: Scanner, place: Place, view: View, outside: Outside | None) -> tuple[SparseMask, Visits]:
+        """For a real place."""
+        if (known := self._whole.get(key := (scanner, place, view, outside))) is None:
+            top = self._summaries.get((scanner, place.stub, view)) or self._summarise(scanner, place.stub, view, 0)
+            visits = [(place, top), *self._follow(place, top.open, 0)[0]]
+            listed = b"".join([summary.listed for _, summary in visits])
+            dense, dependent = tuple([row for _, summary in visits for row in summary.dense]), b""
+            if outside is not None:
+                parts = [
+                    state.mask(summary.view)
+                    for passed, summary in visits
+                    if summary.scanner.is_fresh
+                    for state in outside(passed)
+                ]
+                listed, dense, dependent = united([(listed, dense, b""), *parts])
+            known = self._whole[key] = (*self._compact(view, listed, dense), dependent), tuple(visits)
+            self._workspace.extra_bytes += len(dependent) + _BYTES_A_VISIT * len(visits)
+        return known
 
-    def _share(self, scanner: Scanner, stub: Place, view: View, allowance: int) -> tuple[SparseMask, list[_Exit]]:
+    def _summarise(self, scanner: Scanner, stub: Place, view: View, depth: int) -> Summary:
         listed, dense, exits = self.places.scanners.survey(scanner, view)
-        parts: list[SparseMask] = [(listed, dense, b"")]
-        needing_stack = [exit_ for exit_ in exits if not self._follow(stub, exit_, None, allowance - 1, parts)]
-        shared = self._shared[scanner, stub, view] = self._joined(view, parts), needing_stack
-        return shared
+        summary = Summary(scanner, stub, view, listed, dense)
+        if depth > _DEEPEST:
+            summary.open = exits
+        elif exits:
+            visits, blocked = self._follow(stub, exits, depth + 1)
+            if visits:
+                listed += b"".join([each.listed for _, each in visits])
+                dense += tuple([row for _, each in visits for row in each.dense])
+                summary.listed, summary.dense = self._compact(view, listed, dense)
+                summary.visits = tuple(visits)
+                self._workspace.extra_bytes += _BYTES_A_VISIT * len(visits)
+            if blocked:
+                summary.open = _left_open(exits, blocked, summary)
+                self._workspace.extra_bytes += sum([len(tokens) for _, _, tokens in summary.open])
+        self._summaries[scanner, stub, view] = summary
+        return summary
 
     def _follow(
-        self, place: Place, exit_: _Exit, outside: Outside | None, allowance: int, parts: list[SparseMask]
-    ) -> bool:
-        """Add what lies past an exit to `parts`. False if that needs what a stub lacks."""
-        endings, view, undecided = exit_
-        if allowance < 0:
-            parts.append((b"", (), undecided))
-            return True
-        for after in self.places.landings.get((place, endings)) or self.places.land(place, endings):
-            if after.needs_stack or (more := self.of(after.scanner, after, view, outside, allowance)) is None:
-                return False
-            parts.append(more)
-        return True
+        self, start: Place, first_exits: tuple[Exit, ...], depth: int
+    ) -> tuple[list[tuple[Place, Summary]], dict[int, list[Packed]]]:
+        """The visits past some exits, and the tokens that need more than a stub, by the first exits that they take.
 
-    def _joined(self, view: View, parts: list[SparseMask]) -> SparseMask:
-        """Their union, without the repeats that pile up where readings overlap."""
-        if len(parts) == 1:
-            return parts[0]
-        listed, dense, dependent = united(parts)
-        listed, more = listed_or_dense(view.trie, listed)
-        if len(dependent) > 4:
-            dependent = np.unique(unpack(dependent)).tobytes()
-        self._workspace.counted((listed, more, dependent))
-        return listed, distinct(dense + more), dependent
+        Views are taken in the trie's order, so all the ways to one have met before it is left. Otherwise the stacks
+        for `--------`, as `-` and `--`, would multiply at each step.
+        """
+        places, summaries = self.places, self._summaries
+        visits: list[tuple[Place, Summary]] = []
+        blocked: dict[int, list[Packed]] = {}
+        arrivals: dict[View, tuple[tuple[Place, ...], int]] = {}
+        queue: list[tuple[tuple[int, ...], int, View]] = []
+
+        def take(place: Place, exit_: Exit, sources: int) -> None:
+            """`sources` has a bit for each first exit that leads here."""
+            endings, view, undecided = exit_
+            landed = places.landings.get((place, endings)) or places.land(place, endings)
+            if not start.is_real and any([each.needs_stack for each in landed]):
+                blocked.setdefault(sources, []).append(undecided)
+            elif (earlier := arrivals.get(view)) is None:
+                arrivals[view] = landed, sources
+                heappush(queue, (view.nodes, id(view), view))
+            else:
+                arrivals[view] = places.merge(earlier[0] + landed), earlier[1] | sources
+
+        for number, exit_ in enumerate(first_exits):
+            take(start, exit_, 1 << number)
+        while queue:
+            landed, sources = arrivals.pop(view := heappop(queue)[2])
+            for place in landed:
+                if (summary := summaries.get((place.scanner, place.stub, view))) is None:
+                    tick()
+                    summary = self._summarise(place.scanner, place.stub, view, depth)
+                visits.append((place, summary))
+                for exit_ in summary.open:
+                    take(place, exit_, sources)
+        return visits, blocked
+
+    def _compact(self, view: View, listed: Packed, dense: Dense) -> tuple[Packed, Dense]:
+        """The same tokens, in a form that is quick to fill a row from."""
+        listed, own = listed_or_dense(view.trie, listed)
+        dense = distinct(dense)
+        if own or len(dense) > _FEW_ROWS:
+            row = own[0] if own else view.trie.no_tokens.copy()
+            for other in dense:
+                row |= other
+            dense = (row,)
+            self._workspace.extra_bytes += row.nbytes
+        self._workspace.extra_bytes += len(listed)
+        return listed, dense
 
 
-def distinct(rows: tuple[Ints, ...]) -> tuple[Ints, ...]:
+def _left_open(exits: tuple[Exit, ...], blocked: dict[int, list[Packed]], summary: Summary) -> tuple[Exit, ...]:
+    """A token that one reading takes needs no other: after `x`, `----` is a difference, whatever `x--` may lead to."""
+    taken = set(memoryview(summary.listed).cast("i"))
+    left: dict[int, set[int]] = {}
+    for sources, undecided in blocked.items():
+        tokens = b"".join(undecided)
+        for row in summary.dense:
+            ids = unpack(tokens)
+            tokens = ids[~are_set(row, ids)].tobytes()
+        if unknown := set(memoryview(tokens).cast("i")) - taken:
+            for number in bits(sources):
+                left[number] = left[number] | unknown if number in left else unknown
+    return tuple([(*exits[number][:2], pack(tokens)) for number, tokens in left.items()])
+
+
+def distinct(rows: Dense) -> Dense:
     return rows if len(rows) < 2 else tuple({id(row): row for row in rows}.values())

@@ -18,13 +18,18 @@ from constrain.cfg.parser.plans import FREE, Planner
 from constrain.cfg.productions import bits
 from constrain.engine.scan.language import start_node
 from constrain.engine.workspace import Workspace
+from tokenizer_index.codec import BETWEEN
+
+
+_IN_BRACKETS = 1 << 30
+"""A stub's depth of brackets, if it is in any. Once it has closed one of those, only the real depth can tell."""
 
 
 class Place:
     __slots__ = ("can_end", "earley_set", "is_real", "layout", "lookaround", "needs_stack", "scanner", "stub")
 
     stub: Place
-    """Stands for all places with the same items: see `mask`. A stub has no stub of its own."""
+    """Stands for all places with the same items: see `masks`. A stub has no stub of its own."""
 
     def __init__(
         self, earley_set: EarleySet, lookaround: Lookaround, layout: Layout, scanner: Scanner, is_real: bool
@@ -35,11 +40,15 @@ class Place:
         self.can_end = self.needs_stack = False
 
 
+_LOST = Place(LOST, FREE, Layout(), Scanner((), BETWEEN, True), is_real=False)
+_LOST.needs_stack = True
+
+
 class Places:
     """`is_alone` says that no other constraint reads any of the output."""
 
     def __init__(self, analysis: Analysis, planner: Planner, workspace: Workspace, is_alone: bool) -> None:
-        self._analysis, self._planner, self._is_alone = analysis, planner, is_alone
+        self._analysis, self._planner, self.is_alone = analysis, planner, is_alone
         self._end = analysis.productions.end
         self._foreign = 0 if is_alone else sum(1 << terminal for terminal in [self._end, *analysis.embedded])
         self.recogniser = Recogniser(analysis.productions, workspace)
@@ -63,16 +72,13 @@ class Places:
             scanner = self.scanners.of(tuple([each for each in scanner.threads if each.ending not in dead]))
         place = Place(earley_set, lookaround, layout, scanner, is_real)
         if not is_real:
-            place.needs_stack = bool(
-                LOST in earley_set.items or doubtful or lookaround.margin or expected & self._foreign
-            )
+            place.needs_stack = bool(doubtful or lookaround.margin or expected & self._foreign)
         elif expected >> self._end:
             place.can_end = lookaround.ahead.accepts_empty and not lookaround.margin
-        if (stub := self._stubs.get((earley_set.prediction.items, layout.brackets))) is None:
-            stub = Place(
-                self.recogniser.stub(earley_set), lookaround, Layout(brackets=layout.brackets), scanner, is_real=False
-            )
-            self._stubs[earley_set.prediction.items, layout.brackets] = stub
+        brackets = layout.brackets and _IN_BRACKETS
+        if (stub := self._stubs.get((earley_set.prediction.items, brackets))) is None:
+            stub = Place(self.recogniser.stub(earley_set), lookaround, Layout(brackets=brackets), scanner, is_real=False)
+            self._stubs[earley_set.prediction.items, brackets] = stub
         place.stub = stub
         self._interned[earley_set, lookaround, layout] = place
         return place
@@ -93,17 +99,20 @@ class Places:
                 earley_set = self.recogniser.after(earley_set, terminal)
                 if indentation and terminal in indentation.nesting:
                     layout = Layout(layout.columns, layout.brackets + indentation.nesting[terminal])
+            if earley_set is LOST or layout.brackets == _IN_BRACKETS - 1:
+                landed: tuple[Place, ...] = (_LOST,)
+                break
             points.append((earley_set, lookaround, layout))
-        landed = (self.at(*points[0], place.is_real),) if len(points) == 1 else self._unite(points, place.is_real)
+        else:
+            landed = (self.at(*points[0], place.is_real),) if len(points) == 1 else self._unite(points, place.is_real)
         self.landings[place, endings] = landed
         return landed
 
     def merge(self, places: Iterable[Place]) -> tuple[Place, ...]:
         """Places at one point in the text, as few as can be. Apart, ambiguous stacks would double at each terminal."""
         if (merged := self._merged.get(key := frozenset(places))) is None:
-            merged = self._merged[key] = self._unite(
-                [(place.earley_set, place.lookaround, place.layout) for place in key]
-            )
+            points = [(place.earley_set, place.lookaround, place.layout) for place in key]
+            merged = self._merged[key] = self._unite(points, all(place.is_real for place in key))
         return merged
 
     def completion(self, place: Place) -> bytes:
@@ -113,7 +122,7 @@ class Places:
                 self._completion_texts[place] = text
         return text
 
-    def _unite(self, points: list[tuple[EarleySet, Lookaround, Layout]], is_real: bool = True) -> tuple[Place, ...]:
+    def _unite(self, points: list[tuple[EarleySet, Lookaround, Layout]], is_real: bool) -> tuple[Place, ...]:
         # A keyword that one Earley set expects must not take a name away from another.
         keywords = self._analysis.lexicon.longest.all_winners if self._analysis.lexicon.longest else 0
         alike: dict[tuple[Lookaround, Layout, int], list[EarleySet]] = {}
@@ -144,7 +153,7 @@ class Places:
 
     def _start(self, terminal: int, label: int, readings: Readings) -> list[Thread]:
         analysis = self._analysis
-        outline = analysis.outline if self._is_alone and analysis.is_narrow(terminal) else None
+        outline = analysis.outline if self.is_alone and analysis.is_narrow(terminal) else None
         if label == SKIPPED and not analysis.lexicon.has_lookarounds:
             # One scan then takes a whole run of spaces.
             readings = {

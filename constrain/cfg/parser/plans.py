@@ -12,15 +12,14 @@ from __future__ import annotations
 import heapq
 from collections import deque
 from collections.abc import Callable, Mapping
-from functools import lru_cache
 
-from constrain import automata
-from constrain.automata import ANYTHING, Term
+from constrain.automata import ANYTHING
 from constrain.cfg.analysis import Analysis
+from constrain.cfg.indentation import MARGIN_LENGTH
 from constrain.cfg.lexer.lexicon import Lookaround, Readings
+from constrain.cfg.lexer.scans import shortest_text
 from constrain.cfg.productions import DONE, bits
 from constrain.errors import LimitError
-from constrain.limits import Limits
 
 FREE = Lookaround(ANYTHING, (), -1)
 
@@ -31,11 +30,6 @@ Plans = dict[Lookaround, tuple[int, Steps]]
 
 _EVERY_TERMINAL = -1
 _STATES_PER_LOOKAROUND = 100  # How much of `Limits.automaton_states` one lookaround counts for.
-
-
-@lru_cache(maxsize=4096)
-def shortest_text(term: Term, limits: Limits) -> bytes:
-    return (automata.shortest(term, limits) or "").encode()
 
 
 def _effort(text: bytes) -> tuple[int, int, bytes]:
@@ -178,7 +172,9 @@ class Planner:
             else:
                 longest_first = sorted(self._spelt(lookaround, terminal).items(), key=lambda way: -len(way[1]))
                 lengths = {self.planned(terminal, after): len(text) for after, text in longest_first}
-            plans = {after: (length or 1, ((terminal, after),)) for after, length in lengths.items()}
+            indentation = self._analysis.indentation
+            margin = MARGIN_LENGTH if indentation and terminal == indentation.newline else 0
+            plans = {after: ((length or 1) + margin, ((terminal, after),)) for after, length in lengths.items()}
             self._terminal_plans[terminal, lookaround] = plans
         return plans
 

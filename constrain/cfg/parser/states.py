@@ -12,11 +12,12 @@ from typing import NamedTuple
 from constrain.cfg.analysis import Analysis
 from constrain.cfg.indentation import Layout
 from constrain.cfg.lexer.scanner import Scanner
+from constrain.cfg.lexer.scans import shortest_text
 from constrain.cfg.parser.bounds import Bounds
 from constrain.cfg.parser.margin import Line, Margin
 from constrain.cfg.parser.masks import Masks, distinct
 from constrain.cfg.parser.places import Place, Places
-from constrain.cfg.parser.plans import Planner, shortest_text
+from constrain.cfg.parser.plans import Planner
 from constrain.cfg.parser.token_classes import token_classes
 from constrain.engine.protocol import Accept, Pricer, State
 from constrain.engine.scan.masks import SparseMask, united
@@ -41,7 +42,7 @@ def entrance(analysis: Analysis, planner: Planner, embedded: Mapping[int, Enter]
     @cache
     def walks(is_alone: bool) -> tuple[Masks, Bounds]:
         places = Places(analysis, planner, workspace, is_alone)
-        return Masks(places, workspace), Bounds(places, workspace)
+        return Masks(places, workspace), Bounds(places, analysis.indentation, workspace)
 
     def enter(then: State | None) -> State:
         if (reader := readers.get(then)) is None:
@@ -80,7 +81,8 @@ class Reader:
         self._bounds = bounds
         self._states, self.steps, self._outside = tables
         self._after_end = Accept() if then is None else then
-        self.is_closed = then is None and not embedded and analysis.indentation is None
+        self.is_alone = then is None and not embedded
+        self.is_closed = self.is_alone and analysis.indentation is None
         """Whether scanners read all of the text."""
 
     def start(self) -> State:
@@ -133,13 +135,12 @@ class Reader:
         return not self.is_closed and any(state.accepting for state in self.outside(place))
 
     def mask(self, scanner: Scanner, place: Place, view: View) -> SparseMask:
-        mask = self._masks.of(scanner, place, view, None if self.is_closed else self.outside)
-        assert mask is not None, "a state stands on a stub"
-        return mask
+        return self._masks.of(scanner, place, view, None if self.is_closed else self.outside)[0]
 
     def bound(self, scanner: Scanner, place: Place, view: View, pricer: Pricer) -> int:
         outside = None if self.is_closed else self.outside
-        return self._bounds.note(scanner, place, view, outside, pricer, pricer.completion(self._after_end))
+        visits = self._masks.of(scanner, place, view, outside)[1]
+        return self._bounds.note(visits, outside, pricer, pricer.completion(self._after_end))
 
     def completions(self, scanner: Scanner, place: Place) -> Iterator[tuple[bytes, State]]:
         places = self._places
@@ -228,7 +229,7 @@ class Parse(State):
         return listed, distinct(dense), dependent
 
     def bound(self, view: View, pricer: Pricer) -> int:
-        if self.reader.analysis.indentation:  # The plans leave out the blanks that begin each line.
+        if self.reader.analysis.indentation and not self.reader.is_alone:  # Others measure completions differently.
             return super().bound(view, pricer)
         bounds = [self.reader.bound(scanner, place, view, pricer) for scanner, place in self.pairs]
         bounds += [other.bound(view, pricer) for other in self.others]
@@ -244,4 +245,5 @@ class Parse(State):
 
     def completion_step(self) -> tuple[bytes, State]:
         found = [each for pair in self.pairs for each in self.reader.completions(*pair)]
-        return min([*found, *map(whole_completion, self.others)], key=lambda each: (len(each[0]), each[0]))
+        length = indentation.length if (indentation := self.reader.analysis.indentation) else len
+        return min([*found, *map(whole_completion, self.others)], key=lambda each: (length(each[0]), each[0]))
