@@ -71,6 +71,12 @@ class Productions:
         follow = self._spread(direct, [(rule, last) for last, rule in self._edge_symbols(-1)])
         return [*(follow.get(symbol, 0) for symbol in range(self.end)), firsts[self.goal]]
 
+    def can_avoid(self, terminals: int) -> bool:
+        """Whether the text can be finished from anywhere without the terminals that have these bits."""
+        usable = self._deriving(set(bits(~terminals & (2 << self.end) - 1)))
+        rests = (body[1:] for bodies in self.bodies.values() for body in bodies)
+        return self.goal in usable and all(map(usable.issuperset, rests))
+
     def containing(self, terminals: set[int]) -> set[int]:
         """These terminals, and the rules that can hold one."""
         uses = [(symbol, rule) for rule, bodies in self.bodies.items() for body in bodies for symbol in body]

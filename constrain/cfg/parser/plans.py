@@ -46,6 +46,8 @@ class Planner:
         self._terminal_plans: dict[tuple[int, Lookaround], Plans] = {}
         self._rule_plans: dict[tuple[int, Lookaround], Plans] = {}
         self._item_plans: dict[tuple[int, Lookaround], Plans] = {}
+        self._avoided = 0
+        """A bit for each terminal that no plan has after a harmless lookaround."""
         self._harmless = self._find_harmless() if self._lexicon.has_lookarounds else None
         self._free_lengths = self._longest_spellings()
 
@@ -117,7 +119,11 @@ class Planner:
             raise LimitError.exceeded("automaton_states", self._limits.automaton_states, doing)
 
     def _find_harmless(self) -> set[tuple[int, Lookaround]]:
-        """The largest set of terminals and lookarounds from which each follower can be spelt, staying in the set."""
+        """The largest set of terminals and lookarounds from which each follower can be spelt, staying in the set.
+
+        In `line: words "eof"?` nothing may be able to end a block after `eof`. That would put in doubt every terminal
+        which can lead up to it. But no text needs it, so plans avoid it, and it is not counted as a follower.
+        """
         followers, end = self._productions.followers, self._productions.end
         pairs, lookarounds = [(end, self._lexicon.start)], set()
         seen = set(pairs)
@@ -145,11 +151,14 @@ class Planner:
             stuck = [
                 (terminal, lookaround)
                 for terminal, lookaround in seen
-                if terminal != end and followers[terminal] & barred[lookaround]
+                if terminal != end and followers[terminal] & barred[lookaround] & ~self._avoided
             ]
             if not stuck:
                 return seen
             seen.difference_update(stuck)
+            for terminal in sorted({each for each, _ in stuck} - {each for each, _ in seen}):
+                if self._productions.can_avoid(self._avoided | 1 << terminal):
+                    self._avoided |= 1 << terminal
 
     def _longest_spellings(self) -> dict[int, int]:
         """The most bytes of each terminal after a harmless lookaround: a keyword may need a space before it."""
@@ -168,7 +177,7 @@ class Planner:
         if (plans := self._terminal_plans.get((terminal, lookaround))) is None:
             if lookaround is FREE:
                 shortest = min(map(len, self._spelt(self._lexicon.start, terminal).values()), default=1)
-                lengths = {FREE: self._free_lengths.get(terminal, shortest)}
+                lengths = {} if self._avoided >> terminal & 1 else {FREE: self._free_lengths.get(terminal, shortest)}
             else:
                 longest_first = sorted(self._spelt(lookaround, terminal).items(), key=lambda way: -len(way[1]))
                 lengths = {self.planned(terminal, after): len(text) for after, text in longest_first}
