@@ -7,7 +7,7 @@ import re
 from abc import abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from constrain.automata.charset import SURROGATE
 from constrain.cfg.analysis import Analysis
@@ -36,7 +36,14 @@ if TYPE_CHECKING:
     from lark.indenter import Indenter
 
 _FILE_NAME = re.compile(r"[^\n\"]*\.(lark|gbnf)")
-_NEEDS_LONGEST_MATCH = {"arithmetic": False, "c": True, "json": False, "sql": True}
+_BUNDLED: dict[str, dict[str, Any]] = {
+    "arithmetic": {},
+    "c": {"longest_match": True},
+    "json": {},
+    "python": {"indentation": True},
+    "sql": {"longest_match": True},
+}
+"""The options that each is read with."""
 
 
 class _Grammar(Constraint):
@@ -181,18 +188,18 @@ class Gbnf(_Grammar):
 
 
 def bundled(name: str, *, database: sqlite3.Connection | Mapping[str, Iterable[str]] | None = None) -> Lark:
-    """A grammar that comes with the library: "json", "arithmetic", "sql" or "c".
+    """A grammar that comes with the library: "json", "arithmetic", "sql", "c" or "python".
 
     `database` limits "sql" to some tables and columns: an SQLite connection, or the columns of each table.
     """
-    if name not in _NEEDS_LONGEST_MATCH:
-        raise InvalidError("bundled", f"there is no grammar {name!r}", f"Use one of {', '.join(_NEEDS_LONGEST_MATCH)}")
+    if name not in _BUNDLED:
+        raise InvalidError("bundled", f"there is no grammar {name!r}", f"Use one of {', '.join(_BUNDLED)}")
     if database is not None and name != "sql":
         raise InvalidError("database", f"the grammar {name!r} has no tables", 'Pass it only with "sql"')
     package = Path(__file__).parent.parent
     folder = package / "grammars" if (package / "grammars").is_dir() else package.parent / "grammars"  # In a checkout.
     text = (folder / f"{name}.lark").read_text(encoding="utf-8")
-    return Lark(text if database is None else text + name_rules(database), longest_match=_NEEDS_LONGEST_MATCH[name])
+    return Lark(text if database is None else text + name_rules(database), **_BUNDLED[name])
 
 
 def _source(grammar: str | os.PathLike[str]) -> Source:

@@ -180,7 +180,7 @@ def test_gcc_finds_no_syntax_error_in_walks(tmp_path):
 
 def test_bad_requests_are_named():
     for name, database, message in [
-        ("cobol", None, "Use one of arithmetic, c, json, sql"),
+        ("cobol", None, "Use one of arithmetic, c, json, python, sql"),
         ("json", {"t": ["a"]}, "has no tables"),
         ("sql", {}, "no table with a column"),
         ("sql", {"t": "abc"}, "one string"),

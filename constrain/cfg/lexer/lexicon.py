@@ -174,14 +174,14 @@ def _across(
     term: Term, ahead: Term, behind: tuple[Term, ...], limits: Limits
 ) -> dict[tuple[Term, tuple[Term, ...]], Term]:
     """A term's texts, sorted by what they leave of a lookaround."""
-    if not behind:
+    if all(left is ANYTHING or left is NOTHING for left in behind):
         # Most demands are settled by one character, and then the term need not be walked.
         steps = product([automata.moves(term), total_moves(ahead, ())]) if ahead is not ANYTHING else []
         if all(left is ANYTHING for _, (_, left) in steps):
-            return {(ANYTHING, ()): term}
+            return {(ANYTHING, behind): term}
         if all(left is ANYTHING or left is NOTHING for _, (_, left) in steps):
             kept = [automata.concat(automata.chars(first), rest) for first, (rest, left) in steps if left is ANYTHING]
-            return {(ANYTHING, ()): automata.union(*kept)} if kept else {}
+            return {(ANYTHING, behind): automata.union(*kept)} if kept else {}
 
     def label(left: tuple[Term, ...]) -> tuple[Term, tuple[Term, ...]] | None:
         return None if left[0] is NOTHING else (canonical(left[0], limits), left[1:])

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from constrain import automata
 from constrain.automata import Term
 from constrain.cfg.lexer.lexicon import Lookaround
-from constrain.cfg.lexer.scans import are_set, scan_terminal
+from constrain.cfg.lexer.scans import not_in, scan_terminal
 from constrain.engine.scan.language import Node
 from constrain.engine.workspace import Workspace
 from tokenizer_index.caching import per_view
@@ -28,6 +28,7 @@ Exit = tuple[tuple[Ending, ...], View, Packed]
 """Terminals that end together inside tokens, the nodes where they do, and the tokens that are undecided there."""
 
 _NOT_ASCII = (1 << 256) - (1 << 128)
+_WORTH_PRUNING = 40_000  # Bytes of undecided tokens. So many are never all taken by another terminal.
 _FEW_NODES = 400  # Below a view. Stepping through these in Python is quicker than a kernel's scan for each terminal.
 
 
@@ -106,7 +107,8 @@ class Scanners:
             return _EMPTY_SURVEY
         if (survey := self._surveys.get((scanner, view))) is None:
             survey = self._surveys[scanner, view] = (self._walk if is_small(view) else self._scan)(scanner, view)
-            self._workspace.extra_bytes += len(survey.listed) + sum([len(tokens) for _, _, tokens in survey.exits])
+            own = [len(tokens) for _, _, tokens in survey.exits if len(tokens) < _WORTH_PRUNING]  # The rest are the scans'.
+            self._workspace.extra_bytes += len(survey.listed) + sum(own)
         return survey
 
     def _walk(self, start: Scanner, view: View) -> Survey:
@@ -138,26 +140,19 @@ class Scanners:
         return Survey(pack(inside), (), tuple(kept))
 
     def _scan(self, scanner: Scanner, view: View) -> Survey:
-        listed: list[Packed] = []
-        dense: list[Ints] = []
-        exits: dict[View, tuple[list[Ending], list[Packed]]] = {}
-        for node, ending, outline in self.starting(scanner, view):
-            scan = scan_terminal(node, scanner.partial, view, outline)
-            listed.append(scan.listed)
-            dense += scan.dense
-            if scan.exit is not None:
-                endings, undecided = exits.setdefault(scan.exit, ([], []))
-                endings.append(ending)
-                undecided.append(scan.undecided)
-        kept = []
-        for exit_view, (endings, undecided) in exits.items():
-            tokens = unpack(b"".join(undecided))
+        scans = [(each, scan_terminal(each.node, scanner.partial, view, each.outline)) for each in self.starting(scanner, view)]
+        rows = [(row, self._first_bytes.get(thread.node, -1)) for thread, scan in scans for row in scan.dense]
+        exits: dict[View, Exit] = {}
+        for (node, ending, _), (_, _, exit_view, undecided) in scans:
             # A keyword's exit is of no use where a name takes all the tokens that go on from it.
-            for row in dense:
-                tokens = tokens[~are_set(row, tokens)]
-            if len(tokens):
-                kept.append((tuple(endings), exit_view, tokens.tobytes()))
-        return Survey(b"".join(listed), tuple(dense), tuple(kept))
+            for row, first_bytes in rows if len(undecided) < _WORTH_PRUNING else ():
+                if undecided and first_bytes & self._first_bytes.get(node, -1):
+                    undecided = not_in(row, unpack(undecided)).tobytes()
+            if exit_view is not None and undecided:
+                endings, _, earlier = exits.get(exit_view) or ((), exit_view, b"")
+                exits[exit_view] = (*endings, ending), exit_view, earlier + undecided
+        listed = b"".join([scan.listed for _, scan in scans])
+        return Survey(listed, tuple([row for row, _ in rows]), tuple(exits.values()))
 
     def starting(self, scanner: Scanner, view: View) -> list[Thread]:
         """The threads that may take the next byte of some token."""
@@ -172,19 +167,20 @@ class Scanners:
 
     def _first(self, node: Node) -> int:
         mask = 0
-        for low, high in automata.first_characters(node.terms[0]).ranges:
-            if low < 128:
-                mask |= (2 << min(high, 127)) - (1 << low)
-            if high >= 128:
-                mask |= _NOT_ASCII
-                break
+        for charset, _ in automata.moves(node.terms[0]):
+            for low, high in charset.ranges:
+                if low < 128:
+                    mask |= (2 << min(high, 127)) - (1 << low)
+                if high >= 128:
+                    mask |= _NOT_ASCII
+                    break
         self._first_bytes[node] = mask
         return mask
 
 
-@per_view
 def is_small(view: View) -> bool:
-    return sum([view.trie.subtree_end[node] - node for node in view.nodes]) <= _FEW_NODES
+    nodes, subtree_end = view.nodes, view.trie.subtree_end
+    return len(nodes) <= _FEW_NODES and sum([subtree_end[node] - node for node in nodes]) <= _FEW_NODES
 
 
 @per_view

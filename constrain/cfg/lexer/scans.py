@@ -20,7 +20,7 @@ from constrain.limits import Limits
 from tokenizer_index.caching import ViewTable, per_view
 from tokenizer_index.codec import BETWEEN, SEALED, UTF8, Partial
 from tokenizer_index.kernels import NO_DETAIL, UNLIMITED, Ints
-from tokenizer_index.trie import Packed, View, unpack
+from tokenizer_index.trie import Packed, View, bit_flags, unpack
 
 
 class TerminalScan(NamedTuple):
@@ -32,6 +32,7 @@ class TerminalScan(NamedTuple):
 
 
 _ROUGH_ENOUGH = 16  # Bytes for the rest of a terminal. A longer estimate is worth a scan to tighten.
+_MANY_EXITS = 10_000  # For more, a table of the whole trie is quicker than a search for each.
 _FEW_STATES = 300
 
 _SCANS: ViewTable[tuple[Term, Partial, Term | None], TerminalScan] = ViewTable()
@@ -84,23 +85,41 @@ def shortest_text(term: Term, limits: Limits) -> bytes:
     return (automata.shortest(term, limits) or "").encode()
 
 
+def not_in(row: Ints, tokens: Ints) -> Ints:
+    """Those of the tokens that a bitmask lacks."""
+    return tokens[~are_set(row, tokens)]
+
+
 def are_set(row: Ints, tokens: Ints) -> NDArray[np.bool_]:
-    return np.asarray(row[tokens >> 5] >> (tokens & 31) & 1, np.bool_)
+    if len(tokens) > len(row):
+        return bit_flags(row).take(tokens)
+    return (row.take(tokens >> 5) >> (tokens & 31) & 1).astype(np.bool_)
 
 
 def _useful_exits(exits: Ints, inside: Ints, view: View, candidates: Ints) -> tuple[View | None, Packed]:
+    """The exits that have a candidate below them which is not inside, and those candidates."""
     nodes = view.trie.nodes
-    lows = candidates.searchsorted(nodes.first_token[exits + 1])
-    highs = candidates.searchsorted(nodes.first_token[nodes.subtree_end[exits]])
+    if len(exits) < _MANY_EXITS:
+        starts, stops = nodes.first_token[exits + 1], nodes.first_token[nodes.subtree_end[exits]]
+        candidates = candidates[candidates.searchsorted(starts.min()) : candidates.searchsorted(stops.max())]
+        left = candidates[~are_set(inside, nodes.tokens.take(candidates))]
+        lows, highs = left.searchsorted(starts), left.searchsorted(stops)
+    else:
+        left = candidates[~are_set(inside, nodes.tokens.take(candidates))]
+        before = np.zeros(len(nodes.tokens) + 1, np.int32)
+        before[left + 1] = 1
+        before = before.cumsum(dtype=np.int32).take(nodes.first_token)
+        lows, highs = before.take(exits + 1), before.take(nodes.subtree_end.take(exits))
+    if not len(useful := np.flatnonzero(lows < highs)):
+        return None, b""
+    # Subtrees are nested or apart, so the outermost ones hold each token once.
+    useful = useful[exits[useful].argsort()]
+    lows, highs = lows[useful], np.maximum.accumulate(highs[useful])
+    lows[1:] = np.maximum(lows[1:], highs[:-1])
     sizes = highs - lows
     ends = sizes.cumsum()
-    if not ends[-1]:
-        return None, b""
-    tokens = nodes.tokens[candidates[np.arange(ends[-1]) + (highs - ends).repeat(sizes)]]
-    is_undecided = ~are_set(inside, tokens)
-    if not len(useful := exits.repeat(sizes)[is_undecided]):
-        return None, b""
-    return view.trie.view(useful.tolist()), tokens[is_undecided].tobytes()
+    places = left.take(np.arange(ends[-1]) + (highs - ends).repeat(sizes))
+    return view.trie.view(exits[useful].tolist()), nodes.tokens.take(places).tobytes()
 
 
 def _candidates(view: View, outline: Term | None, node: Node) -> Ints:

@@ -13,7 +13,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from heapq import heappop, heappush
 
-from constrain.cfg.lexer.scanner import Exit, Scanner
+import numpy as np
+
+from constrain.cfg.lexer.scanner import SKIPPED, Exit, Scanner
 from constrain.cfg.lexer.scans import are_set
 from constrain.cfg.parser.places import Place, Places
 from constrain.cfg.productions import bits
@@ -73,6 +75,8 @@ class Masks:
     def _summarise(self, scanner: Scanner, stub: Place, view: View, depth: int) -> Summary:
         listed, dense, exits = self.places.scanners.survey(scanner, view)
         summary = Summary(scanner, stub, view, listed, dense)
+        if len(view.nodes) > 1:
+            exits = tuple([each for each in exits if not self._comes_back(summary, each)])
         if depth > _DEEPEST:
             summary.open = exits
         elif exits:
@@ -88,6 +92,14 @@ class Masks:
                 self._workspace.extra_bytes += sum([len(tokens) for _, _, tokens in summary.open])
         self._summaries[scanner, stub, view] = summary
         return summary
+
+    def _comes_back(self, summary: Summary, exit_: Exit) -> bool:
+        """Whether it leads to nothing new. The view after a run of blanks has the ends of all longer runs already."""
+        endings, view, _ = exit_
+        if len(endings) > 1 or endings[0][0] != SKIPPED or not set(summary.view.nodes).issuperset(view.nodes):
+            return False
+        (after,) = self.places.landings.get((summary.stub, endings)) or self.places.land(summary.stub, endings)
+        return after.scanner is summary.scanner and not after.needs_stack
 
     def _follow(
         self, start: Place, first_exits: tuple[Exit, ...], depth: int
@@ -144,17 +156,26 @@ class Masks:
 
 def _left_open(exits: tuple[Exit, ...], blocked: dict[int, list[Packed]], summary: Summary) -> tuple[Exit, ...]:
     """A token that one reading takes needs no other: after `x`, `----` is a difference, whatever `x--` may lead to."""
-    taken = set(memoryview(summary.listed).cast("i"))
-    left: dict[int, set[int]] = {}
-    for sources, undecided in blocked.items():
-        tokens = b"".join(undecided)
-        for row in summary.dense:
-            ids = unpack(tokens)
-            tokens = ids[~are_set(row, ids)].tobytes()
-        if unknown := set(memoryview(tokens).cast("i")) - taken:
+    taken = summary.view.trie.bitmask(summary.listed)
+    for row in summary.dense:
+        taken |= row
+    groups = [b"".join(undecided) for undecided in blocked.values()]
+    tokens = unpack(b"".join(groups))
+    is_unknown = (~are_set(taken, tokens)).tobytes()
+    left: dict[int, list[Packed]] = {}
+    start = 0
+    for sources, group in zip(blocked, groups, strict=True):
+        flags = is_unknown[start : (start := start + len(group) // 4)]
+        if 1 in flags:
+            unknown = unpack(group)[np.frombuffer(flags, np.bool_)].tobytes() if 0 in flags else group
             for number in bits(sources):
-                left[number] = left[number] | unknown if number in left else unknown
-    return tuple([(*exits[number][:2], pack(tokens)) for number, tokens in left.items()])
+                left.setdefault(number, []).append(unknown)
+    return tuple([(*exits[number][:2], _joined(parts)) for number, parts in left.items()])
+
+
+def _joined(parts: list[Packed]) -> Packed:
+    """Without the repeats that would pile up where readings overlap."""
+    return parts[0] if len(parts) == 1 else pack(set(memoryview(b"".join(parts)).cast("i")))
 
 
 def distinct(rows: Dense) -> Dense:

@@ -178,7 +178,7 @@ class Reader:
             return
         if place.can_end and self._then is not None:
             yield self._then
-        for terminal, enter in self._embedded.items() if place.lookaround.admits_embedded else ():
+        for terminal, enter in self._embedded.items() if self._embedded and place.lookaround.admits_embedded else ():
             ending = terminal, lexicon.start
             if place.earley_set.prediction.expected >> terminal & 1 and places.can_take(place.earley_set, ending):
                 yield enter(self._state_at(places.land(place, (ending,))[0]))
