@@ -70,7 +70,9 @@ def cases(folder, queries):
 class Ours:
     def __init__(self, encoding, eos, budget):
         special = {encoding.encode_single_token(name) for name in encoding.special_tokens_set}
-        pieces = [None if each in special else encoding.decode_single_token_bytes(each) for each in range(encoding.n_vocab)]
+        pieces = [
+            None if each in special else encoding.decode_single_token_bytes(each) for each in range(encoding.n_vocab)
+        ]
         self.vocabulary, self.budget = Vocabulary(pieces, [eos]), budget
 
     def compile(self, source, options, row):
@@ -93,7 +95,9 @@ class Llguidance:
         for lazy, plain in WITHOUT_LAZY_REPEATS.items():
             source = source.replace(lazy, plain)
         limits = llguidance.LLParserLimits(step_max_items=10**7)  # The Go grammar needs more than its default.
-        first = llguidance.LLMatcher(self.vocabulary, llguidance.grammar_from("lark", source), log_level=0, limits=limits)
+        first = llguidance.LLMatcher(
+            self.vocabulary, llguidance.grammar_from("lark", source), log_level=0, limits=limits
+        )
         if first.is_error():
             raise ValueError(first.get_error().partition("\n")[0])
         address, size = row.ctypes.data, row.nbytes

@@ -8,7 +8,7 @@ from constrain import automata
 from constrain.automata import ANYTHING, CharSet, Term
 from constrain.cfg.collapse import collapse
 from constrain.cfg.grammar import Grammar, terminals_of
-from constrain.cfg.indentation import Indentation, Markers
+from constrain.cfg.indentation import Indentation, Markers, lark_name
 from constrain.cfg.lexer.lexicon import Lexicon, Lookaround, Readings
 from constrain.cfg.lexer.longest import LongestMatch
 from constrain.cfg.productions import Productions
@@ -86,7 +86,7 @@ class Analysis:
         return self.lexicon.texts(range(self.productions.end))
 
     def _indentation(self, markers: Markers) -> Indentation:
-        numbers = {terminal.alias or terminal.name: number for number, terminal in enumerate(self.lexicon.terminals)}
+        numbers = {lark_name(terminal): number for number, terminal in enumerate(self.lexicon.terminals)}
         if numbers.keys().isdisjoint(markers.newlines):
             remedy = "Pass a lark.indenter.Indenter that names the grammar's own terminals"
             problem = f"indentation needs the terminal {' or '.join(markers.newlines)}, which no rule uses"

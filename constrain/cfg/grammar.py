@@ -28,8 +28,6 @@ class Terminal:
     """As the grammar has it, unless the terminal is a string."""
     string: str | None = None
     priority: int = 0
-    alias: str | None = None
-    """What Lark calls a string that has no name: LPAR for "(", say."""
 
 
 @dataclass(frozen=True)

@@ -11,11 +11,13 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Collection
 from functools import lru_cache
+from importlib import import_module
 from typing import NamedTuple
 
 from constrain import automata
 from constrain.automata import ANYTHING, NOTHING, Term
 from constrain.automata.tables import canonical
+from constrain.cfg.grammar import Terminal
 from constrain.cfg.lexer.lexicon import Lexicon, Lookaround, Readings
 from constrain.cfg.productions import Productions
 from constrain.limits import Limits
@@ -38,6 +40,14 @@ class Markers(NamedTuple):
     opening: Collection[str]
     closing: Collection[str]
     tab_width: int
+
+
+def lark_name(terminal: Terminal) -> str:
+    """What an `Indenter` calls it. Lark names the marks that a grammar leaves unnamed: LPAR for "(", say."""
+    if not terminal.name.startswith('"'):
+        return terminal.name
+    name: str = import_module("lark.load_grammar")._TERMINAL_NAMES.get(terminal.string, terminal.name)
+    return name
 
 
 class Layout(NamedTuple):

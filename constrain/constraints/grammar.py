@@ -17,6 +17,7 @@ from constrain.cfg.parser.plans import Planner
 from constrain.cfg.parser.states import entrance
 from constrain.cfg.source import Site, Source
 from constrain.cfg.syntax.gbnf_syntax import read_gbnf
+from constrain.cfg.syntax.lark_syntax import read_lark
 from constrain.cfg.syntax.sql_names import name_rules
 from constrain.constraints.base import Constraint
 from constrain.constraints.keys import limits_for
@@ -157,8 +158,6 @@ class Lark(_Grammar):
         super().__init__(_source(grammar), start, embed, limits, longest_match, _markers(indentation))
 
     def _read(self) -> Grammar:
-        from constrain.cfg.syntax.lark_syntax import read_lark  # Lark is slow to import.
-
         return read_lark(self._source, self._start, self._embedded_names, self._folders, self._import)
 
     def _import(self, path: Path) -> Source:
@@ -228,10 +227,10 @@ def _checked(embed: Mapping[str, Constraint] | None) -> dict[str, Constraint]:
 
 
 def _markers(indentation: bool | Indenter) -> Markers | None:
-    from lark.indenter import Indenter, PythonIndenter
-
     if indentation is False:
         return None
+    from lark.indenter import Indenter, PythonIndenter  # Lark is slow to import.
+
     given = PythonIndenter() if indentation is True else indentation
     if not isinstance(given, Indenter):
         raise InvalidError("indentation", f"{given!r:.60} is not an option", "Pass True, or an instance of an Indenter")

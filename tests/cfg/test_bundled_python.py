@@ -97,17 +97,39 @@ def test_it_takes_a_program_that_uses_most_of_the_language(takes):
     assert takes(PROGRAM.replace("\n", "\r\n"))
 
 
-@pytest.mark.parametrize("name", ["bisect", "colorsys", "copy", "fnmatch", "glob", "graphlib", "netrc", "shlex", "wave"])
+@pytest.mark.parametrize(
+    "name", ["bisect", "colorsys", "copy", "fnmatch", "glob", "graphlib", "netrc", "shlex", "wave"]
+)
 def test_it_takes_modules_of_the_standard_library(takes, name):
     assert takes((Path(os.__file__).parent / f"{name}.py").read_bytes())
 
 
 FAULTS = [
-    *(" x", "\tx", "if x:\ny", "if x:\n  y\n z", "if x:\n \ty\n  z", "x = \\", "1 = x", "f() += 1", "a, b: int", "del f()"),
+    *(
+        " x",
+        "\tx",
+        "if x:\ny",
+        "if x:\n  y\n z",
+        "if x:\n \ty\n  z",
+        "x = \\",
+        "1 = x",
+        "f() += 1",
+        "a, b: int",
+        "del f()",
+    ),
     *("1.real", "012", "1_", "1__0", "0x", "x = if", "a == not b", "await -x", "(*a)", "x := 1", "from a import b,"),
     *("f(a=1, b)", "f(**a, *b)", "f(a for a in b, c)", "class A(a for a in b): 1", "def f(a=1, b): 1", "def f(*): 1"),
     *(r"'\x1'", r"'\N{no such name}'", r"'\U00110000'", "b'é'", "b'a' 'b'", "'a\nb'", "'''a''''", "'\0'", "# \0"),
-    *('f"{}"', 'f"{a"', 'f"a}"', 'f"{if}"', 'f"{a!x}"', '(f"{a # b\n}")', "try: 1", "try: 1\nexcept* A: 1\nexcept B: 1"),
+    *(
+        'f"{}"',
+        'f"{a"',
+        'f"a}"',
+        'f"{if}"',
+        'f"{a!x}"',
+        '(f"{a # b\n}")',
+        "try: 1",
+        "try: 1\nexcept* A: 1\nexcept B: 1",
+    ),
     *("match x:\n case a as _: 1", "match x:\n case 1 + 2: 1", "match x:\n case A(a=1, b): 1"),
 ]
 
@@ -124,7 +146,9 @@ def test_a_program_with_a_word_changed_is_taken_only_if_it_parses(takes):
     for _ in range(300):
         old, new = rng.sample(tokens, 2)
         start = starts[old.start[0] - 1] + old.start[1]
-        text = body[:start] + rng.choice(["", new.string, f"{new.string} {old.string}"]) + body[start + len(old.string) :]
+        text = (
+            body[:start] + rng.choice(["", new.string, f"{new.string} {old.string}"]) + body[start + len(old.string) :]
+        )
         verdicts.append(takes(text))
         assert parses(text) or not verdicts[-1], text
     assert 10 < sum(verdicts) < 290

@@ -107,13 +107,20 @@ class Scanners:
             return _EMPTY_SURVEY
         if (survey := self._surveys.get((scanner, view))) is None:
             survey = self._surveys[scanner, view] = (self._walk if is_small(view) else self._scan)(scanner, view)
-            own = [len(tokens) for _, _, tokens in survey.exits if len(tokens) < _WORTH_PRUNING]  # The rest are the scans'.
+            own = [
+                len(tokens) for _, _, tokens in survey.exits if len(tokens) < _WORTH_PRUNING
+            ]  # The rest are the scans'.
             self._workspace.extra_bytes += len(survey.listed) + sum(own)
         return survey
 
     def _walk(self, start: Scanner, view: View) -> Survey:
         trie, steps = view.trie, self.steps
-        byte_at, ids, first_token, subtree_end = trie.nodes.byte.data, trie.nodes.tokens.data, trie.first_token, trie.subtree_end
+        byte_at, ids, first_token, subtree_end = (
+            trie.nodes.byte.data,
+            trie.nodes.tokens.data,
+            trie.first_token,
+            trie.subtree_end,
+        )
         inside: list[int] = []
         ends: list[tuple[tuple[Ending, ...], int]] = []
         pending = [(start, node) for node in view.nodes]
@@ -140,7 +147,10 @@ class Scanners:
         return Survey(pack(inside), (), tuple(kept))
 
     def _scan(self, scanner: Scanner, view: View) -> Survey:
-        scans = [(each, scan_terminal(each.node, scanner.partial, view, each.outline)) for each in self.starting(scanner, view)]
+        scans = [
+            (each, scan_terminal(each.node, scanner.partial, view, each.outline))
+            for each in self.starting(scanner, view)
+        ]
         rows = [(row, self._first_bytes.get(thread.node, -1)) for thread, scan in scans for row in scan.dense]
         exits: dict[View, Exit] = {}
         for (node, ending, _), (_, _, exit_view, undecided) in scans:

@@ -65,7 +65,9 @@ class Completions:
             return length
         pending = [earley_set]
         while pending:
-            origins = [(each, items) for each, items in pending[-1].items.items() if each and each is not UNKNOWN_ORIGIN]
+            origins = [
+                (each, items) for each, items in pending[-1].items.items() if each and each is not UNKNOWN_ORIGIN
+            ]
             if missing := [origin for origin, _ in origins if origin not in known]:
                 pending += missing
             else:

@@ -65,7 +65,10 @@ class Line:
     def most_tokens(self, first: int, last: int, pricer: Pricer) -> int:
         """For a completion after blanks that end between two columns."""
         length = self._places.completions.length
-        planned = [length(self._levels[min(each, self._deeper)].earley_set, SKIPPED, self._lookaround) or 0 for each in self.columns_from(first)]
+        planned = [
+            length(self._levels[min(each, self._deeper)].earley_set, SKIPPED, self._lookaround) or 0
+            for each in self.columns_from(first)
+        ]
         return self.indentation.most_tokens(max(planned), max(last, self._deeper), pricer.tokens)
 
     def _level(self, column: int) -> Place | None:

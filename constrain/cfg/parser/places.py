@@ -77,7 +77,9 @@ class Places:
             place.can_end = lookaround.ahead.accepts_empty and not lookaround.margin
         brackets = layout.brackets and _IN_BRACKETS
         if (stub := self._stubs.get((earley_set.prediction.items, brackets))) is None:
-            stub = Place(self.recogniser.stub(earley_set), lookaround, Layout(brackets=brackets), scanner, is_real=False)
+            stub = Place(
+                self.recogniser.stub(earley_set), lookaround, Layout(brackets=brackets), scanner, is_real=False
+            )
             self._stubs[earley_set.prediction.items, brackets] = stub
         place.stub = stub
         self._interned[earley_set, lookaround, layout] = place
