@@ -8,10 +8,12 @@ the texts that both engines take are counted. It needs llguidance and llama-mode
 
 Each run is a new process that has the vocabulary and has read one tiny grammar. The first mask is the time from the
 grammar's text to one filled row. A later mask is one fill and one advance, first visits included. Times are of the
-processor, and each figure is the median of the runs.
+processor, and each figure is the median of the runs. The last column is the slowest mask once the pauses of Python's
+cycle collector are taken out: a full collection walks all of the process's objects, whoever made them.
 """
 
 import argparse
+import gc
 import multiprocessing
 import os
 import random
@@ -109,16 +111,27 @@ class Llguidance:
         return start
 
 
+class Collector:
+    """Adds up the time of Python's cycle collector."""
+
+    seconds = 0.0
+
+    @classmethod
+    def note(cls, phase, _):
+        cls.seconds += thread_time() if phase == "stop" else -thread_time()
+
+
 def replay(start, tokens, row):
-    """The time of each token, or None if one is refused."""
+    """The time of each token, with and without the collector's share. None if a token is refused."""
     (fill, advance), times = start(), []
     for token in tokens:
-        began = thread_time()
+        collecting, began = Collector.seconds, thread_time()
         fill()
         if not (int(row[token >> 5]) >> (token & 31) & 1 and advance(token)):
             return None
-        times.append(thread_time() - began)
-    return times
+        seconds = thread_time() - began
+        times += seconds, seconds - (Collector.seconds - collecting)
+    return np.reshape(times, (-1, 2))
 
 
 def measure(engine, source, options, texts, row):
@@ -150,8 +163,8 @@ def figures(runs, kept):
     """The first mask, and the mean, 99th percentile and slowest of the others, in milliseconds."""
     rows = []
     for first, times in runs:
-        masks = np.concatenate([times[number] for number in kept])
-        rows.append([first, masks.mean(), np.percentile(masks, 99), masks.max()])
+        masks, own = np.concatenate([times[number] for number in kept]).T
+        rows.append([first, masks.mean(), np.percentile(masks, 99), masks.max(), own.max()])
     return 1e3 * np.median(rows, axis=0)
 
 
@@ -171,10 +184,11 @@ def main():
     encoding, eos = tokenizer.model, tokenizer.eos_id
     ours, theirs = Ours(encoding, eos, DISTANT_BUDGET if arguments.budget else None), Llguidance(encoding, eos)
     row = np.zeros(ours.vocabulary.bitmask_words, np.int32)
+    gc.callbacks.append(Collector.note)
     for engine in ours, theirs:
         measure(engine, TINY, {}, [encoding.encode("((1))")], row)
 
-    print(f"{'milliseconds':28}{'first mask':>11}{'mean':>11}{'99th':>11}{'slowest':>11}")
+    print(f"{'milliseconds':28}{'first mask':>11}{'mean':>11}{'99th':>11}{'slowest':>11}{'less gc':>11}")
     for name, (source, options, has_peer, texts) in chosen.items():
         encoded = [[*encoding.encode_ordinary(text), eos] for text in texts]
         results = {}
@@ -182,7 +196,7 @@ def main():
             runs = [in_new_process(measure, engine, source, options, encoded, row) for _ in range(arguments.runs)]
             if all(runs):
                 results["  llguidance" if engine is theirs else "  ours"] = runs
-        kept = [number for number in range(len(texts)) if all(runs[0][1][number] for runs in results.values())]
+        kept = [number for number in range(len(texts)) if all(runs[0][1][number] is not None for runs in results.values())]
         print(f"{name}: {len(kept)} of {len(texts)} texts, {sum(len(encoded[number]) for number in kept)} tokens")
         lines = {label: figures(runs, kept) for label, runs in results.items() if kept}
         if len(lines) == 2:

@@ -26,7 +26,8 @@ class Analysis:
         lexicon = Lexicon(terminals_of(grammar), limits)
         if not (longest_match or markers or lexicon.reaching):
             grammar = collapse(grammar)
-            lexicon = Lexicon(terminals_of(grammar), limits)
+            if (terminals := terminals_of(grammar)) != lexicon.terminals:
+                lexicon = Lexicon(terminals, limits)
         self.lexicon, terminals = lexicon, lexicon.terminals
         self.productions = Productions(grammar, terminals, lexicon.can_be_empty.__contains__)
         self.ignored = [terminals.index(terminal) for terminal in grammar.ignored]

@@ -53,6 +53,7 @@ class Repetition:
 
 
 Expression = Terminal | Reference | Sequence | Choice | Repetition
+_LEAF = Terminal, Reference
 
 
 class Rule(NamedTuple):
@@ -70,13 +71,12 @@ class Grammar(NamedTuple):
 def leaves(expression: Expression) -> Iterator[Terminal | Reference]:
     pending = [expression]
     while pending:
-        match pending.pop():
-            case Sequence(parts) | Choice(parts):
-                pending += reversed(parts)
-            case Repetition(body):
-                pending.append(body)
-            case leaf:
-                yield leaf
+        if isinstance(part := pending.pop(), _LEAF):
+            yield part
+        elif isinstance(part, Repetition):
+            pending.append(part.body)
+        else:
+            pending += part.parts[::-1]
 
 
 def reachable(grammar: Grammar) -> list[str]:

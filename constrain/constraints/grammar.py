@@ -75,7 +75,8 @@ class _Grammar(Constraint):
         self._planners: dict[Hashable, Planner] = {}
         self._imported: list[str] = []
         self._grammar = guarded(self._limits, self._read)
-        used = [terminal.name for terminal in terminals_of(self._grammar) if terminal.pattern is None]
+        terminals = terminals_of(self._grammar) if self._embedded_names else []
+        used = [terminal.name for terminal in terminals if terminal.pattern is None]
         if unused := [name for name in self._embedded_names if name not in used]:
             remedy = suggestion(unused[0], self._grammar.rules, "Use it in a rule")
             raise InvalidError("embed", f"the grammar does not use {unused[0]!r}", remedy)

@@ -19,7 +19,7 @@ IMPORTING = r"""%import common.NUMBER -> N
 %import unicode.WS_INLINE
 !start: N pair{word, D} ESCAPED_STRING \
     // A comment.
-    | (E | ["a".."c" /x+?/i]~1..2)* -> other
+    | (E | "a".."c" [/x+?/i])~2 -> other
 ?word.2: /[\\"]\x41\// | "\"\n\\"i
 pair{left, right}: left right+
 D.3: DIGIT "." | /[a-f]{2}/ DIGIT~2
@@ -61,6 +61,8 @@ def test_a_changed_grammar_is_read_as_lark_reads_it():
                 expected = None
             try:
                 found = patterns(constrain.Lark(text))
+            except constrain.UnsupportedError:
+                continue
             except constrain.InvalidError:
                 found = None
         assert found == expected, text

@@ -32,6 +32,7 @@ class TerminalScan(NamedTuple):
 
 
 _ROUGH_ENOUGH = 16  # Bytes for the rest of a terminal. A longer estimate is worth a scan to tighten.
+_FEW_EXITS = 1000  # These are not worth the scan of an outline.
 _MANY_EXITS = 10_000  # For more, a table of the whole trie is quicker than a search for each.
 _FEW_STATES = 300
 
@@ -50,7 +51,8 @@ def scan_terminal(node: Node, partial: Partial, view: View, outline: Term | None
         scan = TerminalScan(listed, dense, None, b"")
         if exit_count and len(exits := exits[view.trie.nodes.subtree_end[exits] > exits + 1]):
             row = dense[0] if dense else view.trie.bitmask(inside)
-            scan = TerminalScan(listed, dense, *_useful_exits(exits, row, view, _candidates(view, outline, node)))
+            candidates = _candidates(view, outline if len(exits) > _FEW_EXITS else None, node)
+            scan = TerminalScan(listed, dense, *_useful_exits(exits, row, view, candidates))
         _SCANS.put(view, key, scan)
     return scan
 
@@ -130,7 +132,8 @@ def _candidates(view: View, outline: Term | None, node: Node) -> Ints:
         if outline is None:
             places = np.arange(len(trie.nodes.tokens), dtype=np.int32)
         else:
-            start = start_node(outline, node.language.limits)
+            # A scan takes whole subtrees only where its language cannot end, so it is given a rare last character.
+            start = start_node(automata.concat(outline, automata.literal("\0")), node.language.limits)
             assert start is not None
             count = start.language.run_kernel(view, (start.terms, UTF8, BETWEEN, True), UNLIMITED, NO_DETAIL).tokens
             places = np.sort(_places(trie.root)[unpack(trie.buffers.tokens[:count].tobytes())])

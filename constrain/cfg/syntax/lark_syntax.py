@@ -5,7 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Collection
 from pathlib import Path
 
+from constrain import automata
+from constrain.automata.charset import one_of
 from constrain.automata.python_syntax import python_terminal
+from constrain.automata.scanning import Pattern
 from constrain.cfg.grammar import (
     DEEPEST,
     Choice,
@@ -155,10 +158,11 @@ def _is_one_literal(terminal: Definition) -> bool:
 
 
 def _terminal(name: str, site: Site, spelling: Spelling, priority: int) -> Terminal:
-    regex = spelling.regex
-    with site.blamed(name):
-        if not spelling.is_string:
-            return Terminal(name, site, python_terminal(regex), regex=regex, priority=priority)
+    text, is_string, flags = spelling
+    if is_string and text.isascii():
         # Unicode's folding would let "select"i be written with a long s, which nothing that reads the output takes.
-        folded = python_terminal(f"(?a:{regex})" if spelling.value.isascii() else regex)
-        return Terminal(name, site, folded, string=spelling.value, priority=priority)
+        cases = [automata.chars(one_of(each + each.swapcase())) for each in text] if flags else [automata.literal(text)]
+        return Terminal(name, site, Pattern(automata.concat(*cases)), string=text, priority=priority)
+    with site.blamed(name):
+        pattern = python_terminal(spelling.regex)
+    return Terminal(name, site, pattern, *((None, text) if is_string else (spelling.regex, None)), priority)
