@@ -93,7 +93,7 @@ def not_in(row: Ints, tokens: Ints) -> Ints:
 
 
 def are_set(row: Ints, tokens: Ints) -> NDArray[np.bool_]:
-    if len(tokens) > len(row):
+    if len(tokens) > 4 * len(row):
         return bit_flags(row).take(tokens)
     return (row.take(tokens >> 5) >> (tokens & 31) & 1).astype(np.bool_)
 

@@ -41,7 +41,9 @@ class Bounds:
                 tokens = partial(self._tokens, place, pricer, after)
                 bound = tokens(length + below(place.earley_set))
                 most = max(most, bound if bound <= pricer.room else self._note_dear(place, summary, tokens, pricer))
-            for state in outside(place) if outside is not None and summary.scanner.is_fresh else ():
+            for state in (
+                outside(place) if outside is not None and place.has_outside and summary.scanner.is_fresh else ()
+            ):
                 most = max(most, pricer.once(state, summary.view, state.bound))
         return most
 

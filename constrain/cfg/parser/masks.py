@@ -13,11 +13,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from heapq import heappop, heappush
 
-import numpy as np
-
-from constrain.cfg.lexer.scanner import SKIPPED, Exit, Scanner
+from constrain.cfg.lexer.scanner import SKIPPED, Exit, Scanner, next_bytes
 from constrain.cfg.lexer.scans import are_set
-from constrain.cfg.parser.places import Place, Places
+from constrain.cfg.parser.places import NEEDS_STACK, Place, Places
 from constrain.cfg.productions import bits
 from constrain.engine.protocol import State
 from constrain.engine.scan.masks import Dense, SparseMask, listed_or_dense, united
@@ -27,6 +25,7 @@ from tokenizer_index.trie import Packed, View, pack, unpack
 
 _DEEPEST = 60  # Summaries within summaries, each of which takes Python frames. Past this, every exit is left open.
 _BYTES_A_VISIT = 64
+_FEW_BYTES = 1000  # Of tokens. Python's sets are quicker than numpy for these.
 _FEW_ROWS = 2  # More bitmasks than this are made into one.
 
 Outside = Callable[[Place], Iterable[State]]
@@ -64,7 +63,7 @@ class Masks:
                 parts = [
                     state.mask(summary.view)
                     for passed, summary in visits
-                    if summary.scanner.is_fresh
+                    if passed.has_outside and summary.scanner.is_fresh
                     for state in outside(passed)
                 ]
                 listed, dense, dependent = united([(listed, dense, b""), *parts])
@@ -98,8 +97,8 @@ class Masks:
         endings, view, _ = exit_
         if len(endings) > 1 or endings[0][0] != SKIPPED or not set(summary.view.nodes).issuperset(view.nodes):
             return False
-        (after,) = self.places.landings.get((summary.stub, endings)) or self.places.land(summary.stub, endings)
-        return after.scanner is summary.scanner and not after.needs_stack
+        landed = self.places.landings.get((summary.stub, endings)) or self.places.land(summary.stub, endings)
+        return landed is not NEEDS_STACK and landed[0].scanner is summary.scanner
 
     def _follow(
         self, start: Place, first_exits: tuple[Exit, ...], depth: int
@@ -109,36 +108,35 @@ class Masks:
         Views are taken in the trie's order, so all the ways to one have met before it is left. Otherwise the stacks
         for `--------`, as `-` and `--`, would multiply at each step.
         """
-        places, summaries = self.places, self._summaries
+        places, summaries, landings = self.places, self._summaries, self.places.landings
         visits: list[tuple[Place, Summary]] = []
         blocked: dict[int, list[Packed]] = {}
         arrivals: dict[View, tuple[tuple[Place, ...], int]] = {}
         queue: list[tuple[tuple[int, ...], int, View]] = []
-
-        def take(place: Place, exit_: Exit, sources: int) -> None:
-            """`sources` has a bit for each first exit that leads here."""
-            endings, view, undecided = exit_
-            landed = places.landings.get((place, endings)) or places.land(place, endings)
-            if not start.is_real and any([each.needs_stack for each in landed]):
-                blocked.setdefault(sources, []).append(undecided)
-            elif (earlier := arrivals.get(view)) is None:
-                arrivals[view] = landed, sources
-                heappush(queue, (view.nodes, id(view), view))
-            else:
-                arrivals[view] = places.merge(earlier[0] + landed), earlier[1] | sources
-
-        for number, exit_ in enumerate(first_exits):
-            take(start, exit_, 1 << number)
-        while queue:
+        taking = [(start, exit_, 1 << number) for number, exit_ in enumerate(first_exits)]
+        while True:
+            for place, (endings, view, undecided), sources in taking:  # `sources` has a bit for each first exit.
+                landed = landings.get((place, endings)) or places.land(place, endings)
+                if landed is NEEDS_STACK:
+                    blocked.setdefault(sources, []).append(undecided)
+                elif (earlier := arrivals.get(view)) is None:
+                    arrivals[view] = landed, sources
+                    heappush(queue, (view.nodes, id(view), view))
+                else:
+                    arrivals[view] = places.merge(earlier[0] + landed), earlier[1] | sources
+            if not queue:
+                return visits, blocked
             landed, sources = arrivals.pop(view := heappop(queue)[2])
+            taking = []
             for place in landed:
                 if (summary := summaries.get((place.scanner, place.stub, view))) is None:
+                    if not (place.has_outside or place.scanner.first_bytes & next_bytes(view)):
+                        continue
                     tick()
                     summary = self._summarise(place.scanner, place.stub, view, depth)
                 visits.append((place, summary))
                 for exit_ in summary.open:
-                    take(place, exit_, sources)
-        return visits, blocked
+                    taking.append((place, exit_, sources))
 
     def _compact(self, view: View, listed: Packed, dense: Dense) -> tuple[Packed, Dense]:
         """The same tokens, in a form that is quick to fill a row from."""
@@ -156,21 +154,27 @@ class Masks:
 
 def _left_open(exits: tuple[Exit, ...], blocked: dict[int, list[Packed]], summary: Summary) -> tuple[Exit, ...]:
     """A token that one reading takes needs no other: after `x`, `----` is a difference, whatever `x--` may lead to."""
-    taken = summary.view.trie.bitmask(summary.listed)
-    for row in summary.dense:
-        taken |= row
-    groups = [b"".join(undecided) for undecided in blocked.values()]
-    tokens = unpack(b"".join(groups))
-    is_unknown = (~are_set(taken, tokens)).tobytes()
     left: dict[int, list[Packed]] = {}
-    start = 0
-    for sources, group in zip(blocked, groups, strict=True):
-        flags = is_unknown[start : (start := start + len(group) // 4)]
-        if 1 in flags:
-            unknown = unpack(group)[np.frombuffer(flags, np.bool_)].tobytes() if 0 in flags else group
-            for number in bits(sources):
-                left.setdefault(number, []).append(unknown)
+    for sources, tokens in zip(blocked, _not_taken([*map(b"".join, blocked.values())], summary), strict=True):
+        for number in bits(sources) if tokens else ():
+            left.setdefault(number, []).append(tokens)
     return tuple([(*exits[number][:2], _joined(parts)) for number, parts in left.items()])
+
+
+def _not_taken(groups: list[Packed], summary: Summary) -> list[Packed]:
+    if not summary.dense and len(summary.listed) + sum(map(len, groups)) < _FEW_BYTES:
+        taken = set(memoryview(summary.listed).cast("i"))
+        return [pack(set(memoryview(group).cast("i")) - taken) for group in groups]
+    row = summary.view.trie.bitmask(summary.listed)
+    for more in summary.dense:
+        row |= more
+    is_left = ~are_set(row, tokens := unpack(b"".join(groups)))
+    kept, flags, start, end = tokens[is_left].tobytes(), is_left.tobytes(), 0, 0
+    found = []
+    for group in groups:
+        size = tokens.itemsize * flags.count(1, start, start := start + len(group) // tokens.itemsize)
+        found.append(kept[end : (end := end + size)])
+    return found
 
 
 def _joined(parts: list[Packed]) -> Packed:

@@ -26,7 +26,17 @@ _IN_BRACKETS = 1 << 30
 
 
 class Place:
-    __slots__ = ("can_end", "earley_set", "is_real", "layout", "lookaround", "needs_stack", "scanner", "stub")
+    __slots__ = (
+        "can_end",
+        "earley_set",
+        "has_outside",
+        "is_real",
+        "layout",
+        "lookaround",
+        "needs_stack",
+        "scanner",
+        "stub",
+    )
 
     stub: Place
     """Stands for all places with the same items: see `masks`. A stub has no stub of its own."""
@@ -38,10 +48,12 @@ class Place:
         self.is_real = is_real
         """False for a stub, and for the places that it leads to."""
         self.can_end = self.needs_stack = False
+        self.has_outside = False
+        """Whether a state of another kind may read on from here."""
 
 
-_LOST = Place(LOST, FREE, Layout(), Scanner((), BETWEEN, True), is_real=False)
-_LOST.needs_stack = True
+NEEDS_STACK = (Place(LOST, FREE, Layout(), Scanner((), BETWEEN, True), is_real=False),)
+"""Where a stub lands, if what can be read next depends on more than it knows."""
 
 
 class Places:
@@ -71,8 +83,9 @@ class Places:
         if is_real and doubtful and (dead := {ending for ending in doubtful if not self.can_take(earley_set, ending)}):
             scanner = self.scanners.of(tuple([each for each in scanner.threads if each.ending not in dead]))
         place = Place(earley_set, lookaround, layout, scanner, is_real)
+        place.has_outside = bool(lookaround.margin or expected & self._foreign)
         if not is_real:
-            place.needs_stack = bool(doubtful or lookaround.margin or expected & self._foreign)
+            place.needs_stack = place.has_outside or bool(doubtful)
         elif expected >> self._end:
             place.can_end = lookaround.ahead.accepts_empty and not lookaround.margin
         brackets = layout.brackets and _IN_BRACKETS
@@ -102,11 +115,13 @@ class Places:
                 if indentation and terminal in indentation.nesting:
                     layout = Layout(layout.columns, layout.brackets + indentation.nesting[terminal])
             if earley_set is LOST or layout.brackets == _IN_BRACKETS - 1:
-                landed: tuple[Place, ...] = (_LOST,)
+                landed: tuple[Place, ...] = NEEDS_STACK
                 break
             points.append((earley_set, lookaround, layout))
         else:
             landed = (self.at(*points[0], place.is_real),) if len(points) == 1 else self._unite(points, place.is_real)
+            if not place.is_real and any(each.needs_stack for each in landed):
+                landed = NEEDS_STACK
         self.landings[place, endings] = landed
         return landed
 

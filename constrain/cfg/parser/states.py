@@ -6,12 +6,13 @@ Invariant: every scanner in a state can be finished, and so can the place after 
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import cache
 from typing import NamedTuple
 
 from constrain.cfg.analysis import Analysis
 from constrain.cfg.indentation import Layout
-from constrain.cfg.lexer.scanner import Scanner
+from constrain.cfg.lexer.scanner import SKIPPED, Scanner
 from constrain.cfg.lexer.scans import shortest_text
 from constrain.cfg.parser.bounds import Bounds
 from constrain.cfg.parser.margin import Line, Margin
@@ -24,6 +25,7 @@ from constrain.engine.scan.masks import SparseMask, united
 from constrain.engine.states.either import Either, whole_completion
 from constrain.engine.token_classes import is_small
 from constrain.engine.workspace import Workspace
+from constrain.errors import LimitError
 from tokenizer_index.codec import BETWEEN, UTF8
 from tokenizer_index.kernels import UNLIMITED, Ints
 from tokenizer_index.trie import View
@@ -31,6 +33,7 @@ from tokenizer_index.trie import View
 Enter = Callable[[State | None], State]
 _Pair = tuple[Scanner, Place]
 
+_REHEARSED = 12  # Texts, and bytes of each.
 _UNKNOWN = Scanner((), BETWEEN, False)
 
 
@@ -47,6 +50,9 @@ def entrance(analysis: Analysis, planner: Planner, embedded: Mapping[int, Enter]
     def enter(then: State | None) -> State:
         if (reader := readers.get(then)) is None:
             reader = readers[then] = Reader(analysis, *walks(then is None and not embedded), embedded, then, tables)
+            if analysis.indentation and reader.is_alone and workspace.alphabet is not None:
+                with suppress(LimitError):  # The output may never come to it.
+                    reader.rehearse(workspace.alphabet.trie.root)
         return reader.start()
 
     places = walks(not embedded)[0].places
@@ -85,8 +91,29 @@ class Reader:
         self.is_closed = self.is_alone and analysis.indentation is None
         """Whether scanners read all of the text."""
 
-    def start(self) -> State:
+    def start(self) -> Parse:
         return self._state_at(self._places.at(self._places.recogniser.start, self.analysis.lexicon.start, Layout()))
+
+    def rehearse(self, root: View) -> None:
+        """Make the masks along a few short texts: a name, a number and a string, each as a whole line.
+
+        The first mask after an operand follows every token of punctuation, and later ones reuse much of that. In a
+        programming language it takes as long as a step of the model, so it is done before any row of a batch waits.
+        """
+        start = self.start()
+        ((scanner, _),) = start.pairs
+        terminals = self.analysis.lexicon.terminals
+        patterns = {
+            ending[0]: node
+            for node, ending, _ in scanner.threads
+            if ending[0] != SKIPPED and terminals[ending[0]].regex
+        }
+        for node in [*patterns.values()][:_REHEARSED]:
+            text = shortest_text(node.terms[0], self.analysis.limits)
+            state: State | None = start
+            for byte in (text + whole_completion(after)[0])[:_REHEARSED] if (after := start.read(text)) else b"":
+                if state := state and state.step(byte):
+                    state.mask(root)
 
     def advance(self, pairs: Collection[_Pair], data: Iterable[int]) -> Collection[_Pair]:
         places = self._places
@@ -125,6 +152,8 @@ class Reader:
 
     def outside(self, place: Place) -> tuple[State, ...]:
         """What can read on from a place, apart from its scanner."""
+        if not place.has_outside:
+            return ()
         if (states := self._outside.get((self, place))) is None:
             states = self._outside[self, place] = tuple(self._find_outside(place))
         return states
@@ -212,13 +241,21 @@ class Parse(State):
 
     def read(self, data: bytes) -> State | None:
         if not self.reader.is_closed:
-            return super().read(data)
+            return self._read_beside_others(data)
         if len(self.pairs) == 1:
             ((scanner, place),) = self.pairs
             if (inside := self.reader.scanners.read_inside(scanner, data)) is not None:
                 return self if inside is scanner else self.reader.parse(frozenset([(inside, place)]), {})
         pairs = self.reader.advance(self.pairs, data)
         return self if pairs == self.pairs else self.reader.parse(frozenset(pairs), {}) if pairs else None
+
+    def _read_beside_others(self, data: bytes) -> State | None:
+        """Only the bytes that another kind of state may read need a state each."""
+        reader, pairs, at = self.reader, self.pairs, 0
+        while at < len(data) and not self.others and not any([each.is_fresh and to.has_outside for each, to in pairs]):
+            if not (pairs := frozenset(reader.advance(pairs, data[at : (at := at + 1)]))):
+                return None
+        return State.read(reader.parse(pairs, {}) if at else self, data[at:])
 
     def mask(self, view: View) -> SparseMask:
         parts = [self.reader.mask(scanner, place, view) for scanner, place in self.pairs]
