@@ -77,8 +77,10 @@ class Bounds:
     def _note_dear(self, place: Place, top: Summary, tokens: Callable[[int], int], pricer: Pricer) -> int:
         """Name as few tokens as can be, since each is then priced. The first terminal is judged by the real stack."""
         below = self._places.completions.length_below
+        if tokens(owed := below(place.earley_set)) > pricer.room:
+            return pricer.note(tokens(owed + self._lengths[top]), top.listed, top.dense)
         most = self._note_inside(top, place.earley_set, 0, tokens, pricer)
-        pending = [(top, below(place.earley_set))]
+        pending = [(top, owed)]
         seen = set(pending)
         for summary, owed in pending:
             for passed, inner in summary.visits:

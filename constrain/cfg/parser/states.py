@@ -7,7 +7,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from functools import cache
+from functools import cache, reduce
+from operator import or_
 from typing import NamedTuple
 
 from constrain.cfg.analysis import Analysis
@@ -273,7 +274,7 @@ class Parse(State):
         return max(*bounds, pricer.note(pricer.completion(self), view.tokens) if view.tokens else 0)
 
     def token_classes(self, view: View) -> Iterator[Ints]:
-        return iter(() if is_small(self.mask(view)) else token_classes(self, view))
+        return iter(() if is_small(self.mask(view)) else token_classes(self, view, _first_bytes))
 
     def after_token(self) -> State | None:
         if not self.others:
@@ -284,3 +285,9 @@ class Parse(State):
         found = [each for pair in self.pairs for each in self.reader.completions(*pair)]
         length = indentation.length if (indentation := self.reader.analysis.indentation) else len
         return min([*found, *map(whole_completion, self.others)], key=lambda each: (length(each[0]), each[0]))
+
+
+def _first_bytes(state: State) -> int:
+    if type(state) is not Parse or state.others:
+        return -1
+    return reduce(or_, [-1 if each.is_fresh and to.has_outside else each.first_bytes for each, to in state.pairs], 0)
