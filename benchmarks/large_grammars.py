@@ -196,7 +196,9 @@ def main():
             runs = [in_new_process(measure, engine, source, options, encoded, row) for _ in range(arguments.runs)]
             if all(runs):
                 results["  llguidance" if engine is theirs else "  ours"] = runs
-        kept = [number for number in range(len(texts)) if all(runs[0][1][number] is not None for runs in results.values())]
+        kept = [
+            number for number in range(len(texts)) if all(runs[0][1][number] is not None for runs in results.values())
+        ]
         print(f"{name}: {len(kept)} of {len(texts)} texts, {sum(len(encoded[number]) for number in kept)} tokens")
         lines = {label: figures(runs, kept) for label, runs in results.items() if kept}
         if len(lines) == 2:

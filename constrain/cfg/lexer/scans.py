@@ -20,7 +20,7 @@ from constrain.limits import Limits
 from tokenizer_index.caching import ViewTable, per_view
 from tokenizer_index.codec import BETWEEN, SEALED, UTF8, Partial
 from tokenizer_index.kernels import NO_DETAIL, UNLIMITED, Ints
-from tokenizer_index.trie import Packed, View, bit_flags, unpack
+from tokenizer_index.trie import Packed, View, bit_flags
 
 
 class TerminalScan(NamedTuple):
@@ -32,7 +32,6 @@ class TerminalScan(NamedTuple):
 
 
 _ROUGH_ENOUGH = 16  # Bytes for the rest of a terminal. A longer estimate is worth a scan to tighten.
-_FEW_EXITS = 1000  # These are not worth the scan of an outline.
 _MANY_EXITS = 10_000  # For more, a table of the whole trie is quicker than a search for each.
 _FEW_STATES = 300
 
@@ -51,7 +50,7 @@ def scan_terminal(node: Node, partial: Partial, view: View, outline: Term | None
         scan = TerminalScan(listed, dense, None, b"")
         if exit_count and len(exits := exits[view.trie.nodes.subtree_end[exits] > exits + 1]):
             row = dense[0] if dense else view.trie.bitmask(inside)
-            candidates = _candidates(view, outline if len(exits) > _FEW_EXITS else None, node)
+            candidates = _candidates(view, outline if dense else None, node)  # For few tokens it would not pay.
             scan = TerminalScan(listed, dense, *_useful_exits(exits, row, view, candidates))
         _SCANS.put(view, key, scan)
     return scan
@@ -105,7 +104,7 @@ def _useful_exits(exits: Ints, inside: Ints, view: View, candidates: Ints) -> tu
         starts, stops = nodes.first_token[exits + 1], nodes.first_token[nodes.subtree_end[exits]]
         candidates = candidates[candidates.searchsorted(starts.min()) : candidates.searchsorted(stops.max())]
         left = candidates[~are_set(inside, nodes.tokens.take(candidates))]
-        lows, highs = left.searchsorted(starts), left.searchsorted(stops)
+        lows, highs = left.searchsorted(starts).astype(np.int32), left.searchsorted(stops).astype(np.int32)
     else:
         left = candidates[~are_set(inside, nodes.tokens.take(candidates))]
         before = np.zeros(len(nodes.tokens) + 1, np.int32)
@@ -125,7 +124,7 @@ def _useful_exits(exits: Ints, inside: Ints, view: View, candidates: Ints) -> tu
 
 
 def _candidates(view: View, outline: Term | None, node: Node) -> Ints:
-    """The tokens below a view that fit the outline, by their place in the trie's order."""
+    """The tokens below a view that fit the outline, each once, by their place in the trie's order."""
     trie = view.trie
     holder = trie.root if outline is None else view
     if (places := _CANDIDATES.get(holder, outline)) is None:
@@ -136,7 +135,9 @@ def _candidates(view: View, outline: Term | None, node: Node) -> Ints:
             start = start_node(automata.concat(outline, automata.literal("\0")), node.language.limits)
             assert start is not None
             count = start.language.run_kernel(view, (start.terms, UTF8, BETWEEN, True), UNLIMITED, NO_DETAIL).tokens
-            places = np.sort(_places(trie.root)[unpack(trie.buffers.tokens[:count].tobytes())])
+            fits = np.zeros(len(trie.nodes.tokens), np.bool_)  # A token below several nodes is found several times.
+            fits[_places(trie.root).take(trie.buffers.tokens[:count])] = True
+            places = np.flatnonzero(fits).astype(np.int32)
         _CANDIDATES.put(holder, outline, places)
     return places
 

@@ -51,7 +51,7 @@ class Completions:
         return self._way(earley_set, lookaround) is not None if verdict is None else verdict
 
     def length(self, earley_set: EarleySet, terminal: int, lookaround: Lookaround) -> int | None:
-        """The planned length of `text` after a terminal. On a stub it counts up to the end of one of the stub's items."""
+        """The planned length of `text` after a terminal. On a stub it counts up to the end of one of its items."""
         way = self._way(earley_set, self._planner.planned(terminal, lookaround))
         return None if way is None else way.length
 

@@ -112,6 +112,7 @@ class Masks:
         visits: list[tuple[Place, Summary]] = []
         blocked: dict[int, list[Packed]] = {}
         arrivals: dict[View, tuple[tuple[Place, ...], int]] = {}
+        wanted: dict[int, set[int] | None] = {}  # A summary on the way may leave open what the first has settled.
         queue: list[tuple[tuple[int, ...], int, View]] = []
         taking = [(start, exit_, 1 << number) for number, exit_ in enumerate(first_exits)]
         while True:
@@ -128,6 +129,9 @@ class Masks:
                 return visits, blocked
             landed, sources = arrivals.pop(view := heappop(queue)[2])
             taking = []
+            if start.is_real and sources not in wanted:
+                wanted[sources] = _few_tokens([first_exits[number][2] for number in bits(sources)])
+            among = wanted.get(sources)
             for place in landed:
                 if (summary := summaries.get((place.scanner, place.stub, view))) is None:
                     if not (place.has_outside or place.scanner.first_bytes & next_bytes(view)):
@@ -136,7 +140,8 @@ class Masks:
                     summary = self._summarise(place.scanner, place.stub, view, depth)
                 visits.append((place, summary))
                 for exit_ in summary.open:
-                    taking.append((place, exit_, sources))
+                    if among is None or not among.isdisjoint(memoryview(exit_[2]).cast("i")):
+                        taking.append((place, exit_, sources))
 
     def _compact(self, view: View, listed: Packed, dense: Dense) -> tuple[Packed, Dense]:
         """The same tokens, in a form that is quick to fill a row from."""
@@ -150,6 +155,11 @@ class Masks:
             self._workspace.extra_bytes += row.nbytes
         self._workspace.extra_bytes += len(listed)
         return listed, dense
+
+
+def _few_tokens(parts: list[Packed]) -> set[int] | None:
+    """None if they are many."""
+    return set(memoryview(b"".join(parts)).cast("i")) if sum(map(len, parts)) < _FEW_BYTES else None
 
 
 def _left_open(exits: tuple[Exit, ...], blocked: dict[int, list[Packed]], summary: Summary) -> tuple[Exit, ...]:

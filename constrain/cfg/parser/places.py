@@ -20,7 +20,6 @@ from constrain.engine.scan.language import start_node
 from constrain.engine.workspace import Workspace
 from tokenizer_index.codec import BETWEEN
 
-
 _IN_BRACKETS = 1 << 30
 """A stub's depth of brackets, if it is in any. Once it has closed one of those, only the real depth can tell."""
 

@@ -253,7 +253,7 @@ class Parse(State):
     def _read_beside_others(self, data: bytes) -> State | None:
         """Only the bytes that another kind of state may read need a state each."""
         reader, pairs, at = self.reader, self.pairs, 0
-        while at < len(data) and not self.others and not any([each.is_fresh and to.has_outside for each, to in pairs]):
+        while at < len(data) and not self.others and not any(each.is_fresh and to.has_outside for each, to in pairs):
             if not (pairs := frozenset(reader.advance(pairs, data[at : (at := at + 1)]))):
                 return None
         return State.read(reader.parse(pairs, {}) if at else self, data[at:])

@@ -71,13 +71,9 @@ class Definitions:
             elif type(each) is Statement and renamed is str:  # What an imported file ignores does not count.
                 ignored.append(Definition(each))
         for terminal in [*defined.values(), *ignored]:
-            for name in terminal.names() if terminal.is_terminal else ():
-                if not name.is_terminal:
-                    raise name.site.invalid(f"the rule {name.name!r} cannot be part of a terminal", "Name a terminal")
-                if name.site.source is source and name.name in defined:
-                    terminal.parts[name.name] = defined[name.name]
-                elif name.site.source is source and not (terminal in ignored and terminal.only_part is name):
-                    raise _undefined(name, defined)
+            # `%ignore A` makes no terminal of its own, so A may yet turn out to be embedded.
+            if terminal.is_terminal and not (terminal in ignored and _is_terminal_name(terminal.only_part)):
+                _tie(terminal, source, defined)
         self.ignored += ignored
         return defined
 
@@ -152,10 +148,25 @@ def _define(statement: Statement, defined: dict[str, Definition]) -> None:
         old.body, old.leaves = Group([[statement.body], *old.body.options]), statement.leaves + old.leaves
 
 
+def _is_terminal_name(part: Part | None) -> bool:
+    return isinstance(part, Name) and part.is_terminal
+
+
+def _tie(terminal: Definition, source: Source, defined: dict[str, Definition]) -> None:
+    for name in terminal.names():
+        if not name.is_terminal:
+            raise name.site.invalid(f"the rule {name.name!r} cannot be part of a terminal", "Name a terminal")
+        if name.site.source is source:
+            if name.name not in defined:
+                raise _undefined(name, defined)
+            terminal.parts[name.name] = defined[name.name]
+
+
 def _larks_folder() -> Path:
     """Found without importing Lark, which is slow."""
     spec = find_spec("lark")
-    assert spec is not None and spec.origin is not None, "lark is a dependency"
+    if spec is None or spec.origin is None:
+        raise ModuleNotFoundError("No module named 'lark'", name="lark")
     return Path(spec.origin).absolute().parent / "grammars"
 
 

@@ -68,10 +68,13 @@ class _Converter:
     def grammar(self, start: str) -> Grammar:
         self._instance(start, (), self._defined[start].site)
         rules = {}
-        for reference, self._rule, part, bound in self._pending:
-            name, site = self._rule.name, self._rule.site
-            is_given = part is None or name in self._embedded
-            body = Terminal(name, site, None) if part is None or is_given else self._expression(part, bound, 0)
+        for reference, rule, part, bound in self._pending:
+            self._rule, name, site = rule, rule.name, rule.site
+            body = (
+                Terminal(name, site, None)
+                if part is None or name in self._embedded
+                else self._expression(part, bound, 0)
+            )
             rules[reference.name] = Rule(body, site)
         return Grammar(rules, start, tuple(dict.fromkeys(map(self._named_terminal, self._ignored))))
 
@@ -165,4 +168,4 @@ def _terminal(name: str, site: Site, spelling: Spelling, priority: int) -> Termi
         return Terminal(name, site, Pattern(automata.concat(*cases)), string=text, priority=priority)
     with site.blamed(name):
         pattern = python_terminal(spelling.regex)
-    return Terminal(name, site, pattern, *((None, text) if is_string else (spelling.regex, None)), priority)
+    return Terminal(name, site, pattern, None if is_string else spelling.regex, text if is_string else None, priority)

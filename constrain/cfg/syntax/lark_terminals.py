@@ -101,9 +101,10 @@ def _unescaped(text: str, site: Site) -> str:
     def meaning(found: re.Match[str]) -> str:
         if (escape := found[0]) in _ESCAPED:
             return _ESCAPED[escape]
-        if len(escape) < 4 or int(escape[2:], 16) > sys.maxunicode:
+        digits = escape.lstrip("\\xuU")
+        if not digits or int(digits, 16) > sys.maxunicode:
             raise site.invalid(f"this terminal has a broken escape, {escape}", "Write it like \\x41 or \\u00e9")
-        return chr(int(escape[2:], 16))
+        return chr(int(digits, 16))
 
     return _ESCAPE.sub(meaning, text) if "\\" in text else text
 
