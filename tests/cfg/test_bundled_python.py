@@ -20,11 +20,11 @@ from support.reference import checked_walk, vocabulary_from
 SOURCE = (Path(__file__).parents[2] / "grammars" / "python.lark").read_text(encoding="utf-8")
 PIECES = [
     *("x", "y", "_", "0", "12", "1.", "2.5e3", "1j", "0x1f", "'s'", "b'a'", '"', "'", '"""', "r'", "\\", "\\x", "é"),
-    *('f"{', "f'{", 'f"""{', '}"', "}'", '}"""', "}{", "!r", ":>{", "}}", "#", "+=", "==", "//", ":]"),
+    *('f"{', "f'{", 'f"""{', '}"', "}'", "f'''{", "}'''", '}"""', "}{", "!r", ":>{", "}}", "#", "+=", "==", "//", ":]"),
     *("\n", ":\n ", ":\n  ", "\n ", "\n  ", "\\\n", "match x:\n case", "def f(", "lambda", "try:\n x\nexcept"),
 ]
 
-PROGRAM = r'''"""A docstring with "quotes" and \N as no escape."""
+PROGRAM = r'''"""A docstring with "quotes", \x41 and \{."""
 from __future__ import annotations
 from ..pkg.sub import (a as b, c,)
 import os.path as p, sys
@@ -62,7 +62,7 @@ def main():
             pass
         case os.sep | None | _:
             pass
-'''.replace(r"\N", r"\d")
+'''
 
 
 def parses(text):
@@ -126,7 +126,6 @@ FAULTS = [
         'f"a}"',
         'f"{if}"',
         'f"{a!x}"',
-        '(f"{a # b\n}")',
         "try: 1",
         "try: 1\nexcept* A: 1\nexcept B: 1",
     ),
@@ -136,6 +135,7 @@ FAULTS = [
 
 def test_it_refuses_what_python_refuses(takes):
     assert [text for text in FAULTS if parses(text + "\n") or takes(text + "\n")] == []
+    assert not takes('(f"{a # b\n}")\n')  # Python takes it only from 3.12 on.
 
 
 def test_a_program_with_a_word_changed_is_taken_only_if_it_parses(takes):
