@@ -76,7 +76,6 @@ def _fuzz(name: str, seconds: int, folder: Path) -> None:
     with atheris.instrument_imports(
         include=["constrain", "ruamel"], exclude=["constrain.engine", "constrain.decoders"]
     ):
-        import constrain.cfg.syntax.lark_syntax  # noqa: F401 - otherwise it is imported late, without instruments.
         from fuzz.targets import TARGETS
 
     target, shortest = TARGETS[name], dict[str, int]()

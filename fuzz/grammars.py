@@ -1,4 +1,4 @@
-"""The GBNF reader, which has no oracle here, and our layer on Lark's loader, against Lark's Earley parser."""
+"""The GBNF reader, which has no oracle here, and the Lark reader, against Lark's Earley parser."""
 
 import re
 import warnings

@@ -139,7 +139,7 @@ def regex_command(
 @_with_shared_options
 def grammar_command(
     grammar: Annotated[
-        str, typer.Argument(metavar="GRAMMAR", help="Lark or GBNF, as a file or inline; or json, arithmetic, sql or c.")
+        str, typer.Argument(metavar="GRAMMAR", help="Lark or GBNF, as a file or inline; or a bundled one, such as sql.")
     ],
     start: StartOption = None,
     longest_match: LongestMatchOption = False,

@@ -156,7 +156,8 @@ class Lark(_Grammar):
         if isinstance(import_paths, str | os.PathLike):
             raise InvalidError("import_paths", "this is one path", "Pass a list of folders")
         self._folders = [Path(folder) for folder in import_paths]
-        super().__init__(_source(grammar), start, embed, limits, longest_match, _markers(indentation))
+        source = _source(grammar, checked_limits(limits))
+        super().__init__(source, start, embed, limits, longest_match, _markers(indentation))
 
     def _read(self) -> Grammar:
         return read_lark(self._source, self._start, self._embedded_names, self._folders, self._import)
@@ -181,7 +182,7 @@ class Gbnf(_Grammar):
         embed: Mapping[str, Constraint] | None = None,
         limits: Limits | None = None,
     ) -> None:
-        super().__init__(_source(grammar), start, embed, limits)
+        super().__init__(_source(grammar, checked_limits(limits)), start, embed, limits)
 
     def _read(self) -> Grammar:
         return read_gbnf(self._source, self._start, self._embedded_names)
@@ -202,15 +203,17 @@ def bundled(name: str, *, database: sqlite3.Connection | Mapping[str, Iterable[s
     return Lark(text if database is None else text + name_rules(database), **_BUNDLED[name])
 
 
-def _source(grammar: str | os.PathLike[str]) -> Source:
+def _source(grammar: str | os.PathLike[str], limits: Limits | None = None) -> Source:
     if isinstance(grammar, os.PathLike):
-        name, text = os.fspath(grammar), decode(read_bytes(Path(grammar)))
+        name, text = os.fspath(grammar), decode(read_bytes(Path(grammar), limits))
     elif not isinstance(grammar, str):
         raise InvalidError("grammar", f"it is {type(grammar).__name__}, not text", "Pass a str or a Path")
     elif _FILE_NAME.fullmatch(grammar):
         raise InvalidError("grammar", f"{grammar!r} is the name of a file, not a grammar", f"Pass Path({grammar!r})")
     else:
         name, text = "grammar", grammar.removeprefix("\ufeff")
+    if limits is not None:
+        limits_for(text, limits)
     source = Source(name, "\n".join(split_lines(text)))
     if flaw := SURROGATE.search(source.text):
         raise Site(source, flaw.start()).invalid("this is not Unicode text", "Save the file as UTF-8")

@@ -28,6 +28,8 @@ from constrain.limits import Limits, checked_limits
 from constrain.locks import cached_property
 from constrain.schema.logic.values import is_writable
 
+_MOST_COMPARED = 100_000  # Phrases. A longer list keeps its repeats, so that one past the limit is refused quickly.
+
 
 def live_node(term: Term, owner: Constraint, workspace: Workspace) -> Node:
     if (node := start_node(term, workspace.limits)) is None:
@@ -71,7 +73,7 @@ def checked_phrases(phrases: str | Iterable[str], where: str) -> tuple[str, ...]
     if not all(listed):
         place = f"{where}, item {listed.index('')}"
         raise InvalidError(place, "it is empty, and every text contains that", "Leave it out")
-    return tuple(dict.fromkeys(listed))
+    return tuple(listed if len(listed) > _MOST_COMPARED else dict.fromkeys(listed))
 
 
 class _Regular(Constraint):

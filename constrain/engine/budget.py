@@ -73,8 +73,7 @@ class Budgeting(Pricer):
         root = self._reader.trie.root
         try:
             bound = State.bound(state, root, self) if self._completions.may_fail else state.bound(root, self)
-            unbounded = self._workspace.unbounded
-            for token in unbounded.union(memoryview(dependent).cast("i")) if dependent or unbounded else ():
+            for token in memoryview(dependent).cast("i") if dependent else ():
                 if after := self._reader.read(state, token):
                     bound = max(bound, self.note(self.completion(after), pack([token])))
         except (LimitError, RecursionError):  # A bound looks further than any one token need.

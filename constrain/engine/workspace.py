@@ -24,7 +24,6 @@ class Workspace:
         "intersects",
         "is_searching",
         "limits",
-        "unbounded",
     )
 
     def __init__(self, limits: Limits, alphabet: Alphabet | None = None) -> None:
@@ -35,8 +34,6 @@ class Workspace:
         """Set by the constraints that do so: the states of either need `after_token`."""
         self.is_searching = False
         """Whether a search for a joint completion is under way."""
-        self.unbounded: set[int] = set()
-        """Tokens that a bound gave up on and left out, such as `++++++++` in a grammar. They are priced everywhere."""
         self.extra_bytes = 0
         """What the tables hold beyond their entries: lists of tokens, bitmasks and long texts."""
         self._tables: list[dict[Any, Any]] = []
