@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from typing import NamedTuple, Protocol
 
 from constrain.schema.logic.algebra import Algebra
 from constrain.schema.logic.formula import Formula, Size
+from constrain.schema.logic.steps import allows_closing
 
 
 class Part(NamedTuple):
@@ -18,6 +19,15 @@ class Part(NamedTuple):
     text: str
 
 
+class Witness(NamedTuple):
+    """A witness for the rest of an array or object, and the conjunction of atoms that it satisfies."""
+
+    parts: list[Part]
+    case: Case
+    text: str
+    """The parts, with commas between them and no brackets."""
+
+
 class Values(Protocol):
     """The solver, as a theory sees it."""
 
@@ -26,12 +36,16 @@ class Values(Protocol):
 
     def value(self, formula: Formula) -> str | None: ...
 
+    def is_value(self, text: str, formula: Formula) -> bool: ...
+
+    def attempt(self, case: Case) -> Witness | None: ...
+
     def spend(self, steps: int = 1) -> None: ...
 
 
 class Case(ABC):
-    def __init__(self, solver: Values, atoms: Iterable[Formula]) -> None:
-        self.solver, self.algebra = solver, solver.algebra
+    def __init__(self, solver: Values, atoms: Collection[Formula]) -> None:
+        self.solver, self.algebra, self.atoms = solver, solver.algebra, atoms
         self.low = 0
         self.high: int | None = None
         for atom in atoms:
@@ -46,6 +60,16 @@ class Case(ABC):
     @abstractmethod
     def solve(self) -> list[Part] | None:
         """The items or members of a witness; None if there is none."""
+
+    def keeps(self, parts: list[Part], atom: Formula) -> bool:
+        """Whether a witness of the case plainly satisfies another atom too."""
+        if type(atom) is Size:
+            return atom.low <= len(parts) and (atom.high is None or len(parts) <= atom.high)
+        return not parts and allows_closing(atom)
+
+    def tightened(self, parts: list[Part]) -> list[Part]:
+        """Parts that were found for some of the atoms and keep the others, with the goals that all of them set."""
+        return parts
 
     def tag_split(self, clauses: Collection[Formula]) -> list[Formula]:
         """Ways that cover the case, each of which settles many of the clauses. Empty if none is known."""

@@ -95,7 +95,7 @@ class ObjectCase(Case):
     def __init__(self, solver: Values, atoms: Collection[Formula], seen: Seen[str], first: str | None) -> None:
         """`seen` keys cannot come again. `first`, if given, comes next."""
         super().__init__(solver, atoms)
-        self.atoms, self.seen = atoms, seen
+        self.seen = seen
         self.members: list[Members | Shape] = []
         self.wanted: list[SomeMember] = []
         self.required: dict[str, None] = {} if first is None else {first: None}
@@ -160,6 +160,21 @@ class ObjectCase(Case):
             return None
         order = self.order
         return list(found.values()) if order is None else [found[key] for key in sorted(found, key=order.rank)]
+
+    def keeps(self, parts: list[Part], atom: Formula) -> bool:
+        if type(atom) is Required:
+            return all(map(self.required.__contains__, atom.keys))
+        if type(atom) is not Members:
+            return super().keeps(parts, atom)
+        for key, _, text in parts:
+            if (atom.rules or key in atom.named) and not self.solver.is_value(
+                text, self.algebra.value_at(atom, key or "")
+            ):
+                return False
+        return True
+
+    def tightened(self, parts: list[Part]) -> list[Part]:
+        return [Part(key, self.algebra.both(goal, self.value_at(key or "")), text) for key, goal, text in parts]
 
     def judge(self, atom: Formula) -> bool | None:
         if type(atom) is Required:

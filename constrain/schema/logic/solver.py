@@ -10,8 +10,8 @@ witness, which costs it time on recursive schemas.
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator
+import json
+from collections.abc import Collection, Iterable
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -20,27 +20,20 @@ from constrain.guard import tick
 from constrain.schema.logic import scalars
 from constrain.schema.logic.algebra import Algebra
 from constrain.schema.logic.arrays import ArrayCase
-from constrain.schema.logic.case import Case, Part
-from constrain.schema.logic.formula import FALSE, TRUE, AllOf, AnyOf, Formula, conjuncts
-from constrain.schema.logic.numerals import DigitLimits, shortest_number
+from constrain.schema.logic.case import Case, Part, Witness
+from constrain.schema.logic.choices import Choices
+from constrain.schema.logic.formula import FALSE, TRUE, AnyOf, Formula, conjuncts
+from constrain.schema.logic.numerals import FLOAT_DIGITS, DigitLimits, shortest_number
 from constrain.schema.logic.objects import ObjectCase
+from constrain.schema.logic.pieces import BARE
 from constrain.schema.logic.sets import NOTHING_SEEN, Seen
+from constrain.schema.logic.steps import allows_closing
 from constrain.schema.logic.values import ARRAY, CONTAINERS, KINDS, NUMBER, OBJECT, STRING, WORDS, quoted
 
-_CLAUSES_FOR_A_SPLIT = 4
+__all__ = ["Solver", "Style", "Witness", "shortest_of"]
+
 _STEPS_TO_REFUTE = 500
-_STEPS_TO_IMPROVE = 100
-"""How much further a search for a short witness goes once it has one."""
-_CLAUSES_A_STEP = 16  # Each step looks at every clause, so a long formula gets fewer.
-
-
-class Witness(NamedTuple):
-    """A witness for the rest of an array or object, and the conjunction of atoms that it satisfies."""
-
-    parts: list[Part]
-    case: Case
-    text: str
-    """The parts, with commas between them and no brackets."""
+_KIND_BY_FIRST = {'"': STRING, "[": ARRAY, "{": OBJECT} | {word[0]: kind for kind, word in WORDS.items()}
 
 
 class Style(NamedTuple):
@@ -73,6 +66,7 @@ class Solver:
         table = algebra.workspace.table
         self._values: dict[Formula, str | None] = table()
         self._scalars: dict[tuple[Formula, int], str | None] = table() if decider is None else decider._scalars
+        self._verdicts: dict[tuple[Formula, str], bool] = table() if decider is None else decider._verdicts
         self._witnesses: dict[_Question, Witness | None] = table()
         # A witness that met a cycle depends on where the search began. It is reused only from that same beginning.
         self._outermost_witnesses: dict[_Question, Witness | None] = table()
@@ -130,6 +124,24 @@ class Solver:
             self._scalars[formula, kind] = text
         return self._scalars[formula, kind]
 
+    def is_value(self, text: str, formula: Formula) -> bool:
+        """Whether some JSON text plainly satisfies the formula. It looks into no container, and at no fraction."""
+        if (verdict := self._verdicts.get((formula, text))) is None:
+            kind = _KIND_BY_FIRST.get(text[0], NUMBER)
+            rest = self.algebra.of_kind(formula, kind)
+            if rest is TRUE or rest is FALSE:
+                return rest is TRUE
+            if kind == STRING:
+                rest = TRUE if scalars.has_string(json.loads(text), rest) else FALSE
+            elif kind == NUMBER and len(text) <= FLOAT_DIGITS and text.lstrip("-").isdigit():
+                rest = self.algebra.settle(
+                    rest, lambda atom: atom.piece.spellings & BARE and atom.piece.holds(int(text))
+                )
+            elif text in ("[]", "{}"):
+                rest = self.algebra.settle(rest, allows_closing)
+            verdict = self._verdicts[formula, text] = rest is TRUE
+        return verdict
+
     def strings_met(self) -> list[Formula]:
         return [formula for formula, kind in self._scalars if kind == STRING]
 
@@ -185,106 +197,20 @@ class Solver:
         return witness
 
     def _search(self, formula: Formula, kind: int, seen: Seen[Any], first: str | None) -> Witness | None:
-        def attempt(atoms: Collection[Formula]) -> Witness | None:
-            self.spend(1 + len(atoms) // 4)
-            case = ObjectCase(self, atoms, seen, first) if kind == OBJECT else ArrayCase(self, atoms, seen)
-            parts = case.solve()
-            return None if parts is None else Witness(parts, case, self._text(parts))
+        def case_of(atoms: Collection[Formula]) -> Case:
+            return ObjectCase(self, atoms, seen, first) if kind == OBJECT else ArrayCase(self, atoms, seen)
 
-        parts = conjuncts(formula)
-        if not any(type(part) is AnyOf for part in parts):
-            return attempt(parts)
-        best, steps_left = None, _STEPS_TO_IMPROVE // (1 + len(parts) // _CLAUSES_A_STEP) + 1
-        for witness in _Choices(attempt, self.spend).witnesses(formula):
-            if witness is not None and (best is None or len(witness.text) < len(best.text)):
-                best = witness
-            steps_left -= best is not None
-            if best is not None and not (self.seeks_shortest and best.text and steps_left):
-                break
-        return best
+        if AnyOf in map(type, parts := conjuncts(formula)):
+            return Choices(self, case_of).witness(formula)
+        return self.attempt(case_of(parts))
+
+    def attempt(self, case: Case) -> Witness | None:
+        self.spend(1 + len(case.atoms) // 4)
+        parts = case.solve()
+        return None if parts is None else Witness(parts, case, self._text(parts))
 
     def _text(self, parts: list[Part]) -> str:
         limit, colon = self.algebra.limits.instance_length, self.style.colon
         if sum([len(part.text) for part in parts]) > limit:
             raise LimitError.exceeded("instance_length", limit, "the shortest valid value")
         return self.style.comma.join([text if key is None else quoted(key) + colon + text for key, _, text in parts])
-
-
-class _Choices:
-    """The search through the `or`s of one formula."""
-
-    def __init__(self, attempt: Callable[[Collection[Formula]], Witness | None], spend: Callable[[int], None]) -> None:
-        self._attempt, self._spend = attempt, spend
-        # Deciding the troublesome clauses first keeps the search from trying every mix of the harmless ones.
-        self._failures: Counter[Formula] = Counter()
-
-    def witnesses(self, formula: Formula) -> Iterator[Witness | None]:
-        """One result for each step: a witness for the whole formula, or None."""
-        stack: list[tuple[dict[Formula, None], list[AnyOf], Formula, Formula]] = [({}, [], formula, formula)]
-        has_guessed = False
-        while stack:
-            atoms, clauses, choice, source = stack.pop()
-            atoms = atoms | dict.fromkeys(part for part in conjuncts(choice) if type(part) is not AnyOf)
-            clauses = clauses + [part for part in conjuncts(choice) if type(part) is AnyOf]
-            witness = self._attempt(atoms)
-            undecided = None if witness is None else self._undecided(clauses, witness.case, atoms)
-            if undecided is None:
-                self._failures[source] += 1
-            if not undecided:
-                yield None if undecided is None else witness
-                continue
-            if len(undecided) > 2 and not has_guessed:
-                has_guessed = True
-                yield self._attempt(atoms | {atom: None for ways in undecided.values() for atom in _first_way(ways[0])})
-            if len(undecided) > _CLAUSES_FOR_A_SPLIT and witness and (ways := witness.case.tag_split(undecided)):
-                stack += [(atoms, list(undecided), way, TRUE) for way in reversed(ways)]
-                continue
-            clause = min(
-                undecided, key=lambda each: (len(undecided[each]) > 1, -self._failures[each], len(undecided[each]))
-            )
-            ways = undecided.pop(clause)
-            stack += [(atoms, list(undecided), way, clause) for way in reversed(ways)]
-
-    def _undecided(
-        self, clauses: list[AnyOf], case: Case, atoms: Collection[Formula]
-    ) -> dict[AnyOf, list[Formula]] | None:
-        """The ways left for each clause that the case does not settle. None if it refutes one."""
-        verdicts: dict[Formula, bool | None] = dict.fromkeys(atoms, True)
-        undecided = {}
-        for clause in clauses:
-            if (verdict := _verdict(clause, case, verdicts)) is False:
-                self._failures[clause] += 1
-                return None
-            if verdict is None:
-                undecided[clause] = [way for way in clause.parts if verdicts[way] is None]
-        self._spend(len(verdicts) // 4)
-        return undecided
-
-
-def _verdict(formula: Formula, case: Case, known: dict[Formula, bool | None]) -> bool | None:
-    if formula not in known:
-        if type(formula) is AllOf or type(formula) is AnyOf:
-            decisive = type(formula) is AnyOf
-            verdict: bool | None = not decisive
-            for part in formula.parts:
-                is_nested = part not in known and (type(part) is AllOf or type(part) is AnyOf)
-                found = case.algebra.walk(_verdict, part, case, known) if is_nested else _verdict(part, case, known)
-                if found is not (not decisive):
-                    verdict = found
-                    if found is decisive:
-                        break
-            known[formula] = verdict
-        else:
-            known[formula] = case.judge(formula)
-    return known[formula]
-
-
-def _first_way(formula: Formula) -> Iterator[Formula]:
-    pending = [formula]
-    while pending:
-        if type(part := pending.pop()) is AnyOf:
-            pending += part.parts[:1]
-        elif type(part) is AllOf:
-            pending += part.parts[::-1]
-        else:
-            yield part
