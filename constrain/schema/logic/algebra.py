@@ -44,6 +44,7 @@ from constrain.schema.logic.formula import (
     disjuncts,
 )
 from constrain.schema.logic.pieces import Piece, point
+from constrain.schema.logic.resolution import Resolution
 from constrain.schema.logic.sets import LongSet, OrderedSet, Payloads, Seen
 from constrain.schema.logic.values import ANY_KIND, ARRAY, NUMBER, OBJECT, STRING, WORDS, Constant, is_writable
 from constrain.stack import Depth
@@ -211,6 +212,10 @@ class Algebra:
         return restricted
 
     def _restrict(self, formula: Formula, kind: int) -> Formula:
+        if formula.is_mixed:
+            if (resolved := self._restricted.get((formula, ANY_KIND))) is None:
+                resolved = self._restricted[formula, ANY_KIND] = Resolution(self).resolved(formula)
+            return self.replace(resolved, lambda part: None if part.is_mixed else self.of_kind(part, kind))
         if type(formula) is AllOf:
             return self.all_of(self.of_kind(part, kind) for part in formula.parts)
         if type(formula) is AnyOf:

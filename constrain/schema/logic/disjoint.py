@@ -11,6 +11,7 @@ from constrain.schema.logic.formula import (
     FALSE,
     Among,
     AnyOf,
+    Derived,
     Formula,
     Members,
     Numbers,
@@ -21,8 +22,9 @@ from constrain.schema.logic.formula import (
 )
 from constrain.schema.logic.values import ANY_KIND
 
-_Possible = tuple[int, frozenset[Hashable] | None]
+Possible = tuple[int, frozenset[Hashable] | None]
 """The kinds that a value can have and, if they are few, the values."""
+ANY_VALUE: Possible = ANY_KIND, None
 
 
 class _Outline:
@@ -34,19 +36,18 @@ class _Outline:
         self.required = {key: self.at(key) for atom in atoms if type(atom) is Required for key in atom.keys}
         self.values = next(filter(None, map(_scalars, atoms)), None)
 
-    def at(self, key: str) -> _Possible:
+    def at(self, key: str) -> Possible:
         formulas = [atom.named[key] for atom in self.members if key in atom.named]
         formulas += [value for atom in self.members for keys, value in atom.rules if keys.has(key, surely=True)]
-        return _common([_possible(formula) for formula in formulas])
+        return common([possible(formula) for formula in formulas])
 
     def refutes(self, other: _Outline) -> bool:
         if self.values is not None and other.values is not None:
             return self.values.isdisjoint(other.values)
-        for key, mine in self.required.items():
-            kinds, values = _common([mine, other.required.get(key) or other.at(key)])
-            if not kinds or values == frozenset():
-                return True
-        return False
+        return any(
+            is_impossible(common([mine, other.required.get(key) or other.at(key)]))
+            for key, mine in self.required.items()
+        )
 
 
 def overlaps(branches: list[Formula]) -> list[list[int]]:
@@ -81,20 +82,26 @@ def _scalars(atom: Formula) -> frozenset[Hashable] | None:
     return None
 
 
-def _possible(formula: Formula, depth: int = 4) -> _Possible:
+def possible(formula: Formula, depth: int = 4) -> Possible:
     if type(formula) is Among:
-        return formula.kinds, frozenset(formula.values)
+        return formula.kinds, formula.values if isinstance(formula.values, frozenset) else None
+    if depth and type(formula) is Derived and formula.implies_source:
+        return possible(formula.source, depth)
     if depth and type(formula) is Reference:
-        return _possible(formula.target, depth - 1)
+        return possible(formula.target, depth - 1)
     if depth and type(formula) is AnyOf and formula is not FALSE:
-        sets = [_possible(part, depth - 1)[1] for part in formula.parts]
+        sets = [possible(part, depth - 1)[1] for part in formula.parts]
         return formula.kinds, None if None in sets else frozenset().union(*filter(None, sets))
     if depth and len(parts := conjuncts(formula)) > 1:
-        return _common([_possible(part, depth - 1) for part in parts])
+        return common([possible(part, depth - 1) for part in parts])
     return formula.kinds, None
 
 
-def _common(options: list[_Possible]) -> _Possible:
+def is_impossible(values: Possible) -> bool:
+    return not values[0] or (values[1] is not None and not values[1])
+
+
+def common(options: list[Possible]) -> Possible:
     kinds, values = ANY_KIND, None
     for more_kinds, more_values in options:
         kinds &= more_kinds

@@ -81,6 +81,7 @@ class Derived(Formula):
     source: Formula
     derive: Callable[[Formula, int], Formula]
     kinds: int = ANY_KIND
+    implies_source: bool = False
 
 
 @dataclass(eq=False, slots=True)

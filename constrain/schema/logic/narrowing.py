@@ -61,7 +61,7 @@ class Narrower:
     def narrowed(self, formula: Formula) -> Formula:
         if formula is TRUE or not formula.kinds & CONTAINERS:
             return formula
-        return self._algebra.make(Derived, formula, self._of_kind, formula.kinds)
+        return self._algebra.make(Derived, formula, self._of_kind, formula.kinds, True)
 
     def _of_kind(self, formula: Formula, kind: int) -> Formula:
         algebra = self._algebra

@@ -9,6 +9,7 @@ from typing import Any
 from constrain.automata import NOTHING
 from constrain.errors import LimitError
 from constrain.schema.logic import scalars
+from constrain.schema.logic.algebra import Algebra
 from constrain.schema.logic.formula import FALSE, TRUE, AllOf, AnyOf, Formula, Later, Numbers, Words, conjuncts, leaves
 from constrain.schema.logic.pieces import BARE, POINTED, Piece, point
 from constrain.schema.logic.sets import OrderedSet, Seen
@@ -54,7 +55,7 @@ class Projection:
         algebra = self._algebra
         if self._allows(algebra.all_of([promised, *[leaf.rest for leaf in leaves(clauses) if type(leaf) is Later]])):
             return algebra.replace(clauses, lambda part: TRUE if type(part) is Later else None)
-        if (condition := _first_condition(clauses)) is None:
+        if (condition := _first_condition(algebra, clauses)) is None:
             return TRUE if self._allows(algebra.both(promised, algebra.settle(clauses, bool))) else FALSE
         if self._kind == STRING and (strings := scalars.strings(algebra, known)).term is NOTHING:
             words = [w for w in strings.words if self._suits(clauses, promised, partial(scalars.has_string, w))]
@@ -103,8 +104,21 @@ class Projection:
         known = algebra.both(known, condition if truth is TRUE else algebra.negate(condition))
         if self._solver.is_soon_refuted(known, self._kind, self._seen):
             return FALSE
-        simpler = algebra.replace(clauses, lambda part: truth if part is condition else None if part.is_mixed else part)
-        return algebra.depth.call(self.goal, simpler, promised, known)
+        return algebra.depth.call(self.goal, self._given(clauses, condition, truth, {}), promised, known)
+
+    def _given(self, formula: Formula, condition: Formula, truth: Formula, done: dict[Formula, Formula]) -> Formula:
+        """With `truth` for the condition, also where its parts have been joined with others."""
+        if formula is condition:
+            return truth
+        if not formula.is_mixed or (type(formula) is not AllOf and type(formula) is not AnyOf):
+            return formula
+        if formula not in done:
+            algebra, parts = self._algebra, formula.parts
+            if type(condition) is type(formula) and (own := frozenset(condition.parts)).issubset(parts):
+                parts = (truth, *[part for part in parts if part not in own])
+            join = algebra.all_of if type(formula) is AllOf else algebra.any_of
+            done[formula] = algebra.walk(join, (self._given(part, condition, truth, done) for part in parts))
+        return done[formula]
 
     def _suits(self, clauses: Formula, promised: Formula, holds: Callable[[Any], bool]) -> bool:
         """Whether the one value whose atoms hold like this leaves a rest that can be satisfied."""
@@ -135,7 +149,7 @@ def _has_point(point: Piece, atom: Numbers) -> bool:
     return bool(atom.piece.spellings & point.spellings) and atom.piece.holds(point.low or 0)
 
 
-def _first_condition(formula: Formula) -> Formula | None:
+def _first_condition(algebra: Algebra, formula: Formula) -> Formula | None:
     """A largest part that speaks of the value alone."""
     pending, seen = [formula], set()
     while pending:
@@ -143,5 +157,7 @@ def _first_condition(formula: Formula) -> Formula | None:
             return part
         if part not in seen and (type(part) is AllOf or type(part) is AnyOf):
             seen.add(part)
+            if own := [each for each in part.parts if not each.is_mixed]:
+                return algebra.all_of(own) if type(part) is AllOf else algebra.any_of(own)
             pending += part.parts[::-1]
     return None
