@@ -110,6 +110,9 @@ class Algebra:
         # To see this here spares the solver a proof that has to go through all of a recursive schema.
         if negated := [part.part for part in parts if type(part) is Not]:
             present, split = set(parts), conjuncts if node is AllOf else disjuncts
+            for part in parts if node is AllOf else ():
+                if type(part) is Derived and part.implies_source:
+                    present.update(conjuncts(part.source))
             if any(present.issuperset(split(part)) for part in negated):
                 joined = FALSE if node is AllOf else TRUE
         self._shared[key] = joined

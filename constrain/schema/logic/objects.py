@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, islice
 
 from constrain import automata
 from constrain.automata import ANYTHING, NOTHING, Term
@@ -148,6 +148,18 @@ class ObjectCase(Case):
         is_passed = self.order is not None and self.order.rank(key) < self.order.position
         return key not in self.seen and not is_passed and is_writable(key)
 
+    def can_start(self, key: str) -> bool:
+        """False if the key plainly cannot come next."""
+        if (order := self.order) is not None and not order.position <= order.rank(key) <= self._first_rank:
+            return False
+        return self.value_at(key) is not FALSE
+
+    @cached_property
+    def _first_rank(self) -> int:
+        """Of a required key, past which the next one cannot be."""
+        assert self.order is not None
+        return min(map(self.order.rank, self.required), default=len(self.order.ranks))
+
     def solve(self) -> list[Part] | None:
         if not self.has_room(max(self.low, len(self.required))) or not all(map(self.can_come, self.required)):
             return None
@@ -164,13 +176,15 @@ class ObjectCase(Case):
     def keeps(self, parts: list[Part], atom: Formula) -> bool:
         if type(atom) is Required:
             return all(map(self.required.__contains__, atom.keys))
+        if type(atom) is SomeMember:
+            return atom.value is TRUE and any(atom.keys.has(key, surely=True) for key in self.required)
         if type(atom) is not Members:
             return super().keeps(parts, atom)
         for key, _, text in parts:
-            if (atom.rules or key in atom.named) and not self.solver.is_value(
-                text, self.algebra.value_at(atom, key or "")
-            ):
-                return False
+            if atom.rules or key in atom.named:
+                value = self.algebra.value_at(atom, key or "")
+                if value is not TRUE and not self.solver.is_value(text, value):
+                    return False
         return True
 
     def tightened(self, parts: list[Part]) -> list[Part]:
@@ -222,6 +236,8 @@ class ObjectCase(Case):
         """Find a member for each `SomeMember`, depth first."""
         if not self.wanted:
             return chosen
+        if len(self.wanted) > 1 and not all(next(self._members_for(each, chosen), None) for each in self.wanted):
+            return None  # Found late, this would fail anew for every way to serve the others.
         stack = [self._members_for(self.wanted[0], chosen)]
         while stack:
             if (extended := next(stack[-1], None)) is None:
@@ -233,17 +249,22 @@ class ObjectCase(Case):
         return None
 
     def _members_for(self, wanted: SomeMember, chosen: dict[str, Part]) -> Iterator[dict[str, Part]]:
-        names, classes = self._vocabulary
-        keys: list[str | None] = list(chosen)
-        if self.has_room(len(chosen) + 1):
-            keys += [key for key in names if key not in chosen and self.can_come(key)]
-            keys += [next(new_keys(each, self.algebra.limits, names, self.seen, chosen), None) for each in classes]
-        for key in keys:
-            if key is not None and wanted.keys.has(key, surely=True):
+        if wanted.value is TRUE and any(wanted.keys.has(key, surely=True) for key in chosen):
+            yield chosen
+            return
+        for key in chain(chosen, self._other_keys(chosen) if self.has_room(len(chosen) + 1) else ()):
+            if wanted.keys.has(key, surely=True):
                 self.solver.spend()
                 goal = chosen[key].goal if key in chosen else self.value_at(key)
                 if (part := self._part(key, self.algebra.both(goal, wanted.value))) is not None:
                     yield chosen | {key: part}
+
+    def _other_keys(self, chosen: dict[str, Part]) -> Iterator[str]:
+        """Each named key that can be added, and one new key of each class."""
+        names, classes = self._vocabulary
+        yield from (key for key in names if key not in chosen and self.can_come(key))
+        for keys in classes:
+            yield from islice(new_keys(keys, self.algebra.limits, names, self.seen, chosen), 1)
 
     def _pad(self, chosen: dict[str, Part]) -> bool:
         if len(chosen) >= self.low:

@@ -10,7 +10,19 @@ from constrain.automata import NOTHING
 from constrain.errors import LimitError
 from constrain.schema.logic import scalars
 from constrain.schema.logic.algebra import Algebra
-from constrain.schema.logic.formula import FALSE, TRUE, AllOf, AnyOf, Formula, Later, Numbers, Words, conjuncts, leaves
+from constrain.schema.logic.formula import (
+    FALSE,
+    TRUE,
+    AllOf,
+    AnyOf,
+    Formula,
+    Later,
+    Numbers,
+    Words,
+    conjuncts,
+    disjuncts,
+    leaves,
+)
 from constrain.schema.logic.pieces import BARE, POINTED, Piece, point
 from constrain.schema.logic.sets import OrderedSet, Seen
 from constrain.schema.logic.solver import Solver
@@ -27,7 +39,13 @@ class Projection:
         self._splits = 0
         self._goals: dict[tuple[Formula, Formula, Formula], Formula] = {}
 
-    def goal(self, formula: Formula, promised: Formula = TRUE, known: Formula = TRUE) -> Formula:
+    def goal(self, formula: Formula) -> Formula:
+        known, key = self._solver.projections, (formula, self._kind, self._seen, self._allows)
+        if (goal := known.get(key)) is None:
+            goal = known[key] = self._goal(formula, TRUE, TRUE)
+        return goal
+
+    def _goal(self, formula: Formula, promised: Formula, known: Formula) -> Formula:
         """`promised` is already asked of the rest. The answer need only be complete for values in `known`."""
         if not formula.is_mixed:
             return formula
@@ -40,21 +58,37 @@ class Projection:
         if type(formula) is Later:
             return TRUE if self._allows(algebra.both(promised, formula.rest)) else FALSE
         if type(formula) is AnyOf:
-            return algebra.any_of(self.goal(part, promised, known) for part in formula.parts)
+            return algebra.any_of(self._goal(part, promised, known) for part in formula.parts)
         assert type(formula) is AllOf
         own = algebra.all_of([part for part in formula.parts if not part.is_mixed])
         promised = algebra.all_of([promised, *[part.rest for part in formula.parts if type(part) is Later]])
         if not self._allows(promised):
             return FALSE
         clauses = algebra.all_of([part for part in formula.parts if part.is_mixed and type(part) is not Later])
-        solve = self._entangled if type(clauses) is AllOf and clauses.is_mixed else self.goal
-        return algebra.both(own, solve(clauses, promised, algebra.both(known, own)))
+        known = algebra.both(known, own)
+        if type(clauses) is not AllOf or not clauses.is_mixed:
+            return algebra.both(own, self._goal(clauses, promised, known))
+        if self._allows(algebra.all_of([promised, *[leaf.rest for leaf in leaves(clauses) if type(leaf) is Later]])):
+            return algebra.both(own, algebra.replace(clauses, lambda part: TRUE if type(part) is Later else None))
+        if own is not TRUE and (simpler := self._pruned(clauses, known)) is not clauses:
+            return algebra.both(own, self._goal(simpler, promised, known))
+        return algebra.both(own, self._entangled(clauses, promised, known))
+
+    def _pruned(self, clauses: AllOf, known: Formula) -> Formula:
+        """Without the clauses that every value in `known` satisfies by itself."""
+        algebra, kept = self._algebra, []
+        for clause in clauses.parts:
+            condition = algebra.any_of([way for way in disjuncts(clause) if not way.is_mixed])
+            if condition is FALSE or not self._is_refuted(algebra.both(known, algebra.negate(condition))):
+                kept.append(clause)
+        return clauses if len(kept) == len(clauses.parts) else algebra.all_of(kept)
+
+    def _is_refuted(self, formula: Formula) -> bool:
+        return self._solver.is_soon_refuted(formula, self._kind, self._seen)
 
     def _entangled(self, clauses: Formula, promised: Formula, known: Formula) -> Formula:
-        """Several clauses, whose demands on the rest may conflict."""
+        """Several clauses, whose demands on the rest conflict."""
         algebra = self._algebra
-        if self._allows(algebra.all_of([promised, *[leaf.rest for leaf in leaves(clauses) if type(leaf) is Later]])):
-            return algebra.replace(clauses, lambda part: TRUE if type(part) is Later else None)
         if (condition := _first_condition(algebra, clauses)) is None:
             return TRUE if self._allows(algebra.both(promised, algebra.settle(clauses, bool))) else FALSE
         if self._kind == STRING and (strings := scalars.strings(algebra, known)).term is NOTHING:
@@ -102,9 +136,9 @@ class Projection:
     ) -> Formula:
         algebra = self._algebra
         known = algebra.both(known, condition if truth is TRUE else algebra.negate(condition))
-        if self._solver.is_soon_refuted(known, self._kind, self._seen):
+        if self._is_refuted(known):
             return FALSE
-        return algebra.depth.call(self.goal, self._given(clauses, condition, truth, {}), promised, known)
+        return algebra.depth.call(self._goal, self._given(clauses, condition, truth, {}), promised, known)
 
     def _given(self, formula: Formula, condition: Formula, truth: Formula, done: dict[Formula, Formula]) -> Formula:
         """With `truth` for the condition, also where its parts have been joined with others."""

@@ -11,7 +11,7 @@ witness, which costs it time on recursive schemas.
 from __future__ import annotations
 
 import json
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Hashable, Iterable
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -67,6 +67,9 @@ class Solver:
         self._values: dict[Formula, str | None] = table()
         self._scalars: dict[tuple[Formula, int], str | None] = table() if decider is None else decider._scalars
         self._verdicts: dict[tuple[Formula, str], bool] = table() if decider is None else decider._verdicts
+        self.projections: dict[Hashable, Formula] = table()
+        """For `Projection`, of which there is one for each question."""
+        self._outlines: dict[Formula, ObjectCase] = table()
         self._witnesses: dict[_Question, Witness | None] = table()
         # A witness that met a cycle depends on where the search began. It is reused only from that same beginning.
         self._outermost_witnesses: dict[_Question, Witness | None] = table()
@@ -147,6 +150,13 @@ class Solver:
 
     def witness(self, formula: Formula, kind: int, seen: Seen[Any], first: str | None = None) -> Witness | None:
         """The rest of an array or object that already has the `seen` items or keys. Its next key is `first`."""
+        if first is not None and not self._outline(formula).can_start(first):
+            return None
+        if seen and kind == OBJECT:
+            # Earlier keys seldom matter, so one search serves all the ways to get here.
+            witness = self.witness(formula, kind, NOTHING_SEEN, first)
+            if witness is None or not any([part.key in seen for part in witness.parts]):
+                return witness
         question = formula, kind, seen, first
         if question in self._witnesses:
             return self._witnesses[question]
@@ -166,6 +176,13 @@ class Solver:
         finally:
             self._assumed.clear()
             self._passing_witnesses.clear()
+
+    def _outline(self, formula: Formula) -> ObjectCase:
+        """An object's formula without its choices."""
+        if (case := self._outlines.get(formula)) is None:
+            atoms = [part for part in conjuncts(formula) if type(part) is not AnyOf]
+            case = self._outlines[formula] = ObjectCase(self, atoms, NOTHING_SEEN, None)
+        return case
 
     def _inner_witness(self, question: _Question) -> Witness | None:
         if question in self._passing_witnesses or question in self._assumed:
