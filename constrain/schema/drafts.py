@@ -48,7 +48,8 @@ class Draft(IntEnum):
         if not isinstance(identifier, str) or (self <= Draft.DRAFT7 and "$ref" in schema):
             return None
         try:
-            urlsplit(identifier)
+            if "[" in identifier or "]" in identifier or not identifier.isascii():  # Nothing else can make it fail.
+                urlsplit(identifier)
         except ValueError:
             return None
         return identifier

@@ -26,6 +26,7 @@ from constrain.schema.reader.escapes import EVERY_SPELLING, PLAINEST_SPELLING
 from constrain.schema.reader.whitespace import Layout
 from constrain.schema.translation.conflicts import explain
 from constrain.schema.translation.scopes import pointer
+from constrain.schema.translation.site import Mentions
 from constrain.schema.translation.translator import Translator
 
 _STRUCTURAL = frozenset(
@@ -68,13 +69,15 @@ class Translation:
         candidates = [self._formula] if reading.is_exact else self._narrowed(style)
         if (formula := next(filter(solver.value, candidates), None)) is None:
             raise explain(self._translator, solver) if reading.is_exact else self._too_narrow()
-        if self._translator.patterns:
+        if self._translator.mentions.patterns:
             self._check_pattern_sizes(solver)
         layout = Layout.named(reading.whitespace, reading.max_whitespace)
         context = Context(
             solver, layout, EVERY_SPELLING if reading.is_exact else PLAINEST_SPELLING, frames.open_container
         )
-        return Fragment(partial(frames.open_document, context, formula), self._completion_bytes)
+        return Fragment(
+            partial(frames.open_document, context, formula), partial(_completion_bytes, self._translator.mentions)
+        )
 
     def annotations(self) -> list[tuple[str, str]]:
         """The JSON pointer and name of each keyword, or format, that has no say in what is valid."""
@@ -82,14 +85,9 @@ class Translation:
         found = [(pointer(path), str(name)) for path, name in self._translator.annotations if name not in idle]
         return list(dict.fromkeys(found))
 
-    def _completion_bytes(self) -> bytes:
-        words = "".join([each for each in self._translator.scalars() if isinstance(each, str)])
-        patterns = completion_characters(term for pattern in self._translator.patterns for term in pattern)
-        return quoted(string.printable + words + patterns).encode(errors="ignore")
-
     def _check_pattern_sizes(self, solver: Solver) -> None:
         """Now, and not in the middle of an output: each pattern, and the combinations that a valid value needs."""
-        for pattern, path in self._translator.patterns.items():
+        for pattern, path in self._translator.mentions.patterns.items():
             if not pattern.surely.is_plain:
                 check_size(pattern.surely, self._algebra.limits, pointer(path))
         for formula in solver.strings_met():
@@ -106,7 +104,7 @@ class Translation:
             yield narrower.narrowed(self._formula)
 
     def _digit_limits(self) -> DigitLimits:
-        numbers = [each for each in self._translator.scalars() if not isinstance(each, str)]
+        numbers = [each for each in self._translator.mentions.scalars() if not isinstance(each, str)]
         floats = frozenset([each for each in numbers if type(each) is RoundedFloat])
         return reduce(DigitLimits.widened, numbers, DigitLimits(floats=floats))
 
@@ -125,3 +123,9 @@ class Translation:
                 )
         problem = "no valid value has strings that Python and ECMA-262 read alike, and numbers that a float keeps"
         return UnsupportedError("#", problem, "Use JsonSchema.exact")
+
+
+def _completion_bytes(mentions: Mentions) -> bytes:
+    words = "".join([*mentions.names, *(each for each in mentions.scalars() if isinstance(each, str))])
+    patterns = completion_characters(term for pattern in mentions.patterns for term in pattern)
+    return quoted(string.printable + words + patterns).encode(errors="ignore")

@@ -7,7 +7,8 @@ is what makes memo tables hit; no answer depends on it.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import repeat
 from typing import Any, TypeVar
 
 from constrain.engine.workspace import Workspace
@@ -15,6 +16,7 @@ from constrain.guard import tick
 from constrain.schema.logic.disjoint import overlaps
 from constrain.schema.logic.formula import (
     FALSE,
+    KIND_SETS,
     TRUE,
     AllOf,
     Among,
@@ -108,12 +110,12 @@ class Algebra:
         node, parts = key[0], key[1:]
         joined: Formula = node(parts, kinds, is_mixed)
         # To see this here spares the solver a proof that has to go through all of a recursive schema.
-        if negated := [part.part for part in parts if type(part) is Not]:
+        if Not in map(type, parts):
             present, split = set(parts), conjuncts if node is AllOf else disjuncts
             for part in parts if node is AllOf else ():
                 if type(part) is Derived and part.implies_source:
                     present.update(conjuncts(part.source))
-            if any(present.issuperset(split(part)) for part in negated):
+            if any(present.issuperset(split(part.part)) for part in parts if type(part) is Not):
                 joined = FALSE if node is AllOf else TRUE
         self._shared[key] = joined
         return joined
@@ -130,7 +132,7 @@ class Algebra:
         return formula.part if type(formula) is Not else self.make(Not, formula)
 
     def kinds(self, kinds: int) -> Formula:
-        return TRUE if kinds == ANY_KIND else self.make(Kinds, kinds) if kinds else FALSE
+        return KIND_SETS[kinds]
 
     def among(self, values: Seen[Constant]) -> Formula:
         return self.make(_among, values) if values else FALSE
@@ -176,9 +178,14 @@ class Algebra:
             return atom.member(key)
         value = atom.named.get(key, TRUE)
         for keys, formula in atom.rules:
-            if keys.has(key, surely=False):
+            if key not in keys.names and keys.has(key, surely=False):
                 value = self.both(value, formula)
         return value
+
+    def value_in_all(self, atoms: Sequence[Members | Shape], key: str) -> Formula:
+        if len(atoms) == 1:
+            return self.value_at(atoms[0], key)
+        return self.all_of([self.value_at(atom, key) for atom in atoms])
 
     def replace(self, formula: Formula, substitute: Callable[[Formula], Formula | None]) -> Formula:
         """Rebuild the ands and ors. Where `substitute` gives None, a part is searched further, or kept."""
@@ -206,13 +213,25 @@ class Algebra:
     def of_kind(self, formula: Formula, kind: int) -> Formula:
         if not formula.kinds & kind:
             return FALSE
+        if type(formula) is Kinds or formula is TRUE:
+            return TRUE
         if isinstance(formula, Atom):
             return formula if formula.kind == kind else TRUE
-        if type(formula) is Kinds:
-            return TRUE
-        if (restricted := self._restricted.get((formula, kind))) is None:
-            restricted = self._restricted[formula, kind] = self.walk(self._restrict, formula, kind)
+        if (restricted := self._restricted.get(key := (formula, kind))) is None:
+            restricted = self._atoms_of_kind(formula, kind) if type(formula) is AllOf else None
+            restricted = self._restricted[key] = restricted or self.walk(self._restrict, formula, kind)
         return restricted
+
+    def _atoms_of_kind(self, formula: AllOf, kind: int) -> Formula | None:
+        """For a type with its keywords, as most schemas are. None for any other formula."""
+        atoms = []
+        for part in formula.parts:
+            if isinstance(part, Atom):
+                if part.kind == kind:
+                    atoms.append(part)
+            elif type(part) is not Kinds:
+                return None
+        return atoms[0] if len(atoms) == 1 else self.all_of(atoms)
 
     def _restrict(self, formula: Formula, kind: int) -> Formula:
         if formula.is_mixed:
@@ -220,9 +239,9 @@ class Algebra:
                 resolved = self._restricted[formula, ANY_KIND] = Resolution(self).resolved(formula)
             return self.replace(resolved, lambda part: None if part.is_mixed else self.of_kind(part, kind))
         if type(formula) is AllOf:
-            return self.all_of(self.of_kind(part, kind) for part in formula.parts)
+            return self.all_of(map(self.of_kind, formula.parts, repeat(kind)))
         if type(formula) is AnyOf:
-            return self.any_of(self.of_kind(part, kind) for part in formula.parts)
+            return self.any_of(map(self.of_kind, formula.parts, repeat(kind)))
         if type(formula) is Reference:
             return self.depth.call(self.of_kind, formula.target, kind)
         if type(formula) is Among:

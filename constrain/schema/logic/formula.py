@@ -13,7 +13,7 @@ from typing import ClassVar, NamedTuple
 
 from constrain import automata
 from constrain.automata import Term
-from constrain.schema.logic.pieces import Piece
+from constrain.schema.logic.pieces import ANY_SPELLING, BARE, Piece
 from constrain.schema.logic.sets import OrderedSet, Payloads, Seen
 from constrain.schema.logic.values import ANY_KIND, ARRAY, NUMBER, OBJECT, STRING, Constant
 
@@ -59,6 +59,10 @@ class Not(Formula):
 @dataclass(eq=False, slots=True)
 class Kinds(Formula):
     kinds: int
+
+
+KIND_SETS: tuple[Formula, ...] = (FALSE, *map(Kinds, range(1, ANY_KIND)), TRUE)
+"""The formula for each set of kinds."""
 
 
 @dataclass(eq=False, slots=True)
@@ -114,6 +118,11 @@ class Pattern(NamedTuple):
 class Numbers(Atom):
     kind: ClassVar[int] = NUMBER  # type: ignore[misc]
     piece: Piece
+
+
+WHOLE_NUMBERS, BARE_NUMBERS = (Numbers(Piece(step=1, spellings=spellings)) for spellings in (ANY_SPELLING, BARE))
+INTEGERS, BARE_INTEGERS = (AllOf((KIND_SETS[NUMBER], atom), NUMBER, False) for atom in (WHOLE_NUMBERS, BARE_NUMBERS))
+"""`type: integer`, and that of draft 4."""
 
 
 @dataclass(eq=False, slots=True)

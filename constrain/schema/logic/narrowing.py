@@ -7,8 +7,8 @@ output and not the schema. Where closing an object would leave nothing, the keys
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
-from functools import cache
+from collections.abc import Container, Iterator
+from itertools import count
 
 from constrain.schema.logic.case import Part
 from constrain.schema.logic.formula import (
@@ -37,9 +37,7 @@ from constrain.schema.logic.formula import (
 )
 from constrain.schema.logic.sets import NOTHING_SEEN, OrderedSet
 from constrain.schema.logic.solver import Solver
-from constrain.schema.logic.values import ANY_KIND, ARRAY, CONTAINERS, OBJECT
-
-Member = Callable[[str], Formula]
+from constrain.schema.logic.values import ANY_KIND, ARRAY, CONTAINERS, KINDS, OBJECT
 
 _MOST_BRANCHES = 8
 """Beyond its first union, a value's unions are told apart only while they multiply to no more than this."""
@@ -54,17 +52,17 @@ class _Ranks(dict[str, int]):
 class Narrower:
     def __init__(self, solver: Solver, *, implies_types: bool, orders_keys: bool, closes_objects: bool) -> None:
         """`solver` is the narrower's own: it is asked about plain formulas in the middle of other searches."""
-        self._solver, self._algebra = solver, solver.algebra
+        self._solver, self.algebra = solver, solver.algebra
         self._implies_types, self._orders_keys, self._closes_objects = implies_types, orders_keys, closes_objects
         self._typings: dict[Formula, tuple[bool, int]] = solver.algebra.workspace.table()
 
     def narrowed(self, formula: Formula) -> Formula:
         if formula is TRUE or not formula.kinds & CONTAINERS:
             return formula
-        return self._algebra.make(Derived, formula, self._of_kind, formula.kinds, True)
+        return self.algebra.make(Derived, formula, self._of_kind, formula.kinds, True)
 
     def _of_kind(self, formula: Formula, kind: int) -> Formula:
-        algebra = self._algebra
+        algebra = self.algebra
         is_stated, implied = self._typing(formula) if self._implies_types else (True, ANY_KIND)
         if not is_stated and not implied & kind and self._solver.value(algebra.both(algebra.kinds(implied), formula)):
             return FALSE
@@ -72,6 +70,8 @@ class Narrower:
         if not kind & CONTAINERS or restricted is TRUE:
             return restricted
         narrow = self._object if kind == OBJECT else self._array
+        if type(restricted) is not AnyOf and AnyOf not in map(type, conjuncts(restricted)):
+            return narrow(restricted)
         return algebra.any_of(map(narrow, self._branches(restricted, None)))
 
     def _typing(self, formula: Formula) -> tuple[bool, int]:
@@ -81,11 +81,13 @@ class Narrower:
         if type(formula) is Kinds or type(formula) is Among:
             return True, formula.kinds
         if type(formula) is Reference:
-            return self._algebra.depth.call(self._typing, formula.target)
+            return self.algebra.depth.call(self._typing, formula.target)
         if type(formula) is not AllOf and type(formula) is not AnyOf and type(formula) is not OneOf:
             return False, 0
+        if type(formula) is AllOf and Kinds in map(type, formula.parts) and formula.kinds in KINDS:
+            return True, formula.kinds
         if formula not in self._typings:
-            typings = self._algebra.walk(list, map(self._typing, formula.parts))
+            typings = self.algebra.walk(list, map(self._typing, formula.parts))
             stated = [kinds for is_stated, kinds in typings if is_stated]
             kinds = ANY_KIND if type(formula) is AllOf and stated else 0
             if kinds:
@@ -104,14 +106,14 @@ class Narrower:
             for at, part in enumerate(parts):
                 if type(part) is AnyOf and (most is None or len(part.parts) <= most) and _declares(part):
                     for way in part.parts:
-                        chosen = self._algebra.all_of([*parts[:at], way, *parts[at + 1 :]])
+                        chosen = self.algebra.all_of([*parts[:at], way, *parts[at + 1 :]])
                         yield from self._branches(chosen, (most or _MOST_BRANCHES) // len(part.parts) or 1)
                     break
             else:
                 yield branch
 
     def _array(self, branch: Formula) -> Formula:
-        algebra, atoms = self._algebra, conjuncts(branch)
+        algebra, atoms = self.algebra, conjuncts(branch)
         items = [atom for atom in atoms if type(atom) is Items]
         needed: list[Part] = []
         if any(type(atom) is not Items and type(atom) is not Size for atom in atoms):
@@ -121,28 +123,33 @@ class Narrower:
         head = max([len(atom.prefix) for atom in items], default=0)
 
         def item(index: int, parts: list[Part]) -> Formula:
-            return self._admitting(algebra.all_of(atom.at(index) for atom in items), parts)
+            return self.admitting(algebra.all_of(atom.at(index) for atom in items), parts)
 
         prefix = tuple([item(index, needed[index : index + 1]) for index in range(head)])
         others = [atom for atom in atoms if type(atom) is not Items]
         return algebra.all_of([algebra.items(prefix, item(head, needed[head:])), *others])
 
-    def _admitting(self, formula: Formula, needed: list[Part]) -> Formula:
+    def admitting(self, formula: Formula, needed: list[Part]) -> Formula:
         """Narrowed, but with room for the witnesses that other conditions on the container need."""
+        if not needed:
+            return self.narrowed(formula)
         goals = dict.fromkeys([formula, *(part.goal for part in needed if formula.kinds & CONTAINERS)])
-        return self._algebra.any_of(map(self.narrowed, goals))
+        return self.algebra.any_of(map(self.narrowed, goals))
 
     def _object(self, branch: Formula) -> Formula:
-        algebra, atoms = self._algebra, conjuncts(branch)
+        algebra, atoms = self.algebra, conjuncts(branch)
         members = [atom for atom in atoms if type(atom) is Members]
-        declaring = [atom for atom in leaves(branch) if type(atom) is Members and atom.declares]
-        names = dict.fromkeys(key for atom in declaring for key in atom.named)
+        is_plain = all(type(atom) is Members or type(atom) is Required for atom in atoms)
+        declaring = [
+            atom for atom in (members if is_plain else leaves(branch)) if type(atom) is Members and atom.declares
+        ]
+        names = {key: None for atom in declaring for key in atom.named}
         patterns = tuple([pattern for atom in declaring for keys, _ in atom.rules for pattern in keys.inside])
         is_open = not self._closes_objects or not (names or patterns) or any(atom.invites_more for atom in members)
-        names |= dict.fromkeys(key for atom in atoms if type(atom) is Required for key in atom.keys)
+        names |= {key: None for atom in atoms if type(atom) is Required for key in atom.keys}
 
         needed: list[Part] = []
-        if any(type(atom) is not Members and type(atom) is not Required for atom in atoms):
+        if not is_plain:
             closed = Members({}, ((KeySet(outside=patterns, names=OrderedSet.of(names)), FALSE),))
             witness = None if is_open else self._solver.witness(algebra.both(branch, closed), OBJECT, NOTHING_SEEN)
             if witness is None:
@@ -155,22 +162,12 @@ class Narrower:
                 )
             needed = witness.parts
 
-        undeclared = KeySet(outside=patterns)
-
-        def member(key: str) -> Formula:
-            if not is_open and key not in names and undeclared.has(key, surely=False):
-                return FALSE
-            formula = algebra.all_of(algebra.value_at(atom, key) for atom in members)
-            return self._admitting(formula, [part for part in needed if part.key == key])
-
         known_names, terms = key_vocabulary(members)
-        all_names = tuple(names | known_names | dict.fromkeys(part.key or "" for part in needed))
-        shape = Shape(
-            all_names, (*terms, *undeclared.terms(surely=False)), _for_named(member, dict.fromkeys(all_names))
-        )
-        order = (
-            Order(_Ranks({name: rank for rank, name in enumerate(names)}), 0) if self._orders_keys and names else TRUE
-        )
+        all_names = names | known_names | {part.key or "": None for part in needed}
+        undeclared = None if is_open else KeySet(outside=patterns)
+        formulas = _MemberFormulas(self, members, needed, all_names, names, undeclared)
+        shape = Shape(tuple(all_names), terms + tuple([pattern.surely for pattern in patterns]), formulas.__getitem__)
+        order = Order(_Ranks(zip(names, count())), 0) if self._orders_keys and names else TRUE
         return algebra.all_of([shape, order, *(atom for atom in atoms if type(atom) is not Members)])
 
 
@@ -178,7 +175,30 @@ def _declares(formula: Formula) -> bool:
     return any(type(atom) is Items or (type(atom) is Members and atom.declares) for atom in leaves(formula))
 
 
-def _for_named(member: Member, names: Mapping[str, None]) -> Member:
-    """Remembers the answers for named keys only: the others come from the output, and have no bound."""
-    remembered = cache(member)
-    return lambda key: remembered(key) if key in names else member(key)
+class _MemberFormulas(dict[str, Formula]):
+    """Of one narrowed object, by key. It keeps those of `named` keys only: the others come from the output."""
+
+    __slots__ = ("_barred", "_declared", "_members", "_named", "_narrower", "_needed")
+
+    def __init__(
+        self,
+        narrower: Narrower,
+        members: list[Members],
+        needed: list[Part],
+        named: Container[str],
+        declared: Container[str],
+        barred: KeySet | None,
+    ) -> None:
+        """Keys that are `barred` cannot come, unless they are `declared`."""
+        self._narrower, self._members, self._needed = narrower, members, needed
+        self._named, self._declared, self._barred = named, declared, barred
+
+    def __missing__(self, key: str) -> Formula:
+        if self._barred is not None and key not in self._declared and self._barred.has(key, surely=False):
+            return FALSE
+        formula = self._narrower.algebra.value_in_all(self._members, key)
+        if formula.kinds & CONTAINERS:
+            formula = self._narrower.admitting(formula, [part for part in self._needed if part.key == key])
+        if key in self._named:
+            self[key] = formula
+        return formula

@@ -120,7 +120,7 @@ class ObjectCase(Case):
         if len(members) > _FEW_ATOMS:
             naming, ruling = self._positions
             members = [members[at] for at in sorted([*naming.get(key, ()), *ruling])]
-        value = self._values[key] = self.algebra.all_of([self.algebra.value_at(atom, key) for atom in members])
+        value = self._values[key] = self.algebra.value_in_all(members, key)
         return value
 
     @cached_property
@@ -165,10 +165,11 @@ class ObjectCase(Case):
             return None
         chosen = {}
         for key in self.required:
-            if (part := self._part(key, self.value_at(key))) is None:
+            if (text := self.solver.value(goal := self.value_at(key))) is None:
                 return None
-            chosen[key] = part
-        if (found := self._assign(chosen)) is None or not self._pad(found):
+            chosen[key] = Part(key, goal, text)
+        found = self._assign(chosen) if self.wanted else chosen
+        if found is None or (len(found) < self.low and not self._pad(found)):
             return None
         order = self.order
         return list(found.values()) if order is None else [found[key] for key in sorted(found, key=order.rank)]
@@ -234,8 +235,6 @@ class ObjectCase(Case):
 
     def _assign(self, chosen: dict[str, Part]) -> dict[str, Part] | None:
         """Find a member for each `SomeMember`, depth first."""
-        if not self.wanted:
-            return chosen
         if len(self.wanted) > 1 and not all(next(self._members_for(each, chosen), None) for each in self.wanted):
             return None  # Found late, this would fail anew for every way to serve the others.
         stack = [self._members_for(self.wanted[0], chosen)]
@@ -267,8 +266,6 @@ class ObjectCase(Case):
             yield from islice(new_keys(keys, self.algebra.limits, names, self.seen, chosen), 1)
 
     def _pad(self, chosen: dict[str, Part]) -> bool:
-        if len(chosen) >= self.low:
-            return True
         names, classes = self._vocabulary
         keys = (key for key in names if key not in chosen and self.can_come(key))
         named: Iterator[Part] = filter(None, (self._part(key, self.value_at(key)) for key in keys))

@@ -40,6 +40,8 @@ class Strings(NamedTuple):
     room: int
 
     def shortest(self, limits: Limits) -> str | None:
+        if self.term is NOTHING:
+            return min(self.words, key=len, default=None)
         other = next(others(self.term, self.room, self.special, limits), None)
         return min([*self.words, *([] if other is None else [other])], key=len, default=None)
 

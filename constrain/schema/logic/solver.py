@@ -12,7 +12,6 @@ from __future__ import annotations
 
 import json
 from collections.abc import Collection, Hashable, Iterable
-from itertools import islice
 from typing import Any, NamedTuple
 
 from constrain.errors import LimitError
@@ -22,13 +21,24 @@ from constrain.schema.logic.algebra import Algebra
 from constrain.schema.logic.arrays import ArrayCase
 from constrain.schema.logic.case import Case, Part, Witness
 from constrain.schema.logic.choices import Choices
-from constrain.schema.logic.formula import FALSE, TRUE, AnyOf, Formula, conjuncts
+from constrain.schema.logic.formula import BARE_INTEGERS, FALSE, INTEGERS, KIND_SETS, TRUE, AnyOf, Formula, conjuncts
 from constrain.schema.logic.numerals import FLOAT_DIGITS, DigitLimits, shortest_number
 from constrain.schema.logic.objects import ObjectCase
 from constrain.schema.logic.pieces import BARE
 from constrain.schema.logic.sets import NOTHING_SEEN, Seen
 from constrain.schema.logic.steps import allows_closing
-from constrain.schema.logic.values import ARRAY, CONTAINERS, KINDS, NUMBER, OBJECT, STRING, WORDS, quoted
+from constrain.schema.logic.values import (
+    ARRAY,
+    CONTAINERS,
+    FALSE_KIND,
+    KINDS_IN,
+    NUMBER,
+    OBJECT,
+    STRING,
+    TRUE_KIND,
+    WORDS,
+    quoted,
+)
 
 __all__ = ["Solver", "Style", "Witness", "shortest_of"]
 
@@ -56,6 +66,12 @@ def shortest_of(texts: Iterable[str | None]) -> str | None:
         if best == "null" or len(best) <= 2:
             break
     return best
+
+
+_PLAIN_VALUES = {
+    KIND_SETS[kind]: text for kind, text in (WORDS | {NUMBER: "0", STRING: '""', ARRAY: "[]", OBJECT: "{}"}).items()
+} | {KIND_SETS[TRUE_KIND | FALSE_KIND]: "true", INTEGERS: "0", BARE_INTEGERS: "0", TRUE: "null"}
+"""Of the types by themselves."""
 
 
 class Solver:
@@ -98,11 +114,19 @@ class Solver:
 
     def value(self, formula: Formula) -> str | None:
         """JSON text."""
+        if (best := _PLAIN_VALUES.get(formula)) is not None:
+            return best
         if formula in self._values:
             return self._values[formula]
         cycles = self._cycles
-        texts = (self.of_kind(self.algebra.of_kind(formula, kind), kind) for kind in KINDS if formula.kinds & kind)
-        best = shortest_of(texts) if self.seeks_shortest else next(filter(None, texts), None)
+        if self.seeks_shortest:
+            best = shortest_of(
+                self.of_kind(self.algebra.of_kind(formula, kind), kind) for kind in KINDS_IN[formula.kinds]
+            )
+        else:
+            for kind in KINDS_IN[formula.kinds]:
+                if best := self.of_kind(self.algebra.of_kind(formula, kind), kind):
+                    break
         if cycles == self._cycles:
             self._values[formula] = best
         return best
@@ -155,7 +179,7 @@ class Solver:
         if seen and kind == OBJECT:
             # Earlier keys seldom matter, so one search serves all the ways to get here.
             witness = self.witness(formula, kind, NOTHING_SEEN, first)
-            if witness is None or not any([part.key in seen for part in witness.parts]):
+            if witness is None or not any(part.key in seen for part in witness.parts):
                 return witness
         question = formula, kind, seen, first
         if question in self._witnesses:
@@ -205,8 +229,8 @@ class Solver:
         if not self._is_repeatable:
             self._cycles = cycles
         witnesses = self._witnesses if cycles == self._cycles else self._passing_witnesses
-        for assumed in list(islice(self._assumed, older, None)):
-            del self._assumed[assumed]
+        while len(self._assumed) > older:
+            assumed, _ = self._assumed.popitem()
             if witness is None:
                 witnesses[assumed] = None
         self._earliest_assumption = outer_assumption
@@ -227,6 +251,8 @@ class Solver:
         return None if parts is None else Witness(parts, case, self._text(parts))
 
     def _text(self, parts: list[Part]) -> str:
+        if not parts:
+            return ""
         limit, colon = self.algebra.limits.instance_length, self.style.colon
         if sum([len(part.text) for part in parts]) > limit:
             raise LimitError.exceeded("instance_length", limit, "the shortest valid value")

@@ -15,6 +15,7 @@ from constrain.schema.logic.sets import OrderedSet
 
 NULL, NUMBER, STRING, TRUE_KIND, FALSE_KIND, ARRAY, OBJECT = KINDS = tuple(1 << bit for bit in range(7))
 ANY_KIND = sum(KINDS)
+KINDS_IN = tuple(tuple(kind for kind in KINDS if kinds & kind) for kinds in range(ANY_KIND + 1))
 CONTAINERS = ARRAY | OBJECT
 WORDS = {NULL: "null", TRUE_KIND: "true", FALSE_KIND: "false"}
 

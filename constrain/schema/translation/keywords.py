@@ -9,8 +9,13 @@ from constrain.errors import InvalidError
 from constrain.schema.drafts import Draft
 from constrain.schema.formats import string_format
 from constrain.schema.logic.formula import (
+    BARE_INTEGERS,
+    BARE_NUMBERS,
     FALSE,
+    INTEGERS,
+    KIND_SETS,
     TRUE,
+    WHOLE_NUMBERS,
     Formula,
     Items,
     KeySet,
@@ -20,12 +25,12 @@ from constrain.schema.logic.formula import (
     Pattern,
     Unique,
 )
-from constrain.schema.logic.pieces import ANY_SPELLING, BARE, Piece
+from constrain.schema.logic.pieces import Piece
 from constrain.schema.logic.sets import OrderedSet
 from constrain.schema.logic.values import ARRAY, FALSE_KIND, NULL, NUMBER, OBJECT, STRING, TRUE_KIND, constant
 from constrain.schema.translation.property_names import property_names
 from constrain.schema.translation.scopes import pointer
-from constrain.schema.translation.site import Site, shown
+from constrain.schema.translation.site import LISTS, Site, shown
 from constrain.schema.translation.unevaluated import tuple_keywords, unevaluated_items, unevaluated_properties
 
 _TYPES = {
@@ -38,19 +43,23 @@ _TYPES = {
     "object": OBJECT,
 }
 _TYPES_ELSEWHERE = {"float": "number", "double": "number", "list": "array", "dict": "object", "none": "null"}
-_INTEGER, _BARE_INTEGER = (Numbers(Piece(step=1, spellings=spellings)) for spellings in (ANY_SPELLING, BARE))
+LEAF_TYPES: dict[str, tuple[Formula, Formula]] = {name: (KIND_SETS[kinds],) * 2 for name, kinds in _TYPES.items()}
+"""The formula of each type by itself, and that in draft 4. All schemas share them."""
+LEAF_TYPES["integer"] = INTEGERS, BARE_INTEGERS
 
 
 def _type(site: Site) -> Formula:
     names = site.schema["type"]
-    names = names if isinstance(names, list | tuple) else (names,)
+    if type(names) is str and names in LEAF_TYPES and not site.translator.nullable:
+        return LEAF_TYPES[names][site.scope.dialect.draft is Draft.DRAFT4]
+    names = names if isinstance(names, LISTS) else (names,)
     kinds = NULL if site.translator.nullable and site.schema.get("nullable") is True else 0
     for name in names:
         if not isinstance(name, str) or name not in _TYPES:
             raise InvalidError(pointer((site.path, "type")), f"there is no type {shown(name)}", _type_remedy(name))
         kinds |= _TYPES[name]
     if "integer" in names and "number" not in names:
-        integer = _BARE_INTEGER if site.scope.dialect.draft is Draft.DRAFT4 else _INTEGER
+        integer = BARE_NUMBERS if site.scope.dialect.draft is Draft.DRAFT4 else WHOLE_NUMBERS
         return site.algebra.both(site.algebra.kinds(kinds), integer)
     return site.algebra.kinds(kinds)
 
@@ -64,13 +73,13 @@ def _type_remedy(name: object) -> str:
 
 
 def _constants(site: Site, keyword: str, values: object) -> Formula:
-    if not isinstance(values, list | tuple):
+    if not isinstance(values, LISTS):
         raise site.invalid(keyword, "a list of values")
     try:
-        constants = OrderedSet.of(map(constant, values))
+        constants = OrderedSet.of([(STRING, value) if type(value) is str else constant(value) for value in values])
     except (ValueError, RecursionError) as error:
         raise InvalidError(pointer((site.path, keyword)), str(error), "Give plain JSON values") from None
-    site.translator.constants.append(constants)
+    site.translator.mentions.constants.append(constants)
     return site.algebra.among(constants)
 
 
@@ -85,14 +94,14 @@ def _bounds(site: Site) -> Formula:
                 pieces.append(Piece(bound, is_open) if sign > 0 else Piece(high=bound, high_is_open=is_open))
                 # Output needs more digits only for a bound that pushes it away from the everyday sizes.
                 if (sign * bound > 1) or -1 < sign * bound < 0:
-                    site.translator.numbers.append(bound)
+                    site.translator.mentions.numbers.append(bound)
     return site.algebra.all_of([site.algebra.make(Numbers, piece) for piece in pieces])
 
 
 def _multiple_of(site: Site) -> Formula:
     if (step := site.number("multipleOf")) <= 0:
         raise site.invalid("multipleOf", "a number above zero")
-    site.translator.numbers.append(step)
+    site.translator.mentions.numbers.append(step)
     return site.algebra.make(Numbers, Piece(step=step))
 
 
@@ -113,7 +122,7 @@ def _format(site: Site) -> Formula:
         translator.annotations.append((site.path, f"format: {name if isinstance(name, str) else shown(name)}"))
         return TRUE
     pattern = Pattern(known.agreed if translator.needs_agreement else known.exact, known.possible)
-    translator.patterns.setdefault(pattern, (site.path, "format"))
+    translator.mentions.patterns.setdefault(pattern, (site.path, "format"))
     return algebra.both(algebra.make(Matches, pattern), algebra.size(STRING, 0, known.max_length))
 
 
@@ -136,14 +145,10 @@ def _unique_items(site: Site) -> Formula:
 
 
 def _properties(site: Site) -> Formula:
-    named = {key: site.child_at("properties", key) for key in site.mapping("properties")}
-    rules = [
-        (
-            KeySet(inside=(site.pattern(source, "patternProperties", source),)),
-            site.child_at("patternProperties", source),
-        )
-        for source in site.mapping("patternProperties")
-    ]
+    named, rules = site.named_children("properties"), list[tuple[KeySet, Formula]]()
+    for source in site.mapping("patternProperties") if "patternProperties" in site.schema else ():
+        keys = KeySet(inside=(site.pattern(source, "patternProperties", source),))
+        rules.append((keys, site.child_at("patternProperties", source)))
     others = site.child("additionalProperties") if site.has("additionalProperties") else None
     if others is not None and others is not TRUE:
         rules.append((KeySet(outside=tuple([keys.inside[0] for keys, _ in rules]), names=OrderedSet.of(named)), others))
@@ -162,7 +167,7 @@ def _dependent(keyword: str) -> Callable[[Site], Formula]:
     def translate(site: Site) -> Formula:
         algebra, clauses = site.algebra, []
         for key, value in site.mapping(keyword).items():
-            if keyword == "dependentRequired" or (keyword == "dependencies" and isinstance(value, list | tuple)):
+            if keyword == "dependentRequired" or (keyword == "dependencies" and isinstance(value, LISTS)):
                 consequence = algebra.required(site.names(keyword, key))
             else:
                 consequence = site.child_at(keyword, key)

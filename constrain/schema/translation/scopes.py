@@ -49,6 +49,8 @@ class Scopes:
         return scope if own is None else self._entering(urljoin(scope.uri, own), dialect, scope)
 
     def follow(self, keyword: str, reference: str, scope: Scope, path: Path) -> Target:
+        if keyword == "$ref" and scope.uri == self._root_uri and (schema := self._plainly_at(reference)) is not None:
+            return Target(schema, scope, (reference,))
         address, _, fragment = reference.partition("#")
         is_anchor = bool(fragment) and not fragment.startswith("/")
         target = self._look_up(address if is_anchor else reference, scope, path)
@@ -62,6 +64,18 @@ class Scopes:
         if (anchor := self._document.index.anchors(target.scope.uri).get(fragment)) is None:
             return self._look_up(reference, scope, path)
         return Target(anchor.resource.contents, target.scope, (target.path[0] + fragment,))
+
+    def _plainly_at(self, reference: str) -> Any:
+        """For the usual reference, as `#/$defs/name`: no escapes, and no identifier on its way. Otherwise None."""
+        if not reference.startswith("#/") or "%" in reference or "~" in reference:
+            return None
+        found: Any = self._document.contents
+        for segment in reference[2:].split("/"):
+            found = found.get(segment) if isinstance(found, dict) else None
+            for name in ("$id", "id") if isinstance(found, dict) else ():
+                if isinstance(identifier := found.get(name), str) and not identifier.startswith("#"):
+                    return None
+        return found
 
     def _look_up(self, reference: str, scope: Scope, path: Path) -> Target:
         document = self._document

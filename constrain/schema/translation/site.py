@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import reprlib
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from decimal import Decimal
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from constrain.errors import InvalidError, LimitError
 from constrain.schema.drafts import Draft
 from constrain.schema.logic.algebra import Algebra
 from constrain.schema.logic.formula import Formula, Pattern
-from constrain.schema.logic.values import Constant, Rational, rational
+from constrain.schema.logic.values import ARRAY, NUMBER, OBJECT, STRING, Constant, Rational, rational
 from constrain.schema.translation.scopes import Path, Scope, Scopes, Target, pointer
+
+LISTS = list, tuple
 
 
 class _Brief(reprlib.Repr):
@@ -29,6 +31,28 @@ def shown(value: object) -> str:
     return _BRIEF.repr(value)[:60]
 
 
+class Mentions(NamedTuple):
+    """What the walk has met, for those who need to know what output may have to contain."""
+
+    names: list[str]
+    constants: list[Collection[Constant]]
+    numbers: list[Rational]
+    patterns: dict[Pattern, Path]
+
+    def scalars(self) -> Iterator[str | Rational]:
+        """Those in constants, and the numbers of other keywords."""
+        yield from self.numbers
+        pending = [value for constants in self.constants for value in constants]
+        while pending:
+            kind, payload = pending.pop()
+            if kind in (STRING, NUMBER):
+                yield payload
+            elif kind == ARRAY:
+                pending += payload
+            elif kind == OBJECT:
+                pending += [each for key, value in payload for each in ((STRING, key), value)]
+
+
 class Translating(Protocol):
     """What a keyword may ask of the translator, which in turn calls the keywords."""
 
@@ -38,10 +62,7 @@ class Translating(Protocol):
     nullable: bool
     needs_agreement: bool
     annotations: list[tuple[Path, str]]
-    literals: list[Collection[str]]
-    constants: list[Collection[Constant]]
-    numbers: list[Rational]
-    patterns: dict[Pattern, Path]
+    mentions: Mentions
 
     def subschema(self, schema: Any, scope: Scope, path: Path) -> Formula: ...
 
@@ -94,31 +115,38 @@ class Site:
     def child_at(self, keyword: str, segment: str | int) -> Formula:
         return self.translator.subschema(self.schema[keyword][segment], self.scope, (self.path, keyword, segment))
 
+    def named_children(self, keyword: str) -> dict[str, Formula]:
+        subschema, scope, path = self.translator.subschema, self.scope, self.path
+        return {name: subschema(each, scope, (path, keyword, name)) for name, each in self.mapping(keyword).items()}
+
     def children(self, keyword: str) -> list[Formula]:
         return [self.child_at(keyword, index) for index in self._indices(keyword)]
 
     def _indices(self, keyword: str) -> range:
-        if not isinstance(self.schema[keyword], list | tuple):
+        if not isinstance(self.schema[keyword], LISTS):
             raise self.invalid(keyword, "a list of schemas")
         return range(len(self.schema[keyword]))
 
     def mapping(self, keyword: str) -> dict[str, Any]:
         """Empty if the keyword is absent."""
-        value = self.schema[keyword] if self.has(keyword) else {}
+        if not self.has(keyword):
+            return {}
+        value = self.schema[keyword]
         if not isinstance(value, dict) or not all(map(str.__instancecheck__, value)):
             raise self.invalid(keyword, "an object with string keys")
-        self.translator.literals.append(value.keys())
+        self.translator.mentions.names.extend(value)
         return value
 
     def names(self, keyword: str, *segments: str) -> tuple[str, ...]:
         value = self.schema[keyword][segments[0]] if segments else self.schema[keyword]
-        if not isinstance(value, list | tuple) or not all(map(str.__instancecheck__, value)):
+        if not isinstance(value, LISTS) or not all(map(str.__instancecheck__, value)):
             raise self.invalid(keyword, "a list of property names", *segments)
-        self.translator.literals.append(value)
+        self.translator.mentions.names.extend(value)
         return tuple(dict.fromkeys(value))
 
     def number(self, keyword: str) -> Rational:
-        value = self.schema[keyword]
+        if type(value := self.schema[keyword]) is int:
+            return value
         if isinstance(value, bool) or not isinstance(value, int | float | Decimal):
             raise self.invalid(keyword, "a number")
         if not isinstance(value, int) and not Decimal(value).is_finite():

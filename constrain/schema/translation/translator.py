@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable
 from typing import Any
 
 from constrain import automata
 from constrain.errors import ConstraintError, InvalidError, placed_in
 from constrain.guard import tick
 from constrain.schema.document import Document
+from constrain.schema.drafts import Dialect, Draft
 from constrain.schema.logic.algebra import Algebra
-from constrain.schema.logic.formula import FALSE, TRUE, AllOf, AnyOf, Formula, Not, OneOf, Pattern, Reference
-from constrain.schema.logic.values import ARRAY, NUMBER, OBJECT, STRING, Constant, Rational
+from constrain.schema.logic.formula import FALSE, TRUE, AllOf, AnyOf, Atom, Formula, Not, OneOf, Pattern, Reference
 from constrain.schema.sources.hints import Hinted
-from constrain.schema.translation.keywords import TRANSLATORS
+from constrain.schema.translation.keywords import LEAF_TYPES, TRANSLATORS
 from constrain.schema.translation.scopes import Path, Scope, Scopes, Target, pointer
-from constrain.schema.translation.site import Site, shown
+from constrain.schema.translation.site import Mentions, Site, shown
 
 _REF_ALONE = frozenset(["$ref"])
 
@@ -27,12 +27,8 @@ class Translator:
         """With `needs_agreement`, patterns and formats hold only where ECMA-262, Python and pydantic agree."""
         self.algebra, self.scopes = algebra, Scopes(document)
         self.formats, self.nullable, self.needs_agreement = formats, nullable, needs_agreement
-        # What the walk has met, for those who need to know what output may have to contain.
         self.annotations: list[tuple[Path, str]] = []
-        self.literals: list[Collection[str]] = []
-        self.constants: list[Collection[Constant]] = []
-        self.numbers: list[Rational] = []
-        self.patterns: dict[Pattern, Path] = {}
+        self.mentions = Mentions([], [], [], {})
 
         self._targets: dict[tuple[str, str, Scope], Target] = {}
         self._references: dict[tuple[int, Scope], Reference] = {}
@@ -52,6 +48,8 @@ class Translator:
         return formula
 
     def subschema(self, schema: Any, scope: Scope, path: Path) -> Formula:
+        if type(schema) is dict and (formula := self._leaf(schema, scope.dialect, path)):
+            return formula
         if isinstance(schema, dict) and ("$id" in schema or "id" in schema):
             scope = self.scopes.inside(schema, scope)
         return self.algebra.depth.call(self._translate, schema, scope, path)
@@ -80,30 +78,27 @@ class Translator:
                 pattern = Pattern(term := automata.ecma_pattern(source), term)
         except ConstraintError as error:
             raise placed_in(pointer(path), error) from None
-        self.patterns.setdefault(pattern, path)
+        self.mentions.patterns.setdefault(pattern, path)
         return pattern
 
-    def scalars(self) -> Iterator[str | Rational]:
-        """Every string and number that the schema can force into the output."""
-        yield from self.numbers
-        for names in self.literals:
-            yield from names
-        pending = [value for constants in self.constants for value in constants]
-        while pending:
-            kind, payload = pending.pop()
-            if kind in (STRING, NUMBER):
-                yield payload
-            elif kind == ARRAY:
-                pending += payload
-            elif kind == OBJECT:
-                pending += [each for key, value in payload for each in ((STRING, key), value)]
+    def _leaf(self, schema: dict[str, Any], dialect: Dialect, path: Path) -> Formula | None:
+        """Half of all subschemas are a type with some prose. None for any other."""
+        if type(name := schema.get("type")) is not str or name not in LEAF_TYPES or "$schema" in schema:
+            return None
+        for keyword, value in schema.items():
+            if type(value) is not str or (keyword in dialect.keywords) != (keyword == "type"):
+                return None
+        for keyword in schema:
+            if keyword != "type":
+                self.annotations.append((path, keyword))
+        return LEAF_TYPES[name][dialect.draft is Draft.DRAFT4]
 
     def _translate(self, schema: Any, scope: Scope, path: Path) -> Formula:
         if schema is True or schema is False:
             return TRUE if schema else FALSE
         if not isinstance(schema, dict):
             raise InvalidError(pointer(path), f"{shown(schema)} is not a schema", "Give an object, true or false")
-        if (known := self._translated.get((id(schema), scope))) is not None:
+        if (known := self._translated.get(place := (id(schema), scope))) is not None:
             return known[1]
         site = Site(self, schema, scope, path)
         in_force = _REF_ALONE if "$ref" in schema and site.is_bare_reference else scope.dialect.keywords
@@ -118,13 +113,11 @@ class Translator:
                 raise InvalidError(pointer((path, keyword)), problem, remedy)
             else:
                 self.annotations.append((path, keyword))
-        if len(translators) == 1:  # As in most leaves.
-            formula = translators.popitem()[0](site)
-        else:
-            formula = self.algebra.all_of([translate(site) for translate in translators])
+        parts = [translate(site) for translate in translators]
+        formula = parts[0] if len(parts) == 1 else self.algebra.all_of(parts)
         if type(schema) is Hinted and self.needs_agreement:
             formula = self.algebra.both(formula, self._translate(schema.hint, scope, path))
-        self._translated[id(schema), scope] = schema, formula  # Holding the schema keeps its id its own.
+        self._translated[place] = schema, formula  # Holding the schema keeps its id its own.
         return formula
 
     def _refuse_endless_references(self) -> None:
@@ -142,7 +135,7 @@ class Translator:
             elif formula not in is_finished and (parts := _in_place_parts(formula)):
                 is_finished[formula] = False
                 trail.append(formula)
-                stack += [(formula, True), *[(part, False) for part in parts]]
+                stack += [(formula, True), *[(part, False) for part in parts if not isinstance(part, Atom)]]
 
 
 def endless_reference(path: Path) -> InvalidError:

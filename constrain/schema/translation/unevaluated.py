@@ -19,7 +19,7 @@ from constrain.schema.logic.objects import key_classes
 from constrain.schema.logic.sets import OrderedSet
 from constrain.schema.logic.values import OBJECT
 from constrain.schema.translation.scopes import Target, pointer
-from constrain.schema.translation.site import Site
+from constrain.schema.translation.site import LISTS, Site
 
 _MOST_SUBSCHEMAS = 10_000
 _MOST_OPTIONAL_CONTAINS = 10
@@ -27,7 +27,7 @@ _MOST_OPTIONAL_CONTAINS = 10
 
 def tuple_keywords(site: Site) -> tuple[str | None, str | None]:
     """The keyword that lists the first items' schemas, and the one for all the other items."""
-    if site.has("items") and isinstance(site.schema["items"], list | tuple):
+    if site.has("items") and isinstance(site.schema["items"], LISTS):
         if site.has("prefixItems"):
             raise site.invalid("items", "a schema, as it must be beside `prefixItems`")
         return "items", "additionalItems" if site.has("additionalItems") else None
