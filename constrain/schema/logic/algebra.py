@@ -45,6 +45,7 @@ from constrain.schema.logic.formula import (
     conjuncts,
     disjuncts,
 )
+from constrain.schema.logic.holes import LongHoles
 from constrain.schema.logic.pieces import Piece, point
 from constrain.schema.logic.resolution import Resolution
 from constrain.schema.logic.sets import LongSet, OrderedSet, Payloads, Seen
@@ -249,10 +250,18 @@ class Algebra:
                 return Words(Payloads(formula.values, STRING), False)
             return self._constants(kind, [payload for other, payload in formula.values.ordered if other == kind])
         if type(formula) is Not:
+            if kind == NUMBER and type(formula.part) is Among:
+                return self._other_numbers(formula.part.values)
             return self.negate(self.of_kind(formula.part, kind))
         if type(formula) is OneOf:
             return self._exactly_one([self.of_kind(part, kind) for part in formula.parts])
         return formula.derive(formula.source, kind) if type(formula) is Derived else formula
+
+    def _other_numbers(self, values: Seen[Constant]) -> Formula:
+        if isinstance(values, LongSet):
+            return Numbers(Piece(excluded=LongHoles(values)))
+        holes = frozenset([payload for kind, payload in values if kind == NUMBER])
+        return self.make(Numbers, Piece(excluded=holes)) if holes else TRUE
 
     def _constants(self, kind: int, payloads: list[Any]) -> Formula:
         if kind == STRING:

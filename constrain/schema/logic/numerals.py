@@ -10,11 +10,13 @@ from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from decimal import Decimal
 from fractions import Fraction
-from functools import lru_cache
-from itertools import chain, count
+from functools import lru_cache, reduce
+from itertools import count
+from operator import or_
 from sys import float_info
 from typing import NamedTuple
 
+from constrain.schema.logic.holes import Holes, LongHoles
 from constrain.schema.logic.pieces import (
     BARE,
     POINTED,
@@ -43,6 +45,7 @@ _GRAMMAR: dict[int, dict[str, int]] = {
     EXPONENT: dict.fromkeys(_DIGITS, EXPONENT),
 }
 _FEW_PIECES = 8
+_EVERYDAY_EXPONENT = 30
 _POSITIVE = Piece(low=0, low_is_open=True)
 
 
@@ -98,6 +101,8 @@ class Numeral(NamedTuple):
 
     @property
     def magnitude(self) -> Rational:
+        if "." not in self.mantissa:
+            return whole_number(self.mantissa)
         return reduced(whole_number(self.digits) * power_of_ten(-self.decimals))
 
 
@@ -135,6 +140,8 @@ class NumberSet:
     def __init__(self, pieces: tuple[Piece, ...], limits: DigitLimits | None) -> None:
         self.pieces, self.limits = pieces, limits
         pieces = tuple(self._as_written(pieces))
+        self.holes: Holes = reduce(or_, {id(piece.excluded): piece.excluded for piece in pieces}.values(), frozenset())
+        """Of any piece."""
         self._zero_spellings = 0
         for piece in pieces:
             self._zero_spellings |= piece.spellings if piece.holds(0) else 0
@@ -169,7 +176,9 @@ class NumberSet:
         pieces = [piece for piece in self._near(numeral) if piece.spellings & spelling]
         if numeral.stage == EXPONENT:
             exponent = numeral.exponent_sign * numeral.exponent
-            return any(_exponents(piece, magnitude).holds(exponent) for piece in pieces)
+            if abs(exponent) > _EVERYDAY_EXPONENT:
+                return any(_exponents(piece, magnitude).holds(exponent) for piece in pieces)
+            magnitude = reduced(magnitude * power_of_ten(exponent))
         length = len(numeral.digits) if self.limits and spelling == POINTED else 0
         return any(piece.holds(magnitude) and length <= _precision(piece) for piece in pieces)
 
@@ -235,16 +244,20 @@ def _clear_of(floats: frozenset[Rational], piece: Piece) -> Piece | None:
     low, high = (
         int(float(bound)) if bound is not None and bound in floats else None for bound in (piece.low, piece.high)
     )
-    excluded = frozenset([int(float(number)) for number in piece.excluded & floats])
+    excluded = frozenset([int(float(number)) for number in floats if number in piece.excluded])
     return piece.meet(Piece(low, True, high, True, excluded=excluded))
 
 
 def _precision(piece: Piece) -> int:
     """How many significant digits a member with a point may have. A constant that is a float keeps its own."""
-    number = piece.low
-    if not number or number != piece.high or number > float_info.max or Fraction(repr(float(number))) != number:
+    return _precision_of_point(piece.low, piece.spellings) if piece.low and piece.low == piece.high else FLOAT_DIGITS
+
+
+@lru_cache(maxsize=4096)
+def _precision_of_point(number: Rational, spellings: int) -> int:
+    if number > float_info.max or Fraction(repr(float(number))) != number:
         return FLOAT_DIGITS
-    length_with_point = floor_log10(number) + 2 if piece.spellings == POINTED else 0
+    length_with_point = floor_log10(number) + 2 if spellings == POINTED else 0
     return max(FLOAT_DIGITS, len(significand(number)[0]), length_with_point)
 
 
@@ -278,21 +291,41 @@ def _member(piece: Piece, numeral: Numeral) -> Rational | None:
     return member
 
 
-def _bounded_member(piece: Piece, numeral: Numeral, limits: DigitLimits) -> Rational | None:
-    """A member that the numeral can become within the limits; a whole one if there is any."""
+_Window = tuple[Rational, Rational, int]
+"""From a number up to another, and how many digits those have before the point."""
+
+
+def _windows(piece: Piece, numeral: Numeral, limits: DigitLimits, *, has_fractions: bool) -> Iterator[_Window]:
+    """What the numeral can become, as far as the piece reaches: `12` gives 12 to 13, then 120 to 130, and so on."""
     digits, size, written = whole_number(numeral.digits), len(numeral.digits), numeral.decimals
     if digits:
-        shifts = range(limits.whole - size + 1) if numeral.stage == WHOLE else [-written]
-        windows = [(digits * power_of_ten(shift), (digits + 1) * power_of_ten(shift), size + shift) for shift in shifts]
+        upwards = range(limits.whole - size + 1) if numeral.stage == WHOLE else range(-written, 1 - written)
     else:
-        above_one = range(limits.whole if numeral.stage <= SIGN else 0)
-        decades = chain(above_one, range(-written - 1, -limits.decimals - 1, -1))
-        windows = [(power_of_ten(decade), power_of_ten(decade + 1), decade + 1) for decade in decades]
+        upwards = range(limits.whole if numeral.stage <= SIGN else 0)
+    first, last, size = (digits, digits + 1, size) if digits else (1, 10, 1)
+    for shift in upwards:
+        if not piece.is_below_high(start := first * power_of_ten(shift)):
+            break
+        yield start, last * power_of_ten(shift), size + shift
+    for decade in range(-written - 1, -limits.decimals - 1, -1) if has_fractions and not digits else ():
+        if not piece.is_above_low(stop := power_of_ten(decade + 1)):
+            break
+        yield power_of_ten(decade), stop, decade + 1
+
+
+def _bounded_member(piece: Piece, numeral: Numeral, limits: DigitLimits) -> Rational | None:
+    """A member that the numeral can become within the limits; a whole one if there is any."""
+    written = numeral.decimals
     if piece.spellings & BARE and numeral.stage < POINT:
-        for start, stop, whole_digits in windows:
-            if whole_digits > 0 and (member := piece.least(start, stop, 1)) is not None:
+        windows: Iterable[_Window] = _windows(piece, numeral, limits, has_fractions=False)
+        if isinstance(piece.excluded, LongHoles):  # A window that they cannot fill spares a walk through them all.
+            windows = sorted(windows, key=lambda window: window[1] - window[0] <= len(piece.excluded))
+        for start, stop, _ in windows:
+            if (member := piece.least(start, stop, 1)) is not None:
                 return member
-    for start, stop, whole_digits in windows if piece.spellings & POINTED else ():
+    for start, stop, whole_digits in (
+        _windows(piece, numeral, limits, has_fractions=True) if piece.spellings & POINTED else ()
+    ):
         fewest, most = max(1, written), min(limits.decimals, _precision(piece) - whole_digits)
         if fewest <= most and piece.least(start, stop, power_of_ten(-most)) is not None:
             return next(filter(None, (piece.least(start, stop, power_of_ten(-n)) for n in range(fewest, most + 1))))

@@ -6,15 +6,18 @@ from collections.abc import Iterator
 from decimal import Decimal
 from fractions import Fraction
 from functools import lru_cache
+from itertools import count
 from math import gcd, lcm, log
 from typing import NamedTuple
 
 from constrain.guard import tick
+from constrain.schema.logic.holes import Holes, mirrored
 from constrain.schema.logic.values import Rational, reduced
 
 BARE, POINTED = 1, 2
 """Spellings: digits alone, or with a fraction or an exponent. Only draft 4's `integer` tells them apart."""
 ANY_SPELLING = BARE | POINTED
+_LONG_RUN = 16
 
 
 class Piece(NamedTuple):
@@ -25,7 +28,7 @@ class Piece(NamedTuple):
     step: Rational | None = None
     non_steps: tuple[Rational, ...] = ()
     """No member is a multiple of one of these."""
-    excluded: frozenset[Rational] = frozenset()
+    excluded: Holes = frozenset()
     spellings: int = ANY_SPELLING
 
     @property
@@ -67,7 +70,7 @@ class Piece(NamedTuple):
             upper.high_is_open,
             common_multiple(self.step, other.step) if other.step else self.step,
             tuple(sorted({*self.non_steps, *other.non_steps})),
-            self.excluded | other.excluded if self.excluded else other.excluded,
+            self.excluded | other.excluded if self.excluded and other.excluded else self.excluded or other.excluded,
             self.spellings & other.spellings,
         )
         if not piece.spellings or (piece.step and any(piece.step % step == 0 for step in piece.non_steps)):
@@ -97,13 +100,14 @@ class Piece(NamedTuple):
             low_is_open=self.high_is_open,
             high=None if self.low is None else -self.low,
             high_is_open=self.low_is_open,
-            excluded=frozenset([-number for number in self.excluded]),
+            excluded=mirrored(self.excluded),
         )
 
     def least(self, start: Rational, stop: Rational | None, grid: Rational | None) -> Rational | None:
         """The least member from `start` up to but without `stop` that is a multiple of `grid`.
 
-        Where neither the piece nor the caller has a grid, it is one with few decimals.
+        Where neither the piece nor the caller has a grid, it is one with few decimals. Past a long run of holes, it
+        is one that is near the least.
         """
         tick()
         if self.low is not None and self.low > start:
@@ -120,12 +124,18 @@ class Piece(NamedTuple):
             return found
         if any(step % other == 0 for other in self.non_steps):
             return None
-        number = -(-start // step) * step
-        while (stop is None or number < stop) and self.is_below_high(number):
-            if self.holds(number):
-                return reduced(number)
-            tick()
-            number += step
+        first = -(-start // step) * step
+        leaps = (_LONG_RUN << power for power in range(len(self.excluded).bit_length()))
+        for distances in (range(_LONG_RUN), leaps, count(_LONG_RUN)):
+            for distance in distances:
+                number = first + distance * step
+                if (stop is not None and number >= stop) or not self.is_below_high(number):
+                    if distance < _LONG_RUN:
+                        return None
+                    break
+                if number not in self.excluded and self.holds(number):
+                    return reduced(number)
+                tick()
         return None
 
 

@@ -7,7 +7,6 @@ are context-dependent.
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Hashable, Iterator
 
 from constrain.engine.protocol import Pricer, State
@@ -16,7 +15,7 @@ from constrain.errors import LimitError
 from constrain.schema.logic.values import DEEPEST_COMPARED, too_deep_to_compare
 from constrain.schema.reader.strings import StringState
 from tokenizer_index.kernels import Ints
-from tokenizer_index.trie import View
+from tokenizer_index.trie import Packed, View
 
 
 class Boundary(State):
@@ -25,7 +24,7 @@ class Boundary(State):
     __slots__ = ("_dependent", "_stand_in", "resume")
 
     def __init__(
-        self, resume: Callable[[bytes], State | None], stand_in: State | None, dependent: re.Pattern[bytes]
+        self, resume: Callable[[bytes], State | None], stand_in: State | None, dependent: Callable[[View], Packed]
     ) -> None:
         self.resume, self._stand_in, self._dependent = resume, stand_in, dependent
 
@@ -34,7 +33,7 @@ class Boundary(State):
 
     def mask(self, view: View) -> SparseMask:
         listed, dense, dependent = self._stand_in.mask(view) if self._stand_in else (b"", (), b"")
-        return listed, dense, dependent + view.matching(self._dependent)
+        return listed, dense, dependent + self._dependent(view)
 
     def completion_step(self) -> tuple[bytes, State]:
         """Only a bound asks, since a capture steps past its boundary. It needs one that is as long as any item's."""

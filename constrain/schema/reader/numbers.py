@@ -2,12 +2,15 @@
 
 Numerals with the same future share a node: all that matters of their digits is how they compare with the
 bounds, and their remainder by the steps. So a set has few nodes, and their scans are shared by all schemas.
+
+A set with holes, as each item of a unique array has, borrows the nodes of the set without them. After `[7, 12, `,
+every integer token is allowed as it would be for a first item, since `7` can still become `70`.
 """
 
 from __future__ import annotations
 
-from bisect import bisect_left
-from collections.abc import Callable, Hashable, Iterable
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import lru_cache, reduce
 from itertools import count
 from math import lcm
@@ -18,62 +21,195 @@ from constrain.engine.scan.masks import Scan
 from constrain.engine.states.either import either
 from constrain.engine.states.lexeme import Lexeme
 from constrain.guard import tick
-from constrain.schema.logic.numerals import DigitLimits, Numeral, number_set, significand, whole_number
+from constrain.locks import cached_property
+from constrain.schema.logic.numerals import (
+    MARK,
+    WHOLE,
+    DigitLimits,
+    NumberSet,
+    Numeral,
+    number_set,
+    significand,
+    whole_number,
+)
 from constrain.schema.logic.pieces import Piece
 from constrain.schema.logic.values import Rational
-from tokenizer_index.caching import ViewTable
+from tokenizer_index.caching import ViewTable, per_view
 from tokenizer_index.trie import Packed, View
 
 NUMBER_BYTES = b"0123456789+-.eE"
-_NUMBER_BYTE_SET = frozenset(NUMBER_BYTES)
+_DIGITS = NUMBER_BYTES[:10]
 _SERIALS = count()
 _KEPT_NODES = 5_000
+_LONGEST_RUN, _SMALL_MODULUS = 3, 10  # Past these, to look at all runs of digits may take too many nodes.
 
 _SCANS: ViewTable[int, Scan] = ViewTable()
 _OPEN_SCANS: ViewTable[int, Scan] = ViewTable()
-_RUNS: ViewTable[int, Packed] = ViewTable()
 
 
 class NumberNode:
-    __slots__ = ("_links", "_numeral", "_serial", "completion", "numbers", "verdicts")
+    __slots__ = ("_links", "_numeral", "_serial", "_takes_digits", "completion", "numbers", "verdicts")
 
     def __init__(self, numbers: _Numbers, numeral: Numeral, completion: str) -> None:
         self.numbers, self._numeral, self.completion = numbers, numeral, completion
         self.verdicts: Verdicts | None = None if completion else numbers.verdicts(numeral)
         self._serial = next(_SERIALS)
         self._links: dict[int, NumberNode | None] = {}
+        self._takes_digits: dict[int, bool] = {0: True}
 
     def step(self, byte: int) -> NumberNode | None:
         if byte not in (links := self._links):
             numeral = self._numeral.plus(chr(byte))
-            links[byte] = None if numeral is None else self.numbers.node(numeral)
+            links[byte] = None if numeral is None else self._next(byte, numeral)
         return links[byte]
+
+    def _next(self, byte: int, numeral: Numeral) -> NumberNode | None:
+        return self.numbers.node(numeral)
+
+    def outcomes(self) -> Iterable[tuple[Verdicts, int]]:
+        """For each node that a scan has met: the verdicts after its completion, and at least that one's length."""
+        return list(self.numbers.outcomes)
+
+    def takes_digits(self, count: int) -> bool:
+        """Whether any so many digits can follow."""
+        if (answer := self._takes_digits.get(count)) is None:
+            following = map(self.step, _DIGITS)
+            answer = self._takes_digits[count] = all(node and node.takes_digits(count - 1) for node in following)
+        return answer
 
     def scan(self, view: View, is_open: bool) -> Scan:
         """Unless `is_open`, whatever follows the number is known to start with a byte that no number has."""
         scans = _OPEN_SCANS if is_open else _SCANS
-        if (scan := scans.get(view, self._serial)) is None:
-            exits: list[tuple[Hashable, View]] = []
-            scan = scans.put(view, self._serial, Scan(self._walk(view, exits, is_open), tuple(exits)))
-        return scan
+        return scans.get(view, self._serial) or scans.put(view, self._serial, self._scan_anew(view, is_open))
+
+    def _scan_anew(self, view: View, is_open: bool) -> Scan:
+        exits: list[tuple[Hashable, View]] = []
+        return Scan(self._walk(view, exits, is_open), tuple(exits))
 
     def _walk(self, view: View, exits: list[tuple[Hashable, View]], is_open: bool) -> Packed:
-        tokens, branches = [], view.branches()
-        if self.verdicts is not None and (is_open or not _NUMBER_BYTE_SET.issuperset(branches)):
+        tokens = []
+        others_follow, children = _number_children(view)
+        if self.verdicts is not None and (is_open or others_follow):
             exits.append((self.verdicts, view))
-        for byte in _NUMBER_BYTE_SET.intersection(branches):
-            if (node := self.step(byte)) and (child := view.child(byte)):
-                tokens.append(child.tokens)
-                if child.is_leaf:
-                    continue
-                # Most runs of digits have no exit. As plain bytes, they cost the cycle collector nothing.
-                if is_open or (below := _RUNS.get(child, node._serial)) is None:
-                    before = len(exits)
-                    below = node._walk(child, exits, is_open)
-                    if len(exits) == before:
-                        _RUNS.put(child, node._serial, below)
-                tokens.append(below)
+        for byte, child, digits in children:
+            if digits is not None and not (is_open and digits) and self._takes_run(byte, digits):
+                tokens += child.tokens, child.tokens_below()
+            elif node := self._walker(byte):
+                tokens += child.tokens, b"" if child.is_leaf else node._walk(child, exits, is_open)
         return b"".join(tokens)
+
+    def _takes_run(self, byte: int, digits: int) -> bool:
+        return (node := self.step(byte)) is not None and node.takes_digits(digits)
+
+    def _walker(self, byte: int) -> NumberNode | None:
+        return self.step(byte)
+
+
+@per_view
+def _number_children(view: View) -> tuple[bool, list[tuple[int, View, int | None]]]:
+    """Whether a byte that no number has can follow; and for each other byte, its view and `_run_of_digits`."""
+    children = [(byte, child, _run_of_digits(child)) for byte in NUMBER_BYTES if (child := view.child(byte))]
+    return len(children) < len(view.branches()), children
+
+
+def _run_of_digits(view: View) -> int | None:
+    """If all tokens go on with nothing but a few digits: the most that one does."""
+    longest = 0
+    for _, remainder in view.remainders():
+        if not remainder.isdigit() or len(remainder) > _LONGEST_RUN:
+            return None
+        longest = max(longest, len(remainder))
+    return longest
+
+
+class _HoledNode(NumberNode):
+    """A numeral that may lead into a hole. `plain` is its node in the set without holes."""
+
+    __slots__ = ("_holes", "_plain")
+
+    def __init__(self, holes: _Holes, plain: NumberNode, numeral: Numeral, completion: str) -> None:
+        super().__init__(plain.numbers, numeral, completion)
+        self._holes, self._plain = holes, plain
+
+    def _next(self, byte: int, numeral: Numeral) -> NumberNode | None:
+        if (plain := self._plain.step(byte)) is None or (self._holes.are_few and not self._holes.count_near(numeral)):
+            return plain
+        return self._holes.node(plain, numeral)
+
+    def outcomes(self) -> Iterable[tuple[Verdicts, int]]:
+        spare = self._holes.spare_digits
+        return [*self._holes.outcomes, *((verdicts, length + spare) for verdicts, length in self._plain.outcomes())]
+
+    def scan(self, view: View, is_open: bool) -> Scan:
+        return self._scan_anew(view, is_open)  # It serves one item, and would only crowd out the shared scans.
+
+    def _takes_run(self, byte: int, digits: int) -> bool:
+        if (plain := self._plain.step(byte)) is None or not plain.takes_digits(digits):
+            return False
+        holes = self._holes
+        if _has_room(plain, digits + holes.spare_digits):
+            return True
+        near = holes.count_near(_plus(self._numeral, chr(byte)))
+        return not near or _has_room(plain, digits + _spare_digits(near))
+
+    def _walker(self, byte: int) -> NumberNode | None:
+        if byte in _DIGITS and self._plain.step(byte) and not self._holes.count_near(_plus(self._numeral, chr(byte))):
+            return self._plain.step(byte)
+        return self.step(byte)
+
+
+def _spare_digits(holes: int) -> int:
+    """Of the numbers that have so many digits, some are bound to be no holes."""
+    return len(str(holes * 10 // 9))
+
+
+def _has_room(node: NumberNode, digits: int) -> bool:
+    """`takes_digits`, where that is quick to tell."""
+    return node.numbers.modulus <= _SMALL_MODULUS and node._numeral.stage < MARK and node.takes_digits(digits)
+
+
+class _Holes:
+    """What the `_HoledNode`s of one set share."""
+
+    def __init__(self, goal: NumberSet) -> None:
+        self._goal = goal
+        self.are_few = isinstance(goal.holes, frozenset)
+        self.spare_digits = _spare_digits(len(goal.holes))
+        self.outcomes: set[tuple[Verdicts, int]] = set()
+
+    @cached_property
+    def _digits(self) -> list[str]:
+        return sorted([significand(abs(number))[0] for number in self._goal.holes if number])
+
+    def count_near(self, numeral: Numeral) -> int:
+        """No fewer than the holes that the numeral can become: `120` can become 12, 1200 and 12.07."""
+        if not (digits := numeral.digits):
+            return len(self._goal.holes)
+        known, bare = self._digits, digits.rstrip("0")
+        longer = bisect_left(known, digits + ":") - bisect_left(known, digits)  # ":" sorts after "9".
+        return longer + (bisect_right(known, bare) - bisect_left(known, bare) if bare != digits else 0)
+
+    def node(self, plain: NumberNode, numeral: Numeral) -> NumberNode | None:
+        tick()
+        completions = (each for each in self._completions(plain) if self._goal.holds(reduce(_plus, each, numeral)))
+        if (completion := next(completions, None)) is None and (completion := self._goal.ending(numeral)) is None:
+            return None
+        self.outcomes.add((plain.numbers.verdicts(reduce(_plus, completion, numeral)), len(completion)))
+        return _HoledNode(self, plain, numeral, completion)
+
+    def _completions(self, plain: NumberNode) -> Iterator[str]:
+        """Those of the plain set, after more and more digits."""
+        layer = [("", plain)]
+        yield plain.completion
+        for digits in range(1, self.spare_digits + 1):
+            if digits > 1 and not _has_room(plain, digits):
+                break
+            earlier, layer = layer, []
+            for text, before in earlier:
+                for byte in _DIGITS:
+                    if node := before.step(byte):
+                        layer.append((text + chr(byte), node))
+                        yield layer[-1][0] + node.completion
 
 
 class _Numbers:
@@ -88,12 +224,12 @@ class _Numbers:
         steps = {step for piece in pieces for step in (piece.step, *piece.non_steps) if step}
         self._bounds = _sorted_digits(number for piece in pieces for number in (piece.low, piece.high))
         self._holes = _sorted_digits(number for piece in pieces for number in piece.excluded)
-        self._modulus = lcm(*[whole_number(significand(step)[0]) for step in steps])
+        self.modulus = lcm(*[whole_number(significand(step)[0]) for step in steps])
         self._counts_digits = bool(self._bounds or self._holes or limits)
         self._counts_zeros = bool(steps)
+        self._ignores_whole_zeros = limits is not None and steps == {1}  # No exponent can take them away.
         self._nodes: dict[Hashable, NumberNode | None] = {}
         self.outcomes: set[tuple[Verdicts, int]] = set()
-        """The verdicts after each node's completion, and its length. It covers all the nodes that a scan has met."""
 
     def verdicts(self, numeral: Numeral) -> Verdicts:
         if not self._observers:
@@ -123,8 +259,8 @@ class _Numbers:
         future: tuple[Hashable, ...] = numeral.stage, numeral.is_negative, not digits
         if self._counts_digits or self._counts_zeros:
             future += numeral.decimals, numeral.exponent_sign, numeral.exponent
-        if self._counts_zeros:
-            future += len(digits) - len(stripped), whole_number(stripped) % self._modulus
+        if self._counts_zeros and not (self._ignores_whole_zeros and numeral.stage <= WHOLE):
+            future += len(digits) - len(stripped), whole_number(stripped) % self.modulus
         if self._counts_digits:
             # It matters on which side of a bound the digits are, but of a hole only whether they can fall into it.
             rank = bisect_left(self._bounds, stripped)
@@ -149,9 +285,18 @@ def _goes_on(landmarks: list[str], rank: int, digits: str) -> bool:
     return rank < len(landmarks) and landmarks[rank].ljust(len(digits), "0").startswith(digits)
 
 
-@lru_cache(maxsize=1024)
 def first_node(goal: tuple[Piece, ...], observed: tuple[Piece, ...], limits: DigitLimits | None) -> NumberNode:
     """For a goal that has a member. A finished number's verdicts say which of the observed pieces it is in."""
+    if not any(piece.excluded for piece in goal):
+        return _first_plain_node(goal, observed, limits)
+    plain = _first_plain_node(tuple([piece._replace(excluded=frozenset()) for piece in goal]), observed, limits)
+    node = _Holes(number_set(goal, limits)).node(plain, Numeral())
+    assert node is not None
+    return node
+
+
+@lru_cache(maxsize=1024)
+def _first_plain_node(goal: tuple[Piece, ...], observed: tuple[Piece, ...], limits: DigitLimits | None) -> NumberNode:
     node = _Numbers(goal, observed, limits).node(Numeral())
     assert node is not None
     return node
@@ -190,7 +335,7 @@ class NumberState(Lexeme):
         return self.after(label)
 
     def bound_inside(self, pricer: Pricer) -> int:
-        outcomes = list(self.node.numbers.outcomes)
+        outcomes = self.node.outcomes()
         return max([length + pricer.completion(self.after(verdicts)) for verdicts, length in outcomes])
 
     def completion_step(self) -> tuple[bytes, State]:

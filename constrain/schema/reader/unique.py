@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from constrain.automata.algebra import is_length_window
 from constrain.engine.protocol import UNKNOWN, Pricer, State
@@ -21,16 +21,15 @@ from constrain.schema.reader.capture import Boundary
 from constrain.schema.reader.completions import UniqueArray, unique_array
 from constrain.schema.reader.strings import BYTES_TO_DIFFER
 from constrain.schema.reader.values import Container, Slot, Value
+from tokenizer_index.caching import per_view
 from tokenizer_index.kernels import UNLIMITED
-from tokenizer_index.trie import View, pack, unpack
+from tokenizer_index.trie import Packed, View, pack, unpack
 
 _PROMISE = Items((), TRUE)
 """Stands for "a later item will equal this one", which can only be said once this one has been read."""
-_ANY_SEQUEL = re.compile(rb"\s*(?:[,\]]|\Z)")
-_ONLY_SPACES, _COMMA = re.compile(rb"\s*\Z"), re.compile(rb"\s*,")
-_JUST_COMMA, _INTO_STRING = re.compile(rb"\s*,\s*\Z"), re.compile(rb'\s*,\s*"')
+_ANYTHING, _ONLY_SPACES, _INTO_STRING = re.compile(b""), re.compile(rb"\s*\Z"), re.compile(rb'\s*"')
 _LONGEST_TOKEN = 1024
-_QUOTE, _BRACE = b'"{'
+_QUOTE, _BRACE, _COMMA, _ARRAY_END = b'"{,]'
 
 
 class ComparedSlot(Slot):
@@ -93,7 +92,7 @@ class ComparedSlot(Slot):
             return state
 
         if self._must_repeat:
-            return Boundary(resume, None, _ANY_SEQUEL)
+            return Boundary(resume, None, _any_sequel)
         return _AfterItem(resume, self.frame(rest))
 
 
@@ -103,7 +102,7 @@ class _AfterItem(Boundary):
     __slots__ = ("_array", "_rest")
 
     def __init__(self, resume: Callable[[bytes], State | None], rest: Container) -> None:
-        super().__init__(resume, rest.after_value(), _dependent_after(rest))
+        super().__init__(resume, rest.after_value(), partial(_past_comma, _dependent_after(rest)))
         self._rest, self._array = rest, unique_array(rest.context, rest.formula)
 
     def completion_step(self) -> tuple[bytes, State]:
@@ -117,18 +116,18 @@ class _AfterItem(Boundary):
     def _bound(self, view: View, pricer: Pricer) -> int:
         """Up to a comma, the item does not matter. Past it, the next item must be another one."""
         stand_in = self._rest.after_value()
-        bound = pricer.note(pricer.completion(self), view.tokens + view.matching(_ONLY_SPACES))
+        bound = pricer.note(pricer.completion(self), b"".join([gap.tokens for gap in _gaps(view)]))
         bound = max(bound, stand_in.bound(view, pricer))
-        if not view.matching(_COMMA):
+        if not (past_comma := _past_comma(_ANYTHING, view)):
             return bound
         listed, dense, _ = stand_in.mask(view)
-        unknown = set(unpack(view.matching(_COMMA)).tolist())
+        unknown = set(unpack(past_comma).tolist())
         unknown &= unknown if dense else set(unpack(listed).tolist())
-        unknown -= set(unpack(view.matching(self._dependent)).tolist())
+        unknown -= set(unpack(self._dependent(view)).tolist())
         if self._array is not None and unknown:
             price = pricer.completion(self._with_spare_values(self._array))
-            for pattern, more in (_JUST_COMMA, 0), (_INTO_STRING, self._longest_string()):
-                tokens = unknown.intersection(unpack(view.matching(pattern)).tolist())
+            for pattern, more in (_ONLY_SPACES, 0), (_INTO_STRING, self._longest_string()):
+                tokens = unknown.intersection(unpack(_past_comma(pattern, view)).tolist())
                 bound, unknown = max(bound, pricer.note(price + more, pack(tokens))), unknown - tokens
         return max(bound, pricer.note(UNKNOWN, pack(unknown)))
 
@@ -162,7 +161,7 @@ def _irreplaceable(rest: Container, also: Formula) -> list[Constant]:
 
 
 def _dependent_after(stand_in: Container) -> re.Pattern[bytes]:
-    """The tokens that go so far into the next item that it matters which value this one has taken."""
+    """After a comma: the texts that go so far into the next item that it matters which value this one has taken."""
     algebra, following = stand_in.context.algebra, stand_in.item()
     one_more = algebra.size(ARRAY, 1, None)
 
@@ -188,4 +187,29 @@ def _dependent_after(stand_in: Container) -> re.Pattern[bytes]:
 
 @lru_cache(maxsize=512)
 def _into_item(starts: tuple[bytes, ...]) -> re.Pattern[bytes]:
-    return re.compile(rb"\s*,\s*(?:%s)" % (b"|".join(starts) or rb"(?!)"), re.DOTALL)
+    return re.compile(rb"\s*(?:%s)" % (b"|".join(starts) or rb"(?!)"), re.DOTALL)
+
+
+@per_view
+def _gaps(view: View) -> list[View]:
+    """The view, and those that whitespace leads to. It spares a look at every token where a number ends."""
+    gaps = [view]
+    for gap in gaps:
+        gaps += filter(None, map(gap.child, b" \t\n\r"))
+    return gaps
+
+
+def _past_comma(pattern: re.Pattern[bytes], view: View) -> Packed:
+    """The tokens that go on with whitespace, a comma and a match."""
+    return _past_mark(view, _COMMA, pattern)
+
+
+@per_view
+def _past_mark(view: View, mark: int, pattern: re.Pattern[bytes]) -> Packed:
+    after = [child for gap in _gaps(view) if (child := gap.child(mark))]
+    return b"".join([each.tokens * bool(pattern.match(b"")) + each.matching(pattern) for each in after])
+
+
+def _any_sequel(view: View) -> Packed:
+    spaces = b"".join([gap.tokens for gap in _gaps(view)[1:]])
+    return spaces + _past_mark(view, _COMMA, _ANYTHING) + _past_mark(view, _ARRAY_END, _ANYTHING)
