@@ -151,10 +151,11 @@ class ArrayCase(Case):
     ) -> bool:
         algebra, solver, goal = self.algebra, self.solver, goals[index]
         solver.spend(1 + len(owners) // 16)
-        unused = algebra.all_of([goal, algebra.none_among(self.seen), algebra.none_among(OrderedSet.of(owners))])
-        if (text := solver.value(unused)) is not None:
-            owners[parse_constant(text)] = index, text
-            return True
+        unowned = algebra.both(goal, algebra.none_among(OrderedSet.of(owners)))
+        for new in solver.novelty.plainly_new(self.seen), algebra.none_among(self.seen):
+            if (text := solver.value(algebra.both(unowned, new))) is not None:
+                owners[parse_constant(text)] = index, text
+                return True
         for value, (owner, _) in list(owners.items()):
             if value in tried or goals[owner] is goal:
                 continue

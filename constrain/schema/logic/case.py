@@ -8,6 +8,7 @@ from typing import NamedTuple, Protocol
 
 from constrain.schema.logic.algebra import Algebra
 from constrain.schema.logic.formula import Formula, Size
+from constrain.schema.logic.novelty import Novelty
 from constrain.schema.logic.steps import allows_closing
 
 
@@ -32,6 +33,7 @@ class Values(Protocol):
     """The solver, as a theory sees it."""
 
     algebra: Algebra
+    novelty: Novelty
     seeks_shortest: bool
 
     def value(self, formula: Formula) -> str | None: ...

@@ -12,8 +12,20 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import partial
 from typing import NamedTuple
 
+from constrain.schema.logic.algebra import Algebra
 from constrain.schema.logic.case import Case, Values, Witness
-from constrain.schema.logic.formula import TRUE, AllOf, AnyOf, Formula, conjuncts
+from constrain.schema.logic.formula import (
+    FALSE,
+    TRUE,
+    AllOf,
+    Among,
+    AnyOf,
+    Formula,
+    Kinds,
+    Members,
+    Required,
+    conjuncts,
+)
 
 _CLAUSES_FOR_A_SPLIT = 4
 _STEPS_TO_IMPROVE = 100
@@ -81,9 +93,15 @@ class Choices:
             clause = min(broken, key=lambda each: (len(broken[each]) > 1, -self._failures[each], len(broken[each])))
             ways = broken.pop(clause)
         rest = [*broken, *kept]
-        stack += [_Branch(atoms, rest, way, clause, length) for way in reversed(ways)]
+        branches = []
+        for way in ways:
+            branches.append(_Branch(atoms, rest, way, clause, length))
+            # A later way is tried for the values that this one lacks, so that none is refuted twice.
+            if clause is not TRUE and (opposite := _plain_opposite(self._solver.algebra, way)) is not TRUE:
+                atoms = atoms | {opposite: None}
+        stack += reversed(branches)
         if guess:
-            stack.append(_Branch(atoms | dict.fromkeys(guess), kept, TRUE, TRUE, length))
+            stack.append(_Branch(branches[0].atoms | dict.fromkeys(guess), kept, TRUE, TRUE, length))
         return None
 
     def _may_guess(self, broken: Collection[Formula]) -> bool:
@@ -126,6 +144,19 @@ class Choices:
                     break
         known[formula] = verdict
         return verdict
+
+
+def _plain_opposite(algebra: Algebra, way: Formula) -> Formula:
+    """The negation of a condition on one key, if that is exact and a single atom. Otherwise true."""
+    match conjuncts(way):
+        case (Required((key,)),):
+            return algebra.member(key, FALSE)
+        case (Members(named, ()),) if list(named.values()) == [FALSE]:
+            return algebra.required(tuple(named))
+        case (Required((key,)), Members(named, ())) if list(named) == [key]:
+            if type(value := algebra.opposite(named[key])) is Among or type(value) is Kinds:
+                return algebra.member(key, value)
+    return TRUE
 
 
 def _ways(formulas: Iterable[Formula], holds: _Verdicts) -> Iterator[Formula]:

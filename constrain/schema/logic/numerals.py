@@ -160,8 +160,7 @@ class NumberSet:
     def _as_written(self, pieces: Iterable[Piece]) -> Iterator[Piece]:
         floats = self.limits.floats if self.limits else frozenset()
         for piece in filter(None, (_clear_of(floats, piece) for piece in pieces)) if floats else pieces:
-            is_integral = piece.step is not None and piece.step.denominator == 1
-            if piece.spellings == BARE or (self.limits and is_integral and piece.spellings & BARE):
+            if piece.spellings == BARE or (self.limits and piece.is_integral and piece.spellings & BARE):
                 yield from filter(None, [piece.meet(Piece(step=1, spellings=BARE))])
             else:
                 yield piece

@@ -35,6 +35,10 @@ class Piece(NamedTuple):
     def is_point(self) -> bool:
         return self.low is not None and self.low == self.high
 
+    @property
+    def is_integral(self) -> bool:
+        return self.step is not None and self.step.denominator == 1
+
     def holds(self, number: Rational) -> bool:
         return (
             self.is_above_low(number)
@@ -56,11 +60,9 @@ class Piece(NamedTuple):
         for only, around in (self, other), (other, self):
             if only.low is not None and only.is_point:
                 spellings = self.spellings & other.spellings
-                return (
-                    point(only.low, spellings)
-                    if spellings and only.holds(only.low) and around.holds(only.low)
-                    else None
-                )
+                if not (spellings and only.holds(only.low) and around.holds(only.low)):
+                    return None
+                return point(only.low, spellings, is_integer=only.is_integral or around.is_integral)
         lower = self if other.low is None or not self.is_above_low(other.low) else other
         upper = self if other.high is None or not self.is_below_high(other.high) else other
         piece = Piece(
@@ -77,7 +79,7 @@ class Piece(NamedTuple):
             return None
         if piece.low is None or piece.high is None or piece.low < piece.high:
             return piece
-        return point(piece.low, piece.spellings) if piece.holds(piece.low) else None
+        return point(piece.low, piece.spellings, is_integer=piece.is_integral) if piece.holds(piece.low) else None
 
     def complement(self) -> Iterator[Piece]:
         if self.low is not None and self.is_point:
@@ -139,8 +141,9 @@ class Piece(NamedTuple):
         return None
 
 
-def point(number: Rational, spellings: int = ANY_SPELLING) -> Piece:
-    return Piece(low=number, high=number, spellings=spellings)
+def point(number: Rational, spellings: int = ANY_SPELLING, *, is_integer: bool = False) -> Piece:
+    """The generating reading writes one that has to be an integer without a point."""
+    return Piece(low=number, high=number, step=1 if is_integer else None, spellings=spellings)
 
 
 def common_multiple(first: Rational | None, second: Rational) -> Rational:

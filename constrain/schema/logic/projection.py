@@ -23,7 +23,7 @@ from constrain.schema.logic.formula import (
     disjuncts,
     leaves,
 )
-from constrain.schema.logic.pieces import BARE, POINTED, Piece, point
+from constrain.schema.logic.pieces import ANY_SPELLING, BARE, POINTED, Piece, point
 from constrain.schema.logic.sets import OrderedSet, Seen
 from constrain.schema.logic.solver import Solver
 from constrain.schema.logic.values import NUMBER, STRING
@@ -94,7 +94,7 @@ class Projection:
         if self._kind == STRING and (strings := scalars.strings(algebra, known)).term is NOTHING:
             words = [w for w in strings.words if self._suits(clauses, promised, partial(scalars.has_string, w))]
             return algebra.make(Words, OrderedSet.of(words), False)
-        if self._kind == NUMBER and (points := _points(scalars.pieces(known, algebra.limits))) is not None:
+        if self._kind == NUMBER and (points := _points(scalars.pieces(known, algebra.limits), clauses)) is not None:
             points = [each for each in points if self._suits(clauses, promised, partial(_has_point, each))]
             return algebra.any_of(algebra.make(Numbers, each) for each in points)
         if len(conjuncts(clauses)) > _FEW_CLAUSES and (goal := self._by_listed_values(clauses, promised)) is not None:
@@ -172,10 +172,12 @@ def _holds_if_unlisted(atom: Words | Numbers) -> bool:
     return atom.negated if isinstance(atom, Words) else not atom.piece.is_point
 
 
-def _points(pieces: tuple[Piece, ...]) -> list[Piece] | None:
-    """Each number in each of its spellings; None unless they are listed one by one."""
+def _points(pieces: tuple[Piece, ...], clauses: Formula) -> list[Piece] | None:
+    """Each number, in each spelling that the clauses tell apart; None unless they are listed one by one."""
     if not all(piece.is_point for piece in pieces):
         return None
+    if all(atom.piece.spellings == ANY_SPELLING for atom in leaves(clauses) if type(atom) is Numbers):
+        return list(pieces)
     return [piece._replace(spellings=each) for piece in pieces for each in (BARE, POINTED) if piece.spellings & each]
 
 

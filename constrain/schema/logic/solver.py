@@ -22,6 +22,7 @@ from constrain.schema.logic.arrays import ArrayCase
 from constrain.schema.logic.case import Case, Part, Witness
 from constrain.schema.logic.choices import Choices
 from constrain.schema.logic.formula import BARE_INTEGERS, FALSE, INTEGERS, KIND_SETS, TRUE, AnyOf, Formula, conjuncts
+from constrain.schema.logic.novelty import Novelty
 from constrain.schema.logic.numerals import FLOAT_DIGITS, DigitLimits, shortest_number
 from constrain.schema.logic.objects import ObjectCase
 from constrain.schema.logic.pieces import BARE
@@ -83,6 +84,7 @@ class Solver:
         self._values: dict[Formula, str | None] = table()
         self._scalars: dict[tuple[Formula, int], str | None] = table() if decider is None else decider._scalars
         self._verdicts: dict[tuple[Formula, str], bool] = table() if decider is None else decider._verdicts
+        self.novelty: Novelty = Novelty(algebra) if decider is None else decider.novelty
         self.projections: dict[Hashable, Formula] = table()
         """For `Projection`, of which there is one for each question."""
         self._outlines: dict[Formula, ObjectCase] = table()

@@ -35,6 +35,10 @@ class Boundary(State):
         listed, dense, dependent = self._stand_in.mask(view) if self._stand_in else (b"", (), b"")
         return listed, dense, dependent + self._dependent(view)
 
+    def closing(self) -> tuple[bytes, State] | None:
+        """The array's end, if that is its completion after any item. It spares working out what else could follow."""
+        return None
+
     def completion_step(self) -> tuple[bytes, State]:
         """Only a bound asks, since a capture steps past its boundary. It needs one that is as long as any item's."""
         raise LimitError("uniqueItems", "the rest of the array depends on this item", "Simplify its conditions")
@@ -56,7 +60,7 @@ class Capture(State):
 
     def __init__(self, inner: State, text: bytes) -> None:
         self.inner, self.text = inner, text
-        self._depth: int = inner._depth + 1 if type(inner) is Capture else 0
+        self._depth: int = inner._depth + 1 if isinstance(inner, Capture) else 0
         if self._depth > DEEPEST_COMPARED:
             raise too_deep_to_compare()
 
@@ -78,11 +82,13 @@ class Capture(State):
         return self.inner.bound(view, pricer)
 
     def token_classes(self, view: View) -> Iterator[Ints]:
-        is_in_string = type(self.inner) in (StringState, Capture) and view.is_root
+        is_in_string = isinstance(self.inner, StringState | Capture) and view.is_root
         return self.inner.token_classes(view) if is_in_string else iter(())
 
     def completion_step(self) -> tuple[bytes, State]:
         text, inner = self.inner.completion_step()
+        if isinstance(inner, Boundary) and (closing := inner.closing()):
+            return text + closing[0], closing[1]
         if (state := self._with(inner, text)) is None:
             raise LimitError("uniqueItems", "no way was found to finish the array", "Simplify its conditions")
         return text, state

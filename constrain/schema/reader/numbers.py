@@ -9,10 +9,11 @@ every integer token is allowed as it would be for a first item, since `7` can st
 
 from __future__ import annotations
 
+import string
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import lru_cache, reduce
-from itertools import count
+from itertools import chain, count, product
 from math import lcm
 
 from constrain.engine.protocol import Pricer, State, passing
@@ -198,18 +199,15 @@ class _Holes:
         return _HoledNode(self, plain, numeral, completion)
 
     def _completions(self, plain: NumberNode) -> Iterator[str]:
-        """Those of the plain set, after more and more digits."""
-        layer = [("", plain)]
+        """Those of the plain set: its own, then after one digit, then after enough to pass the holes."""
         yield plain.completion
-        for digits in range(1, self.spare_digits + 1):
-            if digits > 1 and not _has_room(plain, digits):
-                break
-            earlier, layer = layer, []
-            for text, before in earlier:
-                for byte in _DIGITS:
-                    if node := before.step(byte):
-                        layer.append((text + chr(byte), node))
-                        yield layer[-1][0] + node.completion
+        most = next((digits for digits in range(self.spare_digits, 1, -1) if _has_room(plain, digits)), 0)
+        for text in chain(string.digits, map("".join, product(reversed(string.digits), repeat=most))):
+            node: NumberNode | None = plain
+            for byte in text.encode():
+                node = node and node.step(byte)
+            if node is not None:
+                yield text + node.completion
 
 
 class _Numbers:
@@ -287,7 +285,7 @@ def _goes_on(landmarks: list[str], rank: int, digits: str) -> bool:
 
 def first_node(goal: tuple[Piece, ...], observed: tuple[Piece, ...], limits: DigitLimits | None) -> NumberNode:
     """For a goal that has a member. A finished number's verdicts say which of the observed pieces it is in."""
-    if not any(piece.excluded for piece in goal):
+    if observed or not any(piece.excluded for piece in goal):  # The verdicts on a hole may lead nowhere.
         return _first_plain_node(goal, observed, limits)
     plain = _first_plain_node(tuple([piece._replace(excluded=frozenset()) for piece in goal]), observed, limits)
     node = _Holes(number_set(goal, limits)).node(plain, Numeral())

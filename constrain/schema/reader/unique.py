@@ -14,11 +14,12 @@ from constrain.automata.algebra import is_length_window
 from constrain.engine.protocol import UNKNOWN, Pricer, State
 from constrain.engine.states.exact_bytes import ExactBytes
 from constrain.schema.logic import scalars
-from constrain.schema.logic.formula import FALSE, TRUE, Formula, Items, Repeats, leaves
-from constrain.schema.logic.sets import OrderedSet
+from constrain.schema.logic.formula import FALSE, TRUE, Formula, Items, Repeats, conjuncts, leaves
+from constrain.schema.logic.sets import NOTHING_SEEN, OrderedSet
 from constrain.schema.logic.values import ARRAY, OBJECT, STRING, Constant, parse_constant
 from constrain.schema.reader.capture import Boundary
 from constrain.schema.reader.completions import UniqueArray, unique_array
+from constrain.schema.reader.new_items import NewItem
 from constrain.schema.reader.strings import BYTES_TO_DIFFER
 from constrain.schema.reader.values import Container, Slot, Value
 from tokenizer_index.caching import per_view
@@ -29,18 +30,24 @@ _PROMISE = Items((), TRUE)
 """Stands for "a later item will equal this one", which can only be said once this one has been read."""
 _ANYTHING, _ONLY_SPACES, _INTO_STRING = re.compile(b""), re.compile(rb"\s*\Z"), re.compile(rb'\s*"')
 _LONGEST_TOKEN = 1024
+_MOST_NESTED_HOPES = 2  # A `NewItem` is read twice, and so is each one within it.
 _QUOTE, _BRACE, _COMMA, _ARRAY_END = b'"{,]'
 
 
 class ComparedSlot(Slot):
     """After an item that later ones are compared with. `allows` answers as if the item were not remembered."""
 
-    __slots__ = ("_must_repeat", "_relied_on")
+    __slots__ = ("_hopes_around", "_hopes_within", "_must_repeat", "_relied_on")
 
     def __init__(self, before: Container, rest: Formula) -> None:
         super().__init__(before, rest, before.seen)
         self._must_repeat = any(type(atom) is Repeats for atom in leaves(before.formula))
         self._relied_on: dict[Container, None] = {}
+        outer = before.place
+        while type(outer) is Slot:
+            outer = outer.before.place
+        self._hopes_around: int = outer._hopes_within if type(outer) is ComparedSlot else 0
+        self._hopes_within: int = self._hopes_around
 
     def value(self, now: Formula) -> Value:
         """The item, without the values that the rest of the array cannot spare."""
@@ -49,11 +56,31 @@ class ComparedSlot(Slot):
         if not self.allows(TRUE):
             return Value(context, FALSE, self)
         hopeful = algebra.any_of([now, algebra.both(self._repeatable(), algebra.later(_PROMISE))])
-        value = Value(context, hopeful, self, is_captured=True)
+        value = self._value(hopeful)
         used = dict.fromkeys(item for rest in self._relied_on for item in _irreplaceable(rest, TRUE))
         if needed := OrderedSet.of(item for item in used if not self._can_spare(now, item)):
-            return Value(context, algebra.both(hopeful, algebra.none_among(needed)), self, is_captured=True)
+            return self._value(algebra.both(hopeful, algebra.none_among(needed)))
         return value
+
+    def _value(self, formula: Formula) -> Value:
+        context, seen = self.before.context, self.seen
+        if not (formula.is_mixed or self._must_repeat) and self._hopes_around < _MOST_NESTED_HOPES:
+            new, parts = context.algebra.none_among(seen), conjuncts(formula)
+            if new in parts and any(context.solver.novelty.column(seen, kind) for kind in (ARRAY, OBJECT)):
+                item = context.algebra.all_of([part for part in parts if part is not new])
+                if (value := NewItem(context, item, seen, self, self._relaxed())).has_every_mark():
+                    self._hopes_within = self._hopes_around + 1
+                    return value
+        return Value(context, formula, self, is_captured=True)
+
+    def _relaxed(self) -> ComparedSlot:
+        """The same slot in an array that has no earlier items. It serves all of them."""
+        before, links = self.before.successor(self.before.formula, NOTHING_SEEN), self.before.context.links
+        if (slot := links.get(link := (before, (ComparedSlot, self.rest)))) is None:
+            slot = links[link] = ComparedSlot(before, self.rest)
+            slot._hopes_within = slot._hopes_around + 1
+        relaxed: ComparedSlot = slot
+        return relaxed
 
     def allows(self, rest: Formula) -> bool:
         self._relied_on[self.frame(rest)] = None
@@ -86,7 +113,8 @@ class ComparedSlot(Slot):
 
         def resume(text: bytes) -> State | None:
             if (self, key := (kept, text)) not in context.links:
-                after = Slot(self.before, self.rest, self.seen.plus(parse_constant(text))).frame(kept)
+                seen = context.solver.novelty.plus(self.seen, parse_constant(text))
+                after = Slot(self.before, self.rest, seen).frame(kept)
                 context.links[self, key] = after.after_value() if after.witness() else None
             state: State | None = context.links[self, key]
             return state
@@ -104,6 +132,9 @@ class _AfterItem(Boundary):
     def __init__(self, resume: Callable[[bytes], State | None], rest: Container) -> None:
         super().__init__(resume, rest.after_value(), partial(_past_comma, _dependent_after(rest)))
         self._rest, self._array = rest, unique_array(rest.context, rest.formula)
+
+    def closing(self) -> tuple[bytes, State] | None:
+        return self._rest.after_value().completion_step() if self._rest.closing_mark else None
 
     def completion_step(self) -> tuple[bytes, State]:
         if self._rest.closing_mark:
@@ -160,6 +191,25 @@ def _irreplaceable(rest: Container, also: Formula) -> list[Constant]:
     )
 
 
+def _has_two_witnesses(rest: Container, also: Formula) -> bool:
+    """With no item in common. Two single items that served after an earlier item serve until one of them comes."""
+    algebra, facts = rest.context.algebra, rest.context.facts
+    if (known := facts.get(link := (_has_two_witnesses, rest.goal, also))) and not any(
+        map(rest.seen.__contains__, known)
+    ):
+        return True
+    if (first := rest.witness(also)) is None:
+        return False
+    items = [parse_constant(part.text) for part in first.parts]
+    if (
+        second := rest.witness(algebra.both(also, algebra.items((), algebra.none_among(OrderedSet.of(items)))))
+    ) is None:
+        return False
+    if len(first.parts) == len(second.parts) == 1:
+        facts[link] = items[0], parse_constant(second.text)
+    return True
+
+
 def _dependent_after(stand_in: Container) -> re.Pattern[bytes]:
     """After a comma: the texts that go so far into the next item that it matters which value this one has taken."""
     algebra, following = stand_in.context.algebra, stand_in.item()
@@ -167,8 +217,7 @@ def _dependent_after(stand_in: Container) -> re.Pattern[bytes]:
 
     def has_two(item: Formula) -> bool:
         """Whether the next item can be such a one, whichever value has been taken."""
-        goes_on = algebra.both(one_more, algebra.items((item,), TRUE))
-        return stand_in.witness(goes_on) is not None and not _irreplaceable(stand_in, goes_on)
+        return _has_two_witnesses(stand_in, algebra.both(one_more, algebra.items((item,), TRUE)))
 
     deeper: dict[int, bytes] = {}  # For the marks that are beyond doubt: where doubt begins.
     if _QUOTE in following.marks:
@@ -180,7 +229,7 @@ def _dependent_after(stand_in: Container) -> re.Pattern[bytes]:
     if _BRACE in following.marks and has_two(algebra.both(algebra.kinds(OBJECT), algebra.size(OBJECT, 1, None))):
         deeper[_BRACE] = rb'\{\s*(?:\}|".)'
     starts = [deeper.get(mark) or re.escape(bytes([mark])) for mark in following.marks]
-    if not deeper and _irreplaceable(stand_in, one_more):
+    if not deeper and following.marks and not has_two(TRUE):
         starts.append(rb"\Z")
     return _into_item(tuple(starts))
 
