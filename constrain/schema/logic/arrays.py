@@ -8,8 +8,10 @@ from itertools import combinations
 from constrain.errors import LimitError
 from constrain.schema.logic.case import Case, Part, Values
 from constrain.schema.logic.formula import Contains, Formula, Items, Repeats, Unique
-from constrain.schema.logic.sets import OrderedSet, Seen
+from constrain.schema.logic.sets import NOTHING_SEEN, OrderedSet, Seen
 from constrain.schema.logic.values import Constant, parse_constant
+
+_VALUES_A_STEP = 16  # To find a value that is not taken may look at all that are.
 
 _Counts = tuple[int, ...]
 """For each `Contains`, how many items so far count towards it."""
@@ -32,9 +34,10 @@ class ArrayCase(Case):
     def solve(self) -> list[Part] | None:
         if not self.has_room(self.low) or (self.is_unique and self.repeats):
             return None
-        limits = self.algebra.limits
-        if self.low > limits.instance_length and self.solver.value(self.item_at(self.head)) is not None:
-            raise LimitError.exceeded("instance_length", limits.instance_length, "the shortest valid array")
+        if self.low > self.head and (text := self.solver.value(self.item_at(self.head))) is not None:
+            longest, each = self.algebra.limits.instance_length, 1 if self.counted or self.is_unique else len(text)
+            if (self.low - self.head) * each > longest:
+                raise LimitError.exceeded("instance_length", longest, "the shortest valid array")
         for goals in self._layouts():
             parts = (
                 self._distinct(goals)
@@ -63,6 +66,7 @@ class ArrayCase(Case):
         if self._is_complete(0, start):
             yield []
         goals: list[Formula] = []
+        fewest = max(self.low, *(atom.low for atom in self.counted))
         # Each level has its options, its counts, and how many layouts had been found when it began.
         stack, found, hopeless = [(self._options(0, start), start, 0)] if longest else [], 0, set()
         while stack:
@@ -75,6 +79,7 @@ class ArrayCase(Case):
                 continue
             goal, counts = option
             goals.append(goal)
+            self.foresee(len(goals), fewest, steps=fewest * (2 + len(self.counted)))
             if self._is_complete(len(goals), counts):
                 found += 1
                 yield list(goals)
@@ -142,18 +147,26 @@ class ArrayCase(Case):
     def _distinct(self, goals: list[Formula]) -> list[Part] | None:
         """Match positions to different values, moving earlier ones aside where a later one has no other."""
         owners: dict[Constant, tuple[int, str]] = {}
-        if not all(self._place(index, goals, owners, set()) for index in range(len(goals))):
-            return None
+        taken: Seen[Constant] = NOTHING_SEEN
+        for index in range(count := len(goals)):
+            self.foresee(index, count, steps=count * count // (2 * _VALUES_A_STEP))
+            if not self._place(index, goals, owners, taken, set()):
+                return None
+            taken = self.solver.novelty.plus(taken, next(reversed(owners)))
         return [Part(None, goals[index], text) for index, text in sorted(owners.values())]
 
     def _place(
-        self, index: int, goals: list[Formula], owners: dict[Constant, tuple[int, str]], tried: set[Constant]
+        self,
+        index: int,
+        goals: list[Formula],
+        owners: dict[Constant, tuple[int, str]],
+        taken: Seen[Constant],
+        tried: set[Constant],
     ) -> bool:
         algebra, solver, goal = self.algebra, self.solver, goals[index]
-        solver.spend(1 + len(owners) // 16)
-        unowned = algebra.both(goal, algebra.none_among(OrderedSet.of(owners)))
-        for new in solver.novelty.plainly_new(self.seen), algebra.none_among(self.seen):
-            if (text := solver.value(algebra.both(unowned, new))) is not None:
+        solver.spend(1 + len(owners) // _VALUES_A_STEP)
+        for unlike in solver.novelty.plainly_new, algebra.none_among:
+            if (text := solver.value(algebra.all_of([goal, unlike(self.seen), unlike(taken)]))) is not None:
                 owners[parse_constant(text)] = index, text
                 return True
         for value, (owner, _) in list(owners.items()):
@@ -161,7 +174,7 @@ class ArrayCase(Case):
                 continue
             if (text := solver.value(algebra.both(goal, algebra.among(OrderedSet.of([value]))))) is not None:
                 tried.add(value)
-                if self._place(owner, goals, owners, tried):
+                if self._place(owner, goals, owners, taken, tried):
                     owners[value] = index, text
                     return True
         return False

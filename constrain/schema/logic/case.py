@@ -6,10 +6,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection
 from typing import NamedTuple, Protocol
 
+from constrain.errors import LimitError
 from constrain.schema.logic.algebra import Algebra
 from constrain.schema.logic.formula import Formula, Size
 from constrain.schema.logic.novelty import Novelty
 from constrain.schema.logic.steps import allows_closing
+
+_MANY_PARTS = 300
 
 
 class Part(NamedTuple):
@@ -44,6 +47,8 @@ class Values(Protocol):
 
     def spend(self, steps: int = 1) -> None: ...
 
+    def check_steps(self, steps: int) -> None: ...
+
 
 class Case(ABC):
     def __init__(self, solver: Values, atoms: Collection[Formula]) -> None:
@@ -58,6 +63,16 @@ class Case(ABC):
 
     def has_room(self, count: int) -> bool:
         return self.high is None or count <= self.high
+
+    def foresee(self, found: int, needed: int, steps: int) -> None:
+        """Refuse now a witness whose `needed` parts are bound to exceed a limit, as they take at least `steps`.
+
+        It waits until a good many are `found`: a case whose parts soon run out is just unsatisfiable.
+        """
+        if found >= _MANY_PARTS:
+            if needed > (longest := self.algebra.limits.instance_length):
+                raise LimitError.exceeded("instance_length", longest, "the shortest valid value")
+            self.solver.check_steps(steps)
 
     @abstractmethod
     def solve(self) -> list[Part] | None:

@@ -190,7 +190,7 @@ class _MemberFormulas(dict[str, Formula]):
         barred: KeySet | None,
     ) -> None:
         """Keys that are `barred` cannot come, unless they are `declared`."""
-        self._narrower, self._members, self._needed = narrower, members, needed
+        self._narrower, self._members, self._needed = narrower, members, {part.key: part for part in needed}
         self._named, self._declared, self._barred = named, declared, barred
 
     def __missing__(self, key: str) -> Formula:
@@ -198,7 +198,7 @@ class _MemberFormulas(dict[str, Formula]):
             return FALSE
         formula = self._narrower.algebra.value_in_all(self._members, key)
         if formula.kinds & CONTAINERS:
-            formula = self._narrower.admitting(formula, [part for part in self._needed if part.key == key])
+            formula = self._narrower.admitting(formula, [self._needed[key]] if key in self._needed else [])
         if key in self._named:
             self[key] = formula
         return formula

@@ -8,13 +8,9 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from functools import lru_cache
 from itertools import chain, islice
 
-from constrain import automata
-from constrain.automata import ANYTHING, NOTHING, Term
-from constrain.errors import LimitError
-from constrain.limits import Limits
+from constrain.automata import Term
 from constrain.locks import cached_property
 from constrain.schema.logic.case import Case, Part, Values
 from constrain.schema.logic.formula import (
@@ -32,54 +28,13 @@ from constrain.schema.logic.formula import (
     key_vocabulary,
     leaves,
 )
-from constrain.schema.logic.scalars import others
+from constrain.schema.logic.key_classes import key_classes, new_keys
 from constrain.schema.logic.sets import OrderedSet, Seen
 from constrain.schema.logic.values import CONTAINERS, Constant, is_writable
-from tokenizer_index.kernels import UNLIMITED
 
-_MOST_KEY_CLASSES = 4096
-_FEW_ATOMS = _FEW_PATTERNS = 8
-_EMPTY_KEY = frozenset([""])
+__all__ = ["ObjectCase", "key_classes", "new_keys"]
 
-
-@lru_cache(maxsize=1024)
-def key_classes(terms: tuple[Term, ...], limits: Limits) -> dict[tuple[bool, ...], Term]:
-    """The non-empty classes of keys, by which of the terms they are in."""
-    if len(terms) > _FEW_PATTERNS and (apart := _classes_if_apart(terms, limits)) is not None:
-        return apart
-    classes: dict[tuple[bool, ...], Term] = {(): ANYTHING}
-    for term in terms:
-        refined = {}
-        for verdicts, keys in classes.items():
-            inside, outside = automata.intersection(keys, term), automata.intersection(keys, automata.complement(term))
-            if not automata.is_live(inside, limits):
-                refined[*verdicts, False] = keys
-            elif not automata.is_live(outside, limits):
-                refined[*verdicts, True] = keys
-            else:
-                refined[*verdicts, False], refined[*verdicts, True] = outside, inside
-        if len(classes := refined) > _MOST_KEY_CLASSES:
-            problem = f"the patterns overlap in more than {_MOST_KEY_CLASSES:,} ways"
-            raise LimitError("patternProperties", problem, "Anchor them with ^ and $")
-    return classes
-
-
-def _classes_if_apart(terms: tuple[Term, ...], limits: Limits) -> dict[tuple[bool, ...], Term] | None:
-    """Patterns that have no key in common are their own classes."""
-    covered = NOTHING
-    for term in terms:
-        if automata.is_live(automata.intersection(covered, term), limits):
-            return None
-        covered = automata.union(covered, term)
-    parts = [automata.complement(covered), *terms]
-    return {tuple([term is part for term in terms]): part for part in parts if automata.is_live(part, limits)}
-
-
-def new_keys(keys: Term, limits: Limits, *taken: Collection[str]) -> Iterator[str]:
-    """Keys of a class that are not taken. The empty key, which would look odd, comes last."""
-    for key in chain(others(keys, UNLIMITED, _EMPTY_KEY, limits), [""] if keys.accepts_empty else []):
-        if not any(key in each for each in taken):
-            yield key
+_FEW_ATOMS = 8
 
 
 def _tags(formula: Formula) -> Sequence[Constant]:
@@ -275,6 +230,7 @@ class ObjectCase(Case):
             chosen[part.key or ""] = part
             if len(chosen) >= self.low:
                 return True
+            self.foresee(len(chosen), self.low, steps=self.low - len(names))
         return False
 
     def _new_parts(self, keys: Term, chosen: dict[str, Part]) -> Iterator[Part]:

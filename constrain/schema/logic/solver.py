@@ -102,6 +102,10 @@ class Solver:
         tick()
         self._steps += steps
         if self._steps > self._most_steps:
+            self.check_steps(self._steps)
+
+    def check_steps(self, steps: int) -> None:
+        if steps > self._most_steps:
             raise LimitError.exceeded("search_steps", self._most_steps, "finding a valid value")
 
     def is_soon_refuted(self, formula: Formula, kind: int, seen: Seen[Any]) -> bool:
