@@ -14,7 +14,7 @@ from constrain.automata.algebra import is_length_window
 from constrain.engine.protocol import UNKNOWN, Pricer, State
 from constrain.engine.states.exact_bytes import ExactBytes
 from constrain.schema.logic import scalars
-from constrain.schema.logic.formula import FALSE, TRUE, Formula, Items, Repeats, conjuncts, leaves
+from constrain.schema.logic.formula import FALSE, TRUE, Formula, Items, Repeats, Size, conjuncts, leaves
 from constrain.schema.logic.sets import NOTHING_SEEN, OrderedSet
 from constrain.schema.logic.values import ARRAY, OBJECT, STRING, Constant, parse_constant
 from constrain.schema.reader.capture import Boundary
@@ -83,7 +83,9 @@ class ComparedSlot(Slot):
         return relaxed
 
     def allows(self, rest: Formula) -> bool:
-        self._relied_on[self.frame(rest)] = None
+        if _has_values_to_spare(frame := self.frame(rest)):
+            return True
+        self._relied_on[frame] = None
         return super().allows(rest)
 
     def short_text(self) -> bytes | None:
@@ -115,7 +117,9 @@ class ComparedSlot(Slot):
             if (self, key := (kept, text)) not in context.links:
                 seen = context.solver.novelty.plus(self.seen, parse_constant(text))
                 after = Slot(self.before, self.rest, seen).frame(kept)
-                context.links[self, key] = after.after_value() if after.witness() else None
+                context.links[self, key] = (
+                    after.after_value() if _has_values_to_spare(after) or after.witness() else None
+                )
             state: State | None = context.links[self, key]
             return state
 
@@ -181,6 +185,17 @@ class _AfterItem(Boundary):
         return strings.term.min_length * width + context.codec.longest + BYTES_TO_DIFFER
 
 
+def _has_values_to_spare(rest: Container) -> bool:
+    """For a usual array that needs several more items. To count its unused values is quicker than a search for each."""
+    if (array := unique_array(rest.context, rest.formula)) is None or array.fewest < 2:
+        return False
+    if any(
+        type(atom) is Size and atom.high is not None and atom.high < array.fewest for atom in conjuncts(rest.formula)
+    ):
+        return False
+    return len(array.values.unused(rest.seen, array.fewest + 1)) > array.fewest
+
+
 def _irreplaceable(rest: Container, also: Formula) -> list[Constant]:
     """The items of a witness, unless there is another witness that has none of them."""
     if (witness := rest.witness(also)) is None or not witness.parts:
@@ -229,7 +244,7 @@ def _dependent_after(stand_in: Container) -> re.Pattern[bytes]:
     if _BRACE in following.marks and has_two(algebra.both(algebra.kinds(OBJECT), algebra.size(OBJECT, 1, None))):
         deeper[_BRACE] = rb'\{\s*(?:\}|".)'
     starts = [deeper.get(mark) or re.escape(bytes([mark])) for mark in following.marks]
-    if not deeper and following.marks and not has_two(TRUE):
+    if not deeper and following.marks and not (_has_values_to_spare(stand_in) or has_two(TRUE)):
         starts.append(rb"\Z")
     return _into_item(tuple(starts))
 
