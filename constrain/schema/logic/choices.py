@@ -74,7 +74,8 @@ class Choices:
         self, witness: Witness, atoms: dict[Formula, None], clauses: list[AnyOf], stack: list[_Branch]
     ) -> Witness | None:
         """The witness, if it satisfies the clauses too. Otherwise the ways to mend it go onto the stack."""
-        case, holds = witness.case, _Verdicts.fromkeys(atoms, True)
+        case = witness.case
+        holds: _Verdicts = dict.fromkeys(atoms, True)
         keeps = partial(case.keeps, witness.parts)
         kept = [clause for clause in clauses if self._verdict(clause, keeps, holds)]
         self._solver.spend(len(holds) // 8)
@@ -112,7 +113,7 @@ class Choices:
 
     def _rule_out_ways(self, broken: dict[AnyOf, list[Formula]], case: Case, atoms: Collection[Formula]) -> bool:
         """Drop the ways that the case refutes, and the clauses that it implies. False if it refutes a clause."""
-        verdicts = _Verdicts.fromkeys(atoms, True)
+        verdicts: _Verdicts = dict.fromkeys(atoms, True)
         for clause in list(broken):
             if (verdict := self._verdict(clause, case.judge, verdicts)) is False:
                 self._failures[clause] += 1

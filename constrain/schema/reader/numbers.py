@@ -88,7 +88,7 @@ class NumberNode:
         return Scan(self._walk(view, exits, is_open), tuple(exits))
 
     def _walk(self, view: View, exits: list[tuple[Hashable, View]], is_open: bool) -> Packed:
-        tokens = []
+        tokens: list[Packed] = []
         others_follow, children = _number_children(view)
         if self.verdicts is not None and (is_open or others_follow):
             exits.append((self.verdicts, view))
