@@ -8,6 +8,7 @@ import pytest
 
 import constrain
 from constrain import JsonSchema
+from constrain.engine.compiled import dfa_of
 from constrain.schema.logic import sets
 from constrain.schema.logic.algebra import Algebra
 from constrain.schema.logic.numerals import Numeral
@@ -145,6 +146,18 @@ def test_masks_bounds_and_budgets_hold_among_earlier_items(seed, reading, monkey
         assert matcher.advance(tokens[-1])
         state = feed(state, bytes([byte]))
     assert not any(accepts(constrain.compile(constraint, BYTES), json.dumps([*values, again])) for again in values)
+
+
+def test_the_strings_of_a_branch_whose_tag_has_come_are_not_tried_one_by_one():
+    branches = [record(["tag", "text"], text=STRING | {"pattern": f"^{tag}"}, tag={"const": tag}) for tag in "abcd"]
+    words = ["".join(letters).encode() for letters in product("abcdef", repeat=3)]
+    vocabulary = Vocabulary([*BYTES.tokens[:256], *words, None], eos_ids=[256 + len(words)])
+    compiled = constrain.compile(JsonSchema(unique({"anyOf": branches}), whitespace="compact"), vocabulary)
+    earlier = compact([{"text": tag, "tag": tag} for tag in "abc"])
+    matcher = compiled.matcher()
+    assert all(map(matcher.advance, f'{earlier[:-1]},{{"text":"'.encode()))
+    assert not dfa_of(compiled).mask(*matcher._at[:2])[2]
+    assert 256 in allowed(matcher, vocabulary)
 
 
 def test_another_spelling_is_the_same_item():

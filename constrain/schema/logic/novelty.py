@@ -14,7 +14,18 @@ from typing import NamedTuple
 
 from constrain.guard import tick
 from constrain.schema.logic.algebra import Algebra
-from constrain.schema.logic.formula import TRUE, Derived, Formula
+from constrain.schema.logic.formula import (
+    TRUE,
+    AnyOf,
+    Contains,
+    Derived,
+    Formula,
+    Items,
+    Members,
+    Shape,
+    SomeMember,
+    conjuncts,
+)
 from constrain.schema.logic.sets import NOTHING_SEEN, OrderedSet, Seen
 from constrain.schema.logic.values import ARRAY, CONTAINERS, OBJECT, Constant
 
@@ -42,6 +53,18 @@ class Column(NamedTuple):
                 algebra.member(str(step), formula) if is_key else algebra.items((*[TRUE] * int(step), formula), TRUE)
             )
         return algebra.both(formula, algebra.none_among(self.strays))
+
+    def stands_alone(self, algebra: Algebra, formula: Formula) -> bool:
+        """Whether its scalar has no say in the rest of a value. The tag of a union has."""
+        for step in self.path:
+            atoms = conjuncts(algebra.of_kind(formula, OBJECT if isinstance(step, str) else ARRAY))
+            if any(type(atom) in (AnyOf, Contains, SomeMember) for atom in atoms):
+                return False
+            if isinstance(step, str):
+                formula = algebra.value_in_all([atom for atom in atoms if isinstance(atom, Members | Shape)], step)
+            else:
+                formula = algebra.all_of([atom.at(step) for atom in atoms if type(atom) is Items])
+        return True
 
     def sources(self, values: Seen[Constant]) -> OrderedSet[Constant]:
         """Those of the values that it stands for."""

@@ -55,7 +55,8 @@ class NewItem(Value):
     def _against(self, rivals: Seen[Constant], used: tuple[Path, ...], text: bytes) -> State | None:
         """The state after some text that can become no earlier item but these."""
         algebra = self.context.algebra
-        if (column := self.context.solver.novelty.column(rivals, _KIND_OF_MARK[text[0]], used)) is None:
+        column = self.context.solver.novelty.column(rivals, _KIND_OF_MARK[text[0]], used)
+        if column is None or not column.stands_alone(algebra, self._item):
             exact = self._read(algebra.none_among(rivals), self.place, text)
             return exact.resume(text) if isinstance(exact, Boundary) else exact and Capture(exact, text)
         hope = _Hope(self, rivals, used, column)
