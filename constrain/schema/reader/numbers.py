@@ -15,6 +15,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import lru_cache, reduce
 from itertools import chain, count, product
 from math import lcm
+from typing import NamedTuple
 
 from constrain.engine.protocol import Pricer, State, passing
 from constrain.engine.scan.language import Verdicts
@@ -36,7 +37,7 @@ from constrain.schema.logic.numerals import (
 from constrain.schema.logic.pieces import Piece
 from constrain.schema.logic.values import Rational
 from tokenizer_index.caching import ViewTable, per_view
-from tokenizer_index.trie import Packed, View
+from tokenizer_index.trie import Packed, View, pack
 
 NUMBER_BYTES = b"0123456789+-.eE"
 _DIGITS = NUMBER_BYTES[:10]
@@ -92,11 +93,11 @@ class NumberNode:
         others_follow, children = _number_children(view)
         if self.verdicts is not None and (is_open or others_follow):
             exits.append((self.verdicts, view))
-        for byte, child, digits in children:
+        for byte, ending, child, digits in children:
             if digits is not None and not (is_open and digits) and self._takes_run(byte, digits):
-                tokens += child.tokens, child.tokens_below()
+                tokens += ending, child.tokens_below() if child else b""
             elif node := self._walker(byte):
-                tokens += child.tokens, b"" if child.is_leaf else node._walk(child, exits, is_open)
+                tokens += ending, node._walk(child, exits, is_open) if child else b""
         return b"".join(tokens)
 
     def _takes_run(self, byte: int, digits: int) -> bool:
@@ -106,10 +107,26 @@ class NumberNode:
         return self.step(byte)
 
 
+class _Child(NamedTuple):
+    byte: int
+    ending: Packed
+    """The tokens that end with the byte."""
+    view: View | None
+    """None if no token goes on."""
+    digits: int | None
+    """From `_run_of_digits`."""
+
+
 @per_view
-def _number_children(view: View) -> tuple[bool, list[tuple[int, View, int | None]]]:
-    """Whether a byte that no number has can follow; and for each other byte, its view and `_run_of_digits`."""
-    children = [(byte, child, _run_of_digits(child)) for byte in NUMBER_BYTES if (child := view.child(byte))]
+def _number_children(view: View) -> tuple[bool, list[_Child]]:
+    """Whether a byte that no number has can follow, and what lies below each of the others."""
+    if _run_of_digits(view) == 1:  # The last digits of a thousand tokens need no views.
+        last: dict[int, list[int]] = {}
+        for token, remainder in view.remainders():
+            last.setdefault(remainder[0], []).append(token)
+        return False, [_Child(byte, pack(tokens), None, 0) for byte, tokens in last.items()]
+    views = [(byte, child) for byte in NUMBER_BYTES if (child := view.child(byte))]
+    children = [_Child(byte, each.tokens, None if each.is_leaf else each, _run_of_digits(each)) for byte, each in views]
     return len(children) < len(view.branches()), children
 
 
