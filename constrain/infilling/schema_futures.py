@@ -73,7 +73,7 @@ class SchemaFutures(Futures):
     def is_endless(self, state: State) -> bool:
         """So it is where any string or number has to be remembered."""
         inner = state
-        while type(inner) is Capture:
+        while isinstance(inner, Capture):
             inner = inner.inner
         is_open = isinstance(inner, NumberState) or (type(inner) is StringState and inner.node is not None)
         return (is_open and state.remembers_text) or super().is_endless(state)

@@ -32,8 +32,6 @@ from constrain.schema.logic.key_classes import key_classes, new_keys
 from constrain.schema.logic.sets import OrderedSet, Seen
 from constrain.schema.logic.values import CONTAINERS, Constant, is_writable
 
-__all__ = ["ObjectCase", "key_classes", "new_keys"]
-
 _FEW_ATOMS = 8
 
 

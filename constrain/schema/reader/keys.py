@@ -19,7 +19,8 @@ from constrain.schema.logic.formula import (
     key_vocabulary,
     leaves,
 )
-from constrain.schema.logic.objects import ObjectCase, key_classes, new_keys
+from constrain.schema.logic.key_classes import key_classes, new_keys
+from constrain.schema.logic.objects import ObjectCase
 from constrain.schema.logic.scalars import Strings
 from constrain.schema.logic.sets import NOTHING_SEEN, Seen
 from constrain.schema.logic.solver import Witness
@@ -46,7 +47,9 @@ _NO_STAND_INS: dict[Verdicts, str] = {}
 
 
 def has_next_key(context: Context, formula: Formula, goal: Formula, seen: Seen[str], plain: PlainObject | None) -> bool:
-    keys = (plain and _plain_keys(context, plain, seen)) or next_keys(context, formula, goal, seen, None)
+    if plain is None or (keys := _plain_keys(context, plain, seen)) is None:
+        algebra = context.algebra
+        return context.solver.witness(algebra.both(goal, algebra.size(OBJECT, 1, None)), OBJECT, seen) is not None
     return bool(keys.stand_ins) or next(seen.missing_from(keys.options.words), None) is not None
 
 

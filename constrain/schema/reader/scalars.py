@@ -11,7 +11,7 @@ from constrain.engine.scan.masks import NO_TOKENS, SparseMask
 from constrain.engine.states.exact_bytes import along
 from constrain.schema.logic import scalars
 from constrain.schema.logic.formula import FALSE, TRUE, Formula, Later, Numbers, Words, leaves
-from constrain.schema.logic.objects import key_classes
+from constrain.schema.logic.key_classes import key_classes
 from constrain.schema.logic.values import NUMBER, STRING, quoted
 from constrain.schema.reader.context import Context, Place
 from constrain.schema.reader.numbers import NumberState, OpenNumberState, first_node

@@ -15,7 +15,7 @@ from constrain import automata
 from constrain.errors import LimitError
 from constrain.schema.drafts import Draft
 from constrain.schema.logic.formula import FALSE, TRUE, Formula, KeySet, Members, Pattern
-from constrain.schema.logic.objects import key_classes
+from constrain.schema.logic.key_classes import key_classes
 from constrain.schema.logic.sets import OrderedSet
 from constrain.schema.logic.values import OBJECT
 from constrain.schema.translation.scopes import Target, pointer
