@@ -30,7 +30,7 @@ from tokenizer_index.kernels import Ints
 from tokenizer_index.trie import Packed, View, pack, unpack
 
 _PRICED_SINGLY = 256  # Tokens. For more, it pays to sort the vocabulary into classes.
-_FEW_BYTES, _LONGEST_REMEMBERED = 5, 256  # A text of a few bytes is counted as a token for each.
+_FEW_BYTES, _LONGEST_REMEMBERED = 8, 256  # A text of a few bytes is counted as a token for each.
 _COUNTED_IN_PIECES = 1024  # Bytes. The pieces of a long completion come again in the next one.
 _FEW_STRETCHES = 8  # Most completions take fewer, and need not start the clock.
 _BACKSLASH = ord("\\")
@@ -60,7 +60,7 @@ class Budgeting(Pricer):
         self._counts: dict[bytes, int] = workspace.table()
         self._costs: dict[State, int] = workspace.table()
         self._bounds: dict[View, dict[State, int]] = workspace.table()
-        self.room = 0
+        self._root, self.room = reader.trie.root, 0
         self._listed: list[Packed] = []
         self._dense: Dense = ()
         self._walked: dict[tuple[State, View], int] = {}
@@ -70,7 +70,7 @@ class Budgeting(Pricer):
         self.room = room
         if self._listed or self._walked:
             self._listed, self._dense, self._walked = [], (), {}
-        root = self._reader.trie.root
+        root = self._root
         try:
             bound = State.bound(state, root, self) if self._completions.may_fail else state.bound(root, self)
             for token in memoryview(dependent).cast("i") if dependent else ():
@@ -104,7 +104,7 @@ class Budgeting(Pricer):
             if len(stretches) > _FEW_STRETCHES:
                 tick()
             text, after = state.completion_step()
-            stretches.append((state, self.tokens(text)))
+            stretches.append((state, self.tokens(text) if len(text) > _FEW_BYTES else len(text)))
             state = after
         cost = cost or 0
         for state, count in reversed(stretches):

@@ -197,7 +197,7 @@ class ValueGap(Gap):
 
     def __init__(self, spaces: Spaces, value: Value, opened: Frame | None = None) -> None:
         self.spaces, self.marks = spaces, value.marks + opened.closing_mark if opened else value.marks
-        self.value, self.opened, self._masks = value, opened, None
+        self.value, self.opened, self._masks, self._bounds = value, opened, None, None
 
     @property
     def site(self) -> Hashable:
@@ -225,7 +225,7 @@ class FrameGap(Gap):
     __slots__ = ("_is_after_comma", "frame")
 
     def __init__(self, spaces: Spaces, marks: bytes, frame: Frame, *, is_after_comma: bool = False) -> None:
-        self.spaces, self.marks, self._masks = spaces, marks, None
+        self.spaces, self.marks, self._masks, self._bounds = spaces, marks, None, None
         self.frame, self._is_after_comma = frame, is_after_comma
 
     @property
@@ -366,7 +366,7 @@ class ColonGap(Gap):
     __slots__ = ("_then", "frame", "name")
 
     def __init__(self, frame: Frame, key: str) -> None:
-        self.spaces, self.marks, self._masks = frame.context.layout.inside, b":", None
+        self.spaces, self.marks, self._masks, self._bounds = frame.context.layout.inside, b":", None, None
         self.frame, self.name = frame, key
         self._then: State | None = None
 

@@ -21,14 +21,15 @@ _SCANS: ViewTable[tuple[Spaces, bytes], Scan] = ViewTable()
 class Gap(Lexeme):
     """Whitespace, then one of `marks`. Every state inside a value leads through the gap after it, so gaps remember.
 
-    A subclass sets all three fields.
+    A subclass sets all four fields.
     """
 
-    __slots__ = ("_masks", "marks", "spaces")
+    __slots__ = ("_bounds", "_masks", "marks", "spaces")
 
     spaces: Spaces
     marks: bytes
     _masks: dict[View, SparseMask] | None
+    _bounds: dict[View, int] | None
     accepting = False
 
     @property
@@ -84,12 +85,9 @@ class Gap(Lexeme):
         return mask
 
     def bound(self, view: View, pricer: Pricer) -> int:
-        if view.is_leaf:
-            bound = pricer.completion(self)
-            return bound if bound <= pricer.room else pricer.note(bound, view.tokens)
-        return self._walk(view, pricer) if view.is_root else pricer.once(self, view, self._walk)
-
-    def _walk(self, view: View, pricer: Pricer) -> int:
+        if (bounds := self._bounds) and view in bounds:
+            # Where it is too high, the pricer has to be told again which tokens make it so.
+            return bounds[view] if bounds[view] <= pricer.room else pricer.once(self, view, super().bound)
         scan: Scan = view.tables[_SCANS].get((self.spaces, self.marks)) or self.scan(view)
         bound = pricer.completion(self) if view.tokens or scan.inside else 0
         if bound > pricer.room:
@@ -97,6 +95,10 @@ class Gap(Lexeme):
         for label, exit_view in scan.exits:
             if (further := self.shift(label).bound(exit_view, pricer)) > bound:
                 bound = further
+        if bounds:
+            bounds[view] = bound
+        elif scan.onward and not view.is_root:
+            self._bounds = {view: bound}
         return bound
 
     def completion_step(self) -> tuple[bytes, State]:
@@ -113,7 +115,7 @@ class PartGap(Gap):
     __slots__ = ("whole",)
 
     def __init__(self, left: Spaces, gap: Gap) -> None:
-        self.spaces, self.marks, self._masks = left, gap.marks, None
+        self.spaces, self.marks, self._masks, self._bounds = left, gap.marks, None, None
         self.whole: Gap = gap.whole if type(gap) is PartGap else gap
 
     @property

@@ -7,6 +7,7 @@ each is followed down the trie. The language's scan is shared, and corrected onl
 from __future__ import annotations
 
 import re
+import string
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Hashable, Iterable, Iterator
 from functools import lru_cache
@@ -190,16 +191,22 @@ def _after(words: Collection[str], start: str) -> Collection[str]:
 class _Spellings(dict[str, Packed]):
     """For one view: the tokens that spell the start of each text, and the texts that tokens can close."""
 
-    __slots__ = ("_codec", "_exits", "_partial", "_view", "closings")
+    __slots__ = ("_codec", "_exits", "_partial", "_unreached", "_view", "closings")
 
     def __init__(self, view: View, codec: Codec, partial: Partial) -> None:
         assert _ANY_TEXT is not None
         self._view, self._codec, self._partial = view, codec, partial
         self.closings = _ANY_TEXT.scan(view, codec, partial).closings
         self._exits: dict[str, View] = {}
+        can_escape = partial[0] or ((escape := view.child(ord("\\"))) and escape.child(ord("u")))
+        self._unreached = () if can_escape else {*string.ascii_letters} - {*map(chr, view.branches())}
+        """Letters that no token spells from here, as after ` "`. What follows one does not matter."""
 
     def __missing__(self, text: str) -> Packed:
-        tokens = self[text] = self._view.beginnings(self._codec, self._partial, text)
+        if len(text) > 1 and text[0] in self._unreached:
+            tokens = self[text] = self[text[0]]
+        else:
+            tokens = self[text] = self._view.beginnings(self._codec, self._partial, text)
         self._view.hold(200 + len(text) + len(tokens))
         return tokens
 
@@ -345,12 +352,12 @@ class StringState(State):
         return scan
 
     def bound(self, view: View, pricer: Pricer) -> int:
-        quoted, bound = self.quoted, 0
-        if (node := self.node) is not None:
-            scan = self._other_strings(node, view)
-            bound = self._bound_unlisted(node, scan, view, pricer)
-            for verdicts, exit_view in scan.exits:
-                bound = max(bound, quoted.bound_past(verdicts, exit_view, pricer))  # type: ignore[arg-type]
+        if (node := self.node) is None:
+            return self._bound_listed(view, pricer)
+        scan = self._other_strings(node, view)
+        bound = self._bound_unlisted(node, scan, view, pricer)
+        for verdicts, exit_view in scan.exits:
+            bound = max(bound, self.quoted.bound_past(verdicts, exit_view, pricer))  # type: ignore[arg-type]
         return max(bound, self._bound_listed(view, pricer)) if self.words else bound
 
     def _bound_unlisted(self, node: Node, scan: TextScan, view: View, pricer: Pricer) -> int:
