@@ -4,11 +4,12 @@ import random
 from functools import partial
 from itertools import product
 
+import jsonschema
 import pytest
 
 import constrain
 from constrain import JsonSchema
-from support.reference import BYTES, allowed, checked_walk, feed, reference_mask, vocabulary_from
+from support.reference import BYTES, accepts, allowed, checked_walk, feed, reference_mask, vocabulary_from
 from tokenizer_index import Vocabulary
 
 TWO_OBJECTS = {"enum": [{"a": 1}, {"b": 1}, {}]}
@@ -16,6 +17,8 @@ SCHEMAS = [
     {"type": "string", "minLength": 7},
     {"type": "string", "minLength": 9, "maxLength": 11},
     {"type": "string", "pattern": "ab1"},
+    {"type": "string", "pattern": "^.{3,18}$"},
+    {"type": "string", "pattern": "^[ab1é]{0,20}$", "minLength": 17, "not": {"const": "a" * 20}},
     {"type": "string", "pattern": "ab1$", "maxLength": 12},
     {"type": "string", "pattern": "^[\\s\\S]{4,}b1|^aa$", "maxLength": 9},
     {"type": "object", "properties": {"a": {"const": 1}}, "required": ["b"], "additionalProperties": {"maxLength": 1}},
@@ -58,3 +61,11 @@ def test_objects_share_the_mask_of_an_unlisted_key_only_where_it_is_the_same(lea
             assert allowed(matcher, vocabulary) == reference_mask(state, vocabulary)
         else:
             assert reading is JsonSchema
+
+
+@pytest.mark.parametrize("sizes", [{}, {"minLength": 19}, {"maxLength": 18}, {"maxLength": 30}, {"minLength": 21}])
+def test_a_long_counted_run_takes_the_lengths_that_jsonschema_does(sizes):
+    schema = {"type": ["string", "null"], "pattern": "^[a-z]{3,20}$"} | sizes
+    compiled, validator = constrain.compile(JsonSchema(schema), BYTES), jsonschema.Draft202012Validator(schema)
+    for length in range(24):
+        assert accepts(compiled, f'"{"a" * length}"') == validator.is_valid("a" * length)

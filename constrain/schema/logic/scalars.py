@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from constrain import automata
 from constrain.automata import ANY_CHAR, ANYTHING, NOTHING, Term
+from constrain.automata.terms import Chars, Repeat
 from constrain.errors import LimitError
 from constrain.limits import Limits
 from constrain.schema.logic.algebra import Algebra
@@ -29,6 +30,8 @@ from constrain.schema.logic.pieces import Piece
 from constrain.schema.logic.sets import Payloads, Remainders
 from constrain.stack import descend
 from tokenizer_index.kernels import UNLIMITED
+
+_SHORT_RUN = 16
 
 
 class Strings(NamedTuple):
@@ -132,6 +135,11 @@ def _language(formula: Formula) -> tuple[Term, int]:
     room = min([UNLIMITED, *(size.high for size in sizes if size.high is not None)])
     if low > room or term.min_length > room:
         return NOTHING, UNLIMITED
+    if type(term) is Repeat and type(term.body) is Chars and _SHORT_RUN < term.max_length < UNLIMITED:
+        # In `.{1,40}` each count is a state to scan from. `.+` with room for 40 loops, and takes subtrees whole.
+        if low > (room := min(room, int(term.max_length))):
+            return NOTHING, UNLIMITED
+        term = automata.repeat(term.body, max(low, term.low), None)
     if low > term.min_length:
         term = automata.intersection(term, automata.repeat(automata.chars(ANY_CHAR), low, None))
     return term, UNLIMITED if term.max_length <= room else room
