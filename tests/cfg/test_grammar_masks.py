@@ -19,7 +19,7 @@ from constrain.engine.compiled import dfa_of
 from constrain.engine.protocol import UNKNOWN
 from constrain.engine.scan import masks as sparse
 from constrain.engine.scan.language import start_node
-from support.positions import assert_bound_holds, consistent_walk
+from support.positions import assert_bound_holds, consistent_walk, taken_by_advance, with_slack
 from support.reference import BYTES, allowed, checked_walk, vocabulary_from
 from tokenizer_index.codec import BETWEEN
 from tokenizer_index.trie import unpack
@@ -79,6 +79,14 @@ def test_tokens_that_cross_lines_and_close_brackets():
         checked_walk(grammar, vocabulary, rng, 8, favoured=b":(")
     assert sum(bound < UNKNOWN for bound in check_bounds(grammar, vocabulary, text)) > len(text) / 2
     consistent_walk(grammar, vocabulary, rng, 6, slack=6)
+
+
+def test_blanks_that_start_a_line_leave_room_for_what_follows_the_grammar():
+    source = 'start: "a:" _NL _IN BODY _NL _OUT\n_NL: /\\n */\n%declare _IN _OUT'
+    grammar = Lark(source, indentation=TreeIndenter(), embed={"BODY": constrain.Regex("b")})
+    vocabulary = type(BYTES)([*BYTES.tokens[:-1], *[b" " * size for size in range(2, 17)], None], eos_ids=[271])
+    matcher = with_slack(constrain.compile(grammar + "!" * 60, vocabulary), b"a:\n ", 0)
+    assert allowed(matcher, vocabulary) == taken_by_advance(matcher, vocabulary) == {ord("b")}
 
 
 @pytest.mark.usefixtures("_each_way")

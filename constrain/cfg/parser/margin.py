@@ -31,7 +31,7 @@ class Line:
         places: Places,
         state_at: Callable[[Place], State],
     ) -> None:
-        self.indentation = indentation
+        self.indentation, self.is_alone = indentation, places.is_alone
         self._place, self._lookaround, self._places, self._state_at = place, lookaround, places, state_at
         self._levels: dict[int, Place] = {}
         """Where the text can go on: at the columns of open blocks, and at the least that opens another."""
@@ -60,7 +60,7 @@ class Line:
     def first_bytes(self, column: int) -> int:
         """A bit for each byte that `state` may take."""
         place = self._level(column)
-        return 0 if place is None else place.scanner.first_bytes if self._places.is_alone else -1
+        return 0 if place is None else place.scanner.first_bytes if self.is_alone else -1
 
     def most_tokens(self, first: int, last: int, pricer: Pricer) -> int:
         """For a completion after blanks that end between two columns."""
@@ -107,6 +107,8 @@ class Margin(State):
         return united([(blanks, (), b""), *[state.mask(run) for state, run in self._onward(view)]])
 
     def bound(self, view: View, pricer: Pricer) -> int:
+        if not self._line.is_alone:  # A planned length leaves out what other constraints add.
+            return super().bound(view, pricer)
         bounds = [pricer.once(state, run, state.bound) for state, run in self._onward(view)]
         if runs := [(column, run.tokens) for column, run in self._runs(view) if run.tokens]:
             bound = self._line.most_tokens(self._column, runs[-1][0], pricer)
