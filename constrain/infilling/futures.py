@@ -15,6 +15,7 @@ from constrain import automata
 from constrain.automata import NOTHING, CharSet, Term
 from constrain.engine.protocol import State
 from constrain.engine.states.either import Either
+from constrain.engine.states.excerpt import ExcerptState
 from constrain.engine.states.text import TextState
 from tokenizer_index.codec import CLOSE, UTF8, Codec, Partial
 
@@ -40,11 +41,29 @@ class Futures:
         """Sets of bytes after which the state has one key. They hold every byte that it can read."""
         if type(state) is TextState and (state.then is None or not state.can_end):
             return alike_in_language(state.node.terms, UTF8, state.partial)
+        if type(state) is ExcerptState:
+            own, then = state.onward()
+            return singly(own) if then is None else _alike_in_all([singly(own), self.alike_bytes(then)])
+        if isinstance(state, Either) and any(type(part) is ExcerptState for part in state.parts):
+            return _alike_in_all(map(self.alike_bytes, state.parts))
         return _EVERY_BYTE
 
     def is_endless(self, state: State) -> bool:
         """Whether it is plain to see that too many keys lie beyond a state to walk them all."""
         return isinstance(state, Either) and any(map(self.is_endless, state.parts))
+
+
+def _alike_in_all(readers: Iterable[list[bytes]]) -> list[bytes]:
+    """For states that read side by side, from the sets of each."""
+    holders: dict[int, list[tuple[int, int]]] = {}
+    for reader, sets in enumerate(readers):
+        for number, alike in enumerate(sets):
+            for byte in alike:
+                holders.setdefault(byte, []).append((reader, number))
+    by_holders: dict[Hashable, bytearray] = {}
+    for byte, held in holders.items():
+        by_holders.setdefault(tuple(held), bytearray()).append(byte)
+    return [bytes(each) for each in by_holders.values()]
 
 
 @lru_cache(maxsize=16384)

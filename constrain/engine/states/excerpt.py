@@ -59,7 +59,7 @@ class Excerpts:
         self._scans: dict[Hashable, _Scan] = workspace.table()
 
     def enter(self, then: State | None) -> State:
-        return _ExcerptState(self, self._start, then)
+        return ExcerptState(self, self._start, then)
 
     def can_end(self, place: _Place) -> bool:
         return self._passage.is_between_characters(place.run) if place.other is None else place.other.can_end
@@ -72,6 +72,9 @@ class Excerpts:
         if (other := place.other.step_inside(byte)) is None:
             return None
         return after if self._is_live(after := _Place(run, _unless_free(other))) else None
+
+    def next_bytes(self, place: _Place) -> list[int]:
+        return self._passage.next_bytes(place.run)
 
     def completion(self, place: _Place) -> bytes:
         if self.can_end(place):
@@ -160,7 +163,7 @@ class Excerpts:
         return ends.tolist(), tokens_of(ends), tokens_of(unfinished)
 
 
-class _ExcerptState(State):
+class ExcerptState(State):
     """`then` follows wherever the text can end; None is the end of the output."""
 
     __slots__ = ("_excerpts", "_place", "_then")
@@ -180,9 +183,13 @@ class _ExcerptState(State):
     def key(self) -> Hashable:
         return self._excerpts, self._place.key, self._then
 
+    def onward(self) -> tuple[list[int], State | None]:
+        """The bytes that may go on with the excerpt, and the state that may read the next one instead."""
+        return self._excerpts.next_bytes(self._place), self._then if self._can_end else None
+
     def step(self, byte: int) -> State | None:
         place = self._excerpts.step(self._place, byte)
-        inside = None if place is None else _ExcerptState(self._excerpts, place, self._then)
+        inside = None if place is None else ExcerptState(self._excerpts, place, self._then)
         if self._then is None or not self._can_end or (after := self._then.step(byte)) is None:
             return inside
         return either([inside, after])
