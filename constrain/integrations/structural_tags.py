@@ -233,6 +233,10 @@ class _Placed(Constraint):
     def _fields(self) -> Hashable:
         return ()
 
+    @property
+    def _may_be_regular(self) -> bool:
+        return self._parts[0]._may_be_regular
+
     def _as_term(self, control: Container[str]) -> Term | None:
         return self._parts[0]._as_term(control)
 
