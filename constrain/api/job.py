@@ -98,7 +98,7 @@ def prepare(
 def as_json_schema(schema: object, limits: Limits | None) -> JsonSchema:
     if isinstance(schema, Constraint) and not isinstance(schema, JsonSchema):
         raise TypeError(f"schema: {schema!r:.60} is not a JSON Schema. Call generate(...) for other constraints.")
-    return schema if isinstance(schema, JsonSchema) else JsonSchema(schema, limits=limits)
+    return schema if isinstance(schema, JsonSchema) else JsonSchema(schema, limits=limits or Limits())
 
 
 def check_arguments(constraint: object, decoder: object, max_tokens: object) -> None:

@@ -50,7 +50,8 @@ class JsonSchema(Constraint):
                 raise InvalidError(name, f"{value!r} is not an option", f"Use one of {_CHOICES[name]}")
         if type(max_whitespace) is not int or max_whitespace < 0:
             raise InvalidError("max_whitespace", f"{max_whitespace!r} is not a count", "Give a whole number from 0")
-        self.document = Document.load(schema, draft=draft, resources=resources, limits=checked_limits(limits))
+        limits = None if limits is None else checked_limits(limits)
+        self.document = Document.load(schema, draft=draft, resources=resources, limits=limits)
         self._reading = Reading(False, formats, nullable, key_order, extra_keys, whitespace, max_whitespace)
 
     @classmethod

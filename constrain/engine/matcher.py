@@ -208,6 +208,9 @@ def fill_bitmasks(matchers: Iterable[Matcher], rows: Any) -> None:
     addresses: dict[int, int] = {}
     bases, lists, fields, words = [], [], array("q"), 0
     for at, matcher in enumerate(matchers):
+        if type(matcher) is not Matcher:  # A caller's own wrapper.
+            matcher.fill_bitmask(rows[at])
+            continue
         dfa, (number, state, remaining, _) = matcher._dfa, matcher._at
         base, listed, _ = dfa.masks.get(number) or dfa.mask(number, state, remaining)
         address = addresses.get(id(base))

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from constrain.errors import InvalidError, UnsupportedError
-from constrain.limits import DEFAULT_LIMITS, Limits
+from constrain.limits import Limits
 from constrain.schema.drafts import DIALECTS, DRAFT_OF_METASCHEMA, RETIRED_METASCHEMAS, Dialect, Draft
 from constrain.schema.references import Index
 from constrain.schema.sources.schema_text import is_file_name, read_schema_file, read_schema_text
@@ -48,7 +48,7 @@ class Document:
         *,
         draft: str | None = None,
         resources: Mapping[str, Any] | None = None,
-        limits: Limits = DEFAULT_LIMITS,
+        limits: Limits | None = None,
     ) -> Document:
         """Take a dict, a bool, JSON or YAML, a path or a Python type. `draft` applies where `$schema` is absent.
 
@@ -144,13 +144,13 @@ def _as_schema(value: object, where: str) -> dict[str, Any] | bool:
     return unwrapped(value) if isinstance(value, dict) else value
 
 
-def _checked_resources(resources: object, limits: Limits) -> dict[str, Any]:
+def _checked_resources(resources: object, limits: Limits | None) -> dict[str, Any]:
     if not isinstance(resources, Mapping) or not all(isinstance(uri, str) for uri in resources):
         raise InvalidError("resources", "this is not a mapping from URIs to schemas", "Pass {uri: schema}")
     return {uri.rstrip("#"): _resource_contents(uri, source, limits) for uri, source in resources.items()}
 
 
-def _resource_contents(uri: str, source: object, limits: Limits) -> object:
+def _resource_contents(uri: str, source: object, limits: Limits | None) -> object:
     if isinstance(source, str | bytes):
         return read_schema_text(source, uri, limits)
     return read_schema_file(source, limits) if isinstance(source, Path) else source

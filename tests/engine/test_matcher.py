@@ -1,6 +1,7 @@
 import random
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -149,6 +150,8 @@ def test_fill_bitmasks_gives_each_matcher_its_row():
     rows = np.full((2, 9), -1, np.int32)
     constrain.fill_bitmasks(matchers, rows)
     assert (rows[:, 1].tolist(), np.count_nonzero(rows)) == ([1, 2], 2)
+    constrain.fill_bitmasks([SimpleNamespace(fill_bitmask=each.fill_bitmask) for each in matchers[::-1]], rows)
+    assert rows[:, 1].tolist() == [2, 1]
     with pytest.raises(ValueError, match="2 matchers"):
         constrain.fill_bitmasks(matchers, rows[:1])
 

@@ -79,6 +79,13 @@ def test_a_schema_is_measured_before_it_is_parsed(tmp_path, monkeypatch):
         JsonSchema(text + " " * Limits().size)
 
 
+def test_large_json_can_wait_for_the_limits_that_compile_is_given():
+    text = '{"type": "null"' + " " * Limits().size + "}"
+    assert constrain.compile(JsonSchema(text), BYTES, limits=Limits(size=2 * len(text))).matcher().advance(ord("n"))
+    with pytest.raises(LimitError, match=r"^Limits\.size"):
+        constrain.validate("null", text)
+
+
 def test_a_callers_limit_applies_to_the_text_of_a_schema():
     text = "type: string" + " " * 1000
     assert constrain.validate('""', text, limits=Limits(size=len(text)))

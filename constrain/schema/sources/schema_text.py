@@ -34,13 +34,16 @@ def read_schema_file(path: Path, limits: Limits | None = None) -> Any:
 
 
 def read_schema_text(source: str | bytes, name: str, limits: Limits | None = None, suffix: str = "") -> Any:
-    """With `limits`, the text is measured first, and reading it is one step of `Limits.seconds`."""
+    """With `limits`, the text is measured first, and reading it is one step of `Limits.seconds`.
+
+    Without, JSON is read whatever its size, as `compile` may yet be given larger limits. YAML is too slow for that.
+    """
     if limits is None:
-        return _read(source, name, suffix)
-    return guarded(limits_for_size(len(source), limits), _read, source, name, suffix)
+        return _read(source, name, suffix, Limits())
+    return guarded(limits_for_size(len(source), limits), _read, source, name, suffix, limits)
 
 
-def _read(source: str | bytes, name: str, suffix: str) -> Any:
+def _read(source: str | bytes, name: str, suffix: str, yaml_limits: Limits) -> Any:
     text = source.removeprefix("\ufeff") if isinstance(source, str) else decode(source)
     is_named_yaml = suffix in _YAML_SUFFIXES
     if is_named_yaml:
@@ -51,7 +54,7 @@ def _read(source: str | bytes, name: str, suffix: str) -> Any:
 
     from constrain.schema.sources.yaml_text import read_yaml  # ruamel.yaml is slow to import.
 
-    value = read_yaml(text, name)
+    value = guarded(limits_for_size(len(text), yaml_limits), read_yaml, text, name)
     # A line such as "Error: not found" is YAML too, and as a schema it would accept everything.
     if not is_named_yaml and isinstance(value, dict) and SCHEMA_KEYS.isdisjoint(value) and not is_wrapper(value):
         problem = "this is not JSON, and as YAML it has no keyword of JSON Schema"
