@@ -71,10 +71,11 @@ def test_a_schema_is_measured_before_it_is_parsed(tmp_path, monkeypatch):
     text, path = "type: string\ndescription: " + "a" * 1000, tmp_path / "schema.yaml"
     path.write_text(text)
     assert Document.load(path, limits=Limits(size=len(text))).contents["type"] == "string"
-    monkeypatch.setattr(schema_text, "_read", pytest.fail)
+    monkeypatch.setattr(schema_text, "_read", lambda *_: pytest.fail("it was read"))
     for source, resources in (text, None), (text.encode(), None), (path, None), ({}, {"a": text}), ({}, {"a": path}):
         with pytest.raises(LimitError, match=r"^Limits\.size"):
             Document.load(source, resources=resources, limits=Limits(size=len(text) - 1))
+    monkeypatch.undo()
     with pytest.raises(LimitError, match=r"^Limits\.size"):
         JsonSchema(text + " " * Limits().size)
 

@@ -63,6 +63,19 @@ def test_objects_share_the_mask_of_an_unlisted_key_only_where_it_is_the_same(lea
             assert reading is JsonSchema
 
 
+@pytest.mark.parametrize("reading", [JsonSchema.exact, JsonSchema], ids=["exact", "generating"])
+def test_every_window_of_lengths_has_the_mask_of_the_reference(reading):
+    vocabulary = vocabulary_from([*TEXTS, '"\\ud83c\\udf4b\\u00e9é", "a"'], random.Random(1), count=300, longest=12)
+    for low, high in product([0, 1, 3, 40], [0, 1, 2, 3, 7, 40, 2000, None]):
+        if high is None or low <= high:
+            sizes = {"minLength": low} | ({} if high is None else {"maxLength": high})
+            constraint = reading({"type": "array", "items": {"type": "string"} | sizes})
+            matcher = constrain.compile(constraint, vocabulary).matcher()
+            assert all(matcher.advance(vocabulary.tokens.index(byte)) for byte in (b"[", b'"'))
+            state = feed(constraint.start(constrain.Limits()), b'["')
+            assert allowed(matcher, vocabulary) == reference_mask(state, vocabulary)
+
+
 @pytest.mark.parametrize("sizes", [{}, {"minLength": 19}, {"maxLength": 18}, {"maxLength": 30}, {"minLength": 21}])
 def test_a_long_counted_run_takes_the_lengths_that_jsonschema_does(sizes):
     schema = {"type": ["string", "null"], "pattern": "^[a-z]{3,20}$"} | sizes

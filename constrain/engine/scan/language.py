@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from constrain import automata
-from constrain.automata import ANYTHING, NOTHING, CharSet, Term
+from constrain.automata import ANYTHING, NOTHING, UNBOUNDED, CharSet, Term
 from constrain.automata.algebra import distance_bounds, is_length_window
 from constrain.automata.search import longest_witness
 from constrain.automata.terms import Concat, Intersection
@@ -27,7 +27,7 @@ from constrain.limits import Limits
 from constrain.locks import cached_property
 from tokenizer_index import kernels
 from tokenizer_index.caching import ViewTable, per_view
-from tokenizer_index.codec import CLOSE, Codec, Partial, character_kinds
+from tokenizer_index.codec import BETWEEN, CLOSE, Codec, Partial, character_kinds
 from tokenizer_index.kernels import BY_LENGTH, BY_STATE, DEAD, NO_DETAIL, UNBUILT, UNLIMITED, Automaton, Ints
 from tokenizer_index.trie import Packed, View
 
@@ -37,9 +37,12 @@ Verdicts = tuple[bool, ...]
 ScanKey = tuple[tuple[Term, ...], Codec, Partial, bool]
 """The terms, the codec, the unfinished character, and whether distances are exact."""
 
+_Exit = tuple[int, int, Verdicts]
+"""Its node, the node that the walk began at, and its label."""
+
 _KEPT_NODES = 20_000
 _PROBED_LENGTH = 10
-_STATE_SHIFT, _IS_UNDECIDED = 40, 1 << 10  # In the kernel's arrivals.
+_STATE_SHIFT, _CODEC_STATE, _IS_UNDECIDED, _LONGEST_COUNTED = 40, 255 << 32, 1 << 10, 1023  # In the kernel's arrivals.
 
 _SCANS: ViewTable[ScanKey | tuple[ScanKey, int], TextScan] = ViewTable()
 _CLASSES: ViewTable[tuple[ScanKey, int], list[Ints]] = ViewTable()
@@ -139,6 +142,11 @@ class Node:
         return {self.terms[0], *terms_of(arrivals), *after_character}
 
     def _scan_anew(self, view: View, key: ScanKey, room: int) -> TextScan:
+        terms, codec, partial, _ = key
+        is_window = len(terms) == 1 and is_length_window(terms[0]) and terms[0].max_length == UNBOUNDED
+        is_usual = view.is_root and codec.tables.closes and partial == BETWEEN and view.trie.height < _LONGEST_COUNTED
+        if is_window and is_usual and (terms[0].min_length or room < UNLIMITED):
+            return _scan_of_lengths(view, codec, terms[0].min_length, room)
         run, buffers = self.language.run_kernel(view, key, room, NO_DETAIL), view.trie.buffers
         places = [(node, top, run.labels[label]) for node, top, label in buffers.exits[: run.exits].tolist()]
         listed, dense = listed_or_dense(view.trie, buffers.tokens[: run.tokens].tobytes())
@@ -157,7 +165,7 @@ class TextScan(Scan):
         partial: Partial,
         inside: Packed,
         dense: Dense,
-        places: list[tuple[int, int, Verdicts]],
+        places: list[_Exit],
         room_used: int,
     ) -> None:
         by_label: dict[Verdicts, list[int]] = {}
@@ -194,6 +202,29 @@ def _without(view: View, scan: TextScan, closings: frozenset[str]) -> TextScan:
     dropped = {node for text in closings for node in scan.closings.get(text, ())}
     places = [place for place in scan._places if place[0] not in dropped]
     return TextScan(view, scan._codec, scan._partial, scan.inside, scan.dense, places, scan.room_used)
+
+
+def _scan_of_lengths(root: View, codec: Codec, fewest: int, room: int) -> TextScan:
+    """Any text of some lengths, as `minLength` and `maxLength` ask. It is cut from the scan of any text at all."""
+    whole, lengths, exits = _lengths(root, codec)
+    places = [place for length, place in exits if fewest <= length <= room]
+    if room == UNLIMITED:
+        return TextScan(root, codec, BETWEEN, whole.inside, whole.dense, places, max(whole.room_used, fewest))
+    row = np.packbits(lengths <= min(room, _LONGEST_COUNTED), bitorder="little").view(np.int32)
+    return TextScan(root, codec, BETWEEN, b"", (row,), places, room)
+
+
+@per_view
+def _lengths(root: View, codec: Codec) -> tuple[TextScan, NDArray[np.int16], list[tuple[int, _Exit]]]:
+    """The scan of any text, the characters that each token inside it begins, and those before each of its exits."""
+    node, buffers = start_node(ANYTHING, Limits()), root.trie.buffers
+    assert node is not None
+    whole = node.scan(root, codec, BETWEEN)
+    count = node.language.run_kernel(root, (node.terms, codec, BETWEEN, True), UNLIMITED, BY_LENGTH).tokens
+    lengths, arrivals = np.full(32 * len(root.trie.no_tokens), _LONGEST_COUNTED + 1, np.int16), buffers.arrivals[:count]
+    lengths[buffers.tokens[:count]] = (arrivals & _LONGEST_COUNTED) + (arrivals & _CODEC_STATE != 0)
+    before = {exit_node: len(text) for text, nodes in whole.closings.items() for exit_node in nodes}
+    return whole, lengths, [(before[place[0]], place) for place in whole._places]
 
 
 class Run(NamedTuple):
