@@ -9,6 +9,7 @@ from jsonschema import Draft202012Validator
 
 import constrain
 from constrain import JsonSchema, LimitError, UnsatisfiableError, automata
+from constrain.schema.logic.algebra import Algebra
 from constrain.schema.logic.solver import Solver
 from support.reference import BYTES, accepts, allowed
 
@@ -113,3 +114,16 @@ def test_too_many_overlaps_are_refused_without_a_search_for_each(pattern, monkey
 def test_a_listed_integer_is_generated_without_a_point(schema):
     assert [accepts(constrain.compile(JsonSchema(schema), BYTES), text) for text in ("1", "1.0")] == [True, False]
     assert accepts(constrain.compile(JsonSchema.exact(schema), BYTES), "1.0")
+
+
+@pytest.mark.parametrize("max_tokens", [None, 1000])
+def test_a_key_is_put_only_to_the_branches_that_name_it(max_tokens, monkeypatch):
+    asked, value_at = [], Algebra.value_at
+    monkeypatch.setattr(Algebra, "value_at", lambda *arguments: asked.append(1) or value_at(*arguments))
+    schema = {"type": "object", "allOf": [{"properties": {f"k{at}": {"type": "integer"}}} for at in range(200)]}
+    matcher = constrain.compile(JsonSchema.exact(schema), BYTES).matcher(max_tokens)
+    for byte in b'{"k7":':
+        assert byte in allowed(matcher, BYTES)
+        assert matcher.advance(byte)
+    assert ord('"') not in allowed(matcher, BYTES)
+    assert len(asked) < 5 * 200

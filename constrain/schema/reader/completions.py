@@ -32,17 +32,29 @@ from constrain.schema.reader.context import Context
 class MemberTexts(dict[str, bytes]):
     """For each key: the comma, the key and a short value, as in `, "age": 0`. Empty for one that has no value."""
 
-    __slots__ = ("_atoms", "_context", "members")
+    __slots__ = ("_context", "_naming", "_ruling", "members")
 
     def __init__(self, context: Context, atoms: list[Members | Shape]) -> None:
-        self._context, self._atoms, self.members = context, atoms, context.algebra.all_of(atoms)
+        self._context, self.members = context, context.algebra.all_of(atoms)
+        self._ruling = atoms if len(atoms) < 2 else []
+        """The atoms that can speak of any key."""
+        self._naming: dict[str, list[Members | Shape]] = {}
+        """The others, by the keys that they name: an `allOf` can have thousands."""
+        for atom in atoms if len(atoms) > 1 else ():
+            if type(atom) is Members and not atom.rules:
+                for key in atom.named:
+                    self._naming.setdefault(key, []).append(atom)
+            else:
+                self._ruling.append(atom)
 
     def __missing__(self, key: str) -> bytes:
         text = self[key] = member_text(self._context, key, self.value_at(key))
         return text
 
     def value_at(self, key: str) -> Formula:
-        algebra, atoms = self._context.algebra, self._atoms
+        algebra, atoms = self._context.algebra, self._ruling
+        if key in self._naming:
+            atoms = self._naming[key] + atoms
         if len(atoms) == 1:
             return algebra.value_at(atoms[0], key)
         return algebra.all_of([algebra.value_at(atom, key) for atom in atoms])
