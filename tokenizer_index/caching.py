@@ -53,6 +53,9 @@ class ViewTable(Generic[_Key, _Value]):
         view.hold(_ENTRY_BYTES + size_of(value))
         return value
 
+    def drop(self, view: Holder) -> None:
+        view.hold(-sum([_ENTRY_BYTES + size_of(value) for value in list(view.tables.pop(self, {}).values())]))
+
 
 def per_view(function: Callable[[_Holder, *_Arguments], _Value]) -> Callable[[_Holder, *_Arguments], _Value]:
     """Keep the results of a function whose first argument is a view. It never returns None."""

@@ -9,6 +9,7 @@ from __future__ import annotations
 from typing import Protocol
 from weakref import ref
 
+from constrain.engine.scan.language import forget_token_classes
 from tokenizer_index.trie import Trie
 
 
@@ -28,6 +29,8 @@ class Meter:
 
     def report(self, owner: Forgetful, size: int, trie: Trie, most_bytes: int) -> None:
         self._owners[id(owner)], self._bytes[id(owner)] = ref(owner), size
+        if trie.bytes_held > most_bytes // 4:
+            forget_token_classes(trie.root)
         if trie.bytes_held > most_bytes // 4:
             trie.forget()
             self._free_down_to(0)  # Masks are made of scans, and would keep the old ones alive.

@@ -416,6 +416,11 @@ class _Table:
         return targets
 
 
+def forget_token_classes(root: View) -> None:
+    """They take far more room than scans, and only precomputing and tight budgets need them."""
+    _CLASSES.drop(root)
+
+
 @lru_cache(maxsize=256)
 def _language(terms: tuple[Term, ...], is_limited: bool, limits: Limits) -> Language:
     return Language(terms, is_limited, limits)
