@@ -9,6 +9,7 @@ import tomllib
 from importlib.resources import files
 from pathlib import Path
 
+import numba
 import pytest
 import transformers
 import typer
@@ -171,6 +172,8 @@ def test_a_command_that_is_not_run_names_what_exists(text):
                     *engines.NAMES,
                     engines.UNCONSTRAINED,
                 }
+        case _ if settings := re.findall(r"NUMBA_(\w+)=", text):
+            assert all(hasattr(numba.config, name) for name in settings)
         case ["export", setting]:
             assert constrain.Limits(**json.loads(setting.partition("=")[2])) != constrain.Limits()
         case ["vllm", "serve", _, "--logits-processors", processor]:
