@@ -174,6 +174,8 @@ def test_a_command_that_is_not_run_names_what_exists(text):
                 }
         case _ if settings := re.findall(r"NUMBA_(\w+)=", text):
             assert all(hasattr(numba.config, name) for name in settings)
+        case ["cp", "-r", *folders]:
+            assert all(f"NUMBA_CACHE_DIR={folder} " in read("docs/matcher.md") for folder in folders)
         case ["export", setting]:
             assert constrain.Limits(**json.loads(setting.partition("=")[2])) != constrain.Limits()
         case ["vllm", "serve", _, "--logits-processors", processor]:
