@@ -17,6 +17,7 @@ from constrain.api.job import Job, check_arguments
 from constrain.chat.prompting import encode_prompt, usual_tokens
 from constrain.constraints.base import Constraint, compile_and_keep
 from constrain.constraints.combinations import split_checks
+from constrain.constraints.json_schema import for_canvas
 from constrain.constraints.regular import checked_text
 from constrain.decoders.diffusion.denoising import Diffusion, check_request
 from constrain.decoders.diffusion.painting import Painting
@@ -77,7 +78,7 @@ def infill(
     if not isinstance(decoder, Diffusion | Stepwise):
         problem = f"{type(decoder).__name__} cannot fill holes"
         raise UnsupportedError("decoder", problem, "Pass Greedy(), Sample() or, for a masked model, Diffusion()")
-    start = Cursor.start(compile_and_keep(constraint, loaded.vocabulary, limits), None)
+    start = Cursor.start(compile_and_keep(for_canvas(constraint), loaded.vocabulary, limits), None)
     check_named(start.alphabet, loaded.width)
     if isinstance(decoder, Diffusion):
         check_request(loaded, start)

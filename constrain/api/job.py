@@ -15,6 +15,7 @@ from constrain.chat.prompting import encode_prompt, without_last_token
 from constrain.constraints import Constraint, JsonSchema
 from constrain.constraints.base import compile_and_keep
 from constrain.constraints.combinations import split_checks
+from constrain.constraints.json_schema import for_canvas
 from constrain.decoders.default import default_decoder
 from constrain.decoders.diffusion.denoising import Diffusion, check_request
 from constrain.decoders.protocol import Decoded, Decoder, Decoding, Request, StrandedError, random_generator, run
@@ -80,6 +81,7 @@ def prepare(
     prompt_ids = encode_prompt(loaded, prompt, masked if schema_in_prompt else None)
     prompt_ids, lead = without_last_token(loaded, prompt_ids) if heal else (prompt_ids, b"")
     decoder = decoder or default_decoder(loaded)
+    masked = for_canvas(masked) if isinstance(decoder, Diffusion) else masked
     compiled = compile_and_keep(masked, loaded.vocabulary, limits, lead)
     if max_tokens is None and isinstance(decoder, Diffusion):
         max_tokens = max(DEFAULT_SLOTS, 2 * len(Cursor.start(compiled, None).completion))

@@ -16,7 +16,7 @@ from constrain.limits import Limits, checked_limits
 from constrain.schema.document import Document
 from constrain.schema.reading import Reading, Translation
 
-KeyOrder = Literal["declared", "any"]
+KeyOrder = Literal["declared", "strict", "any"]
 Whitespace = Literal["spaced", "compact", "flexible", "any"]
 _CHOICES = {"key_order": get_args(KeyOrder), "whitespace": get_args(Whitespace)}
 
@@ -28,7 +28,8 @@ class JsonSchema(Constraint):
     where `$schema` is absent. `formats=False` makes `format` an annotation. `resources` holds the documents
     that `$ref` may name. `nullable=True` honours OpenAPI's `nullable`. The other options widen the output:
     keys in any order, keys that are not declared, and other whitespace than `json.dumps` writes, of which
-    `"flexible"` allows `max_whitespace` characters in a row. Text and files are read at once, within `limits`.
+    `"flexible"` allows `max_whitespace` characters in a row. An optional key may come later than it is declared,
+    unless `key_order` is `"strict"`. Text and files are read at once, within `limits`.
     """
 
     def __init__(
@@ -136,3 +137,17 @@ def read_exactly(constraint: Constraint) -> Constraint:
     exact = copy.copy(constraint)
     exact._reading = constraint._reading.exactly("any")
     return exact
+
+
+def reread(constraint: JsonSchema, **options: Any) -> JsonSchema:
+    """The same schema with other values for some fields of its `Reading`."""
+    other = copy.copy(constraint)
+    other._reading = constraint._reading._replace(**options)
+    return other
+
+
+def for_canvas(constraint: Constraint) -> Constraint:
+    """With optional keys kept in their declared places. Else each set of them would be a state of the token graph."""
+    if not isinstance(constraint, JsonSchema):
+        return constraint._with_parts(for_canvas)
+    return reread(constraint, key_order="strict") if constraint._reading.key_order == "declared" else constraint

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Hashable
 from typing import Any
 
-from constrain.engine.protocol import State
+from constrain.engine.protocol import Accept, State
 from constrain.infilling.futures import Futures, alike_in_language, place_in_language, singly
 from constrain.schema.logic.formula import Formula
 from constrain.schema.logic.sets import Seen
@@ -58,13 +58,13 @@ class SchemaFutures(Futures):
 
     def alike_bytes(self, state: State) -> list[bytes]:
         if type(state) is StringState:
-            codec = state.quoted.context.codec
+            codec = state.quoted.codec
             if state.node is not None and not _follows_text(state):
                 return alike_in_language(state.node.terms, codec, state.partial)
             if state.node is None and not state.partial[0]:
                 return singly([*b'"\\', *(quoted(word[:1]).encode()[1] for word in state.words)])
             return singly(codec.edges[state.partial[0]])
-        if type(state) is NumberState:
+        if type(state) is NumberState or (isinstance(state, NumberState) and _ends_output(state)):
             return _IN_OR_AFTER_NUMBER
         if type(state) is Literal:
             return [state.text[:1]]
@@ -86,7 +86,7 @@ class SchemaFutures(Futures):
         elif type(reader) is StringValue:
             where = reader.formula, self._place(reader.place)
         if node is not None and not _follows_text(state):
-            return where, place_in_language(node.terms, reader.context.codec, state.partial), state.room
+            return where, place_in_language(node.terms, reader.codec, state.partial), state.room
         return where, state.text, state.partial, node and node.terms, state.room
 
     def _frame(self, frame: Container) -> int:
@@ -108,6 +108,10 @@ class SchemaFutures(Futures):
         """As a number, so that hashing a key does not walk the stack."""
         barred = frozenset([each for each in seen if frame.kind != OBJECT or not is_passed(each, formula)])
         return self._numbers.setdefault((frame.kind, formula, barred, self._place(frame.place)), len(self._numbers))
+
+
+def _ends_output(number: NumberState) -> bool:
+    return number.node.verdicts is None or type(number.after(number.node.verdicts)) is Accept
 
 
 def _follows_text(state: StringState) -> bool:

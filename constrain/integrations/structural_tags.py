@@ -207,7 +207,7 @@ def _json_schema(node: _Node) -> Constraint:
         remedy = "Use the style 'json', or another grammar backend for this model's tool calls"
         raise UnsupportedError(f"{node.where}/style", f"{style!r:.60} cannot be enforced", remedy)
     options = {
-        "key_order": "any" if node.take("any_order", bool, False) else "declared",
+        "key_order": {True: "any", False: "strict", None: "declared"}[node.take("any_order", bool, None)],
         "whitespace": "spaced" if node.take("max_whitespace_cnt", int, 1) else "compact",
     }
     return _Placed(f"{node.where}/json_schema", JsonSchema, node.schema("json_schema"), **options)

@@ -15,14 +15,14 @@ from constrain.errors import ConstraintError, UnsupportedError
 from constrain.schema.document import Document
 from constrain.schema.logic import scalars
 from constrain.schema.logic.algebra import Algebra
+from constrain.schema.logic.float_numerals import DigitLimits
 from constrain.schema.logic.formula import Formula
 from constrain.schema.logic.narrowing import Narrower
-from constrain.schema.logic.numerals import DigitLimits
 from constrain.schema.logic.solver import Solver, Style
 from constrain.schema.logic.values import RoundedFloat, quoted
 from constrain.schema.reader import frames
 from constrain.schema.reader.context import Context
-from constrain.schema.reader.escapes import EVERY_SPELLING, PLAINEST_SPELLING
+from constrain.schema.reader.escapes import CUSTOMARY_SPELLING, EVERY_SPELLING
 from constrain.schema.reader.whitespace import Layout
 from constrain.schema.translation.conflicts import explain
 from constrain.schema.translation.scopes import pointer
@@ -73,7 +73,7 @@ class Translation:
             self._check_pattern_sizes(solver)
         layout = Layout.named(reading.whitespace, reading.max_whitespace)
         context = Context(
-            solver, layout, EVERY_SPELLING if reading.is_exact else PLAINEST_SPELLING, frames.open_container
+            solver, layout, EVERY_SPELLING if reading.is_exact else CUSTOMARY_SPELLING, frames.open_container
         )
         return Fragment(
             partial(frames.open_document, context, formula), partial(_completion_bytes, self._translator.mentions)
@@ -95,17 +95,16 @@ class Translation:
 
     def _narrowed(self, style: Style) -> Iterator[Formula]:
         solver = Solver(self._algebra, style, is_repeatable=True)
-        orders_keys, closes_objects = self._reading.key_order == "declared", not self._reading.extra_keys
+        key_order, closes_objects = self._reading.key_order, not self._reading.extra_keys
         # Implied types can take away the only end of a recursion.
         for implies_types in True, False:
-            narrower = Narrower(
-                solver, implies_types=implies_types, orders_keys=orders_keys, closes_objects=closes_objects
-            )
+            narrower = Narrower(solver, implies_types=implies_types, key_order=key_order, closes_objects=closes_objects)
             yield narrower.narrowed(self._formula)
 
     def _digit_limits(self) -> DigitLimits:
-        numbers = [each for each in self._translator.mentions.scalars() if not isinstance(each, str)]
-        floats = frozenset([each for each in numbers if type(each) is RoundedFloat])
+        mentions = self._translator.mentions
+        numbers = [each for each in mentions.scalars() if not isinstance(each, str)]
+        floats = frozenset([each for each in numbers + mentions.loose_bounds if type(each) is RoundedFloat])
         return reduce(DigitLimits.widened, numbers, DigitLimits(floats=floats))
 
     def _too_narrow(self) -> ConstraintError:

@@ -19,6 +19,7 @@ from small_canvases import (
 )
 
 import constrain
+from constrain.constraints.json_schema import for_canvas
 from constrain.infilling.canvas import MASK, PAD, Canvas
 from constrain.infilling.lattice import Lattice
 from support.reference import allowed
@@ -120,7 +121,7 @@ BRANCHES = {
 @pytest.mark.parametrize(
     "constraint",
     [
-        constrain.JsonSchema(OPTIONAL),
+        for_canvas(constrain.JsonSchema(OPTIONAL)),
         constrain.JsonSchema(BRANCHES),
         constrain.JsonSchema({"properties": {"a": {"const": "\n"}, "b": True}, "required": ["a"], "maxProperties": 1}),
         constrain.JsonSchema({"properties": {name: {"type": "null"} for name in "abc"}}, key_order="any"),

@@ -74,7 +74,8 @@ def test_other_constraints_answer_as_they_do_without(constraint, lacking):
 
 
 def test_a_usual_output_meets_no_new_mask(smollm2_vocabulary, smollm2_tokenizer, monkeypatch):
-    matcher = constrain.compile(JsonSchema(OPTIONAL_FIELDS), smollm2_vocabulary, precompute=True).matcher()
+    schema = JsonSchema(OPTIONAL_FIELDS, key_order="strict")
+    matcher = constrain.compile(schema, smollm2_vocabulary, precompute=True).matcher()
     monkeypatch.delattr(TokenDfa, "_store_mask")
     value = {"name": "Maria Lopez", "age": 34, "flag_c": True, "flag_t": False, "pets": [{"kind": "cat"}, {}]}
     for token in [*smollm2_tokenizer.encode(json.dumps(value)), *smollm2_vocabulary.eos_ids]:

@@ -34,6 +34,14 @@ def random_choice(rng):
     )
 
 
+def compact(value):
+    return json.dumps(value, separators=",:").encode()
+
+
+def is_in_turn(keys, required):
+    return not any(key > each for at, key in enumerate(keys) for each in required if each in list(keys)[at:])
+
+
 def prefixes(texts):
     following = {}
     for text in texts:
@@ -48,23 +56,25 @@ def test_a_key_is_offered_if_some_valid_object_goes_on_with_it(ordered, seed, mo
     monkeypatch.setattr(clusters, "_FEW_CLAUSES", 0)
     rng, checked = random.Random(seed), 0
     for _ in range(8):
-        schema = {"type": "object", "properties": {key: {"enum": [0, 1]} for key in KEYS}}
+        schema = {"type": "object", "properties": {key: {"type": "integer", "enum": [0, 1]} for key in KEYS}}
         schema |= {"additionalProperties": False, "required": rng.sample(KEYS, rng.randint(0, 1))}
         schema |= {"allOf": [random_choice(rng) for _ in range(rng.randint(2, 4))]}
         schema |= rng.choice([{}, {}, {}, {"maxProperties": 3}])
         valid = filter(Draft202012Validator(schema).is_valid, OBJECTS)
-        members = [each for value in valid for each in ([value.items()] if ordered else permutations(value.items()))]
-        texts = [json.dumps(dict(each), separators=",:").encode() for each in members]
+        objects = [dict(each) for value in valid for each in permutations(value.items())]
+        texts = [compact(each) for each in objects if not ordered or is_in_turn(each, schema["required"])]
+        # A branch of a choice may require more keys, and order those too. It still takes them as declared.
+        sure = [compact(each) for each in objects if list(each) == sorted(each)] if ordered else texts
         constraint = JsonSchema(schema, whitespace="compact", key_order="declared" if ordered else "any")
         if not texts:
             with pytest.raises(UnsatisfiableError):
                 constrain.compile(constraint, BYTES)
             continue
-        compiled, following = constrain.compile(constraint, BYTES), prefixes(texts)
-        for text in rng.sample(texts, min(len(texts), 20)):
+        compiled, most, least = constrain.compile(constraint, BYTES), prefixes(texts), prefixes(sure)
+        for text in rng.sample(sure, min(len(sure), 20)):
             matcher = compiled.matcher()
             for end, byte in enumerate(text):
-                assert allowed(matcher, BYTES) & set(b"abcde01,}") == following[text[:end]] & set(b"abcde01,}"), schema
+                assert least[text[:end]] <= allowed(matcher, BYTES) <= most[text[:end]], schema
                 assert matcher.advance(byte)
                 checked += 1
     assert checked > 500

@@ -1,8 +1,10 @@
 """What the generating reading takes away from the exact one, and the options that give it back."""
 
 import dataclasses
+import itertools
 import json
 import pickle
+import random
 
 import pytest
 
@@ -26,14 +28,14 @@ def shortest(constraint):
 @pytest.mark.parametrize(
     ("schema", "text", "option"),
     [
-        (PAIR, '{"b": 1, "a": 2}', {"key_order": "any"}),
+        (PAIR | {"required": ["a"]}, '{"b": 1, "a": 2}', {"key_order": "any"}),
         (PAIR, '{"a": 1, "z": 2}', {"extra_keys": True}),
         (PAIR, '{"a":1,"b":2}', {"whitespace": "compact"}),
         (PAIR, '{\n  "a": 1\n}', {"whitespace": "flexible"}),
         (PAIR, ' {"a" : 1}\n', {"whitespace": "any"}),
         ({"minLength": 1}, "7", None),
-        ({"type": "string"}, '"\\u0061\\/"', None),
-        ({"type": "string"}, '"\\u000a"', None),
+        ({"const": "a"}, '"\\u0061"', None),
+        (INTEGER, "1e3", None),
         ({"pattern": "^\\D$"}, '"٣"', None),
         ({"format": "date"}, '"0000-01-01"', None),
         ({"format": "date-time"}, '"1998-12-31T23:59:60Z"', None),
@@ -45,9 +47,39 @@ def test_only_the_exact_reading_or_an_option_allows(schema, text, option):
     assert option is None or taken(JsonSchema(schema, **option), [text])
 
 
-def test_generated_text_is_what_json_dumps_writes():
-    value = {"a\n": ['é"\\\x00\x1f\x7f\b', 1.5, None, {}], "": []}
-    assert taken(JsonSchema(True), [json.dumps(value, ensure_ascii=False)])
+@pytest.mark.parametrize("ensure_ascii", [False, True])
+def test_what_json_dumps_writes_can_be_generated(ensure_ascii):
+    value = {"a\n": ['é🍋"\\\x00\x1f\x7f\b', 1.5, 3.2e-08, None, {}], "": []}
+    for schema in True, {"const": value}:
+        assert taken(JsonSchema(schema), [json.dumps(value, ensure_ascii=ensure_ascii)])
+
+
+@pytest.mark.parametrize("schema", [{"maxLength": 9}, {"pattern": "^<.*'$"}, {"enum": ["<é/'", "b"]}])
+def test_the_escapes_of_other_libraries_can_be_generated(schema):
+    assert taken(JsonSchema(schema), ['"\\u003c\\u00E9\\/\\u0027"'])
+
+
+def test_any_character_of_a_free_string_may_be_escaped_and_plain_keys_are_still_dictated():
+    schema = {"properties": {"first_name": {"type": "string"}}, "required": ["first_name"]}
+    assert taken(JsonSchema(schema), ['{"first_name": "\\u0041\\u0020"}'])
+    assert constrain.compile(JsonSchema(schema), BYTES).matcher().forced_bytes() == b'{"first_name": "'
+
+
+@pytest.mark.parametrize("count", [5, 80])
+@pytest.mark.parametrize("key_order", ["declared", "strict"])
+@pytest.mark.parametrize("more", [{}, {"minProperties": 1}], ids=["plain", "searched"])
+def test_an_optional_key_may_come_late_unless_the_order_is_strict(more, key_order, count):
+    rng, keys = random.Random(count), [f"k{at:02}" for at in range(count)]
+    for _ in range(6):
+        required = rng.sample(keys, rng.randint(0, 3))
+        schema = {"properties": dict.fromkeys(keys, INTEGER), "required": required} | more
+        compiled = constrain.compile(JsonSchema(schema, key_order=key_order), BYTES)
+        for _ in range(15):
+            chosen = sorted({*required, *rng.sample(keys, 3)})
+            written = sorted(chosen, key=lambda key: keys.index(key) + rng.gauss(0, count / 4))
+            late = {later for earlier, later in itertools.combinations(written, 2) if later < earlier}
+            is_allowed = not late if key_order == "strict" else late.isdisjoint(required)
+            assert accepts(compiled, json.dumps(dict.fromkeys(written, 0))) == is_allowed, (required, written)
 
 
 def test_flexible_whitespace_is_bounded():
@@ -61,12 +93,12 @@ def test_flexible_whitespace_is_bounded():
         {"additionalProperties": True},
         {"additionalProperties": INTEGER},
         {"patternProperties": {"^z": INTEGER}},
-        {"required": ["z"]},
+        {"required": ["z", "a"]},
     ],
 )
 def test_undeclared_keys_come_last_where_the_schema_invites_or_needs_them(extra):
     texts = ['{"a": 1, "z": 2}', '{"z": 2, "a": 1}']
-    assert taken(JsonSchema(PAIR | extra), texts) == texts[:1]
+    assert taken(JsonSchema(PAIR | {"required": ["a"]} | extra), texts) == texts[:1]
 
 
 def test_an_object_stays_open_if_it_needs_more_keys_than_it_declares():
@@ -74,7 +106,7 @@ def test_an_object_stays_open_if_it_needs_more_keys_than_it_declares():
 
 
 def test_all_of_merges_the_declared_keys_at_every_depth():
-    schema = {"allOf": [{"properties": {"o": {"properties": {key: INTEGER}}}} for key in "xy"]}
+    schema = {"allOf": [{"properties": {"o": {"properties": {key: INTEGER}, "required": [key]}}} for key in "xy"]}
     texts = ['{"o": {"x": 1, "y": 2}}', '{"o": {"y": 2, "x": 1}}', '{"o": {"z": 1}}']
     assert taken(JsonSchema(schema), texts) == texts[:1]
 

@@ -70,10 +70,13 @@ FINITE = [
 
 
 def spellings(value, key_order):
-    if not isinstance(value, dict) or key_order == "declared":
+    """In `FINITE`, the keys x and n are required and have one other key after them, so those objects have one order."""
+    if not isinstance(value, dict):
         return [compact(value)]
     members = [[f'"{key}":{text}' for text in spellings(each, key_order)] for key, each in value.items()]
-    return ["{" + ",".join(order) + "}" for chosen in product(*members) for order in permutations(chosen)]
+    fixed = key_order == "declared" and not value.keys().isdisjoint("xn")
+    orders = (order for chosen in product(*members) for order in ([chosen] if fixed else permutations(chosen)))
+    return ["{" + ",".join(order) + "}" for order in orders]
 
 
 @pytest.mark.parametrize(("key_order", "long_from"), [("declared", 64), ("any", 1)])
@@ -91,7 +94,8 @@ def test_a_byte_is_offered_if_an_unused_item_goes_on_with_it(item, values, key_o
         text = rng.choice(spellings(left.pop(), key_order)) + ",]"[not left]
         for at, character in enumerate(text):
             texts = [each for each in texts if each.startswith(text[:at])]
-            assert allowed(matcher, BYTES) == {ord(each[at]) for each in texts}, (text[:at], left)
+            minus_zero = {ord("0")} if text[:at] == "-" and 0 in left else set()
+            assert allowed(matcher, BYTES) == {ord(each[at]) for each in texts} | minus_zero, (text[:at], left)
             assert matcher.advance(ord(character))
     assert matcher.is_accepting()
 

@@ -243,15 +243,39 @@ class Required(Atom):
 
 
 @dataclass(eq=False, slots=True)
+class Ranks:
+    """The keys of an object that keep their order, and for each declared key how many of those precede it."""
+
+    ordered: tuple[str, ...]
+    of_key: Mapping[str, int]
+
+
+@dataclass(eq=False, slots=True)
 class Order(Atom):
-    """Keys come in the order of their ranks, from `position` on. Keys that have no rank come last."""
+    """The ordered keys before `position` cannot come any more. Any key passes over those that are declared before it.
+
+    With `a` and `c` ordered, `b` may come after `c`, but `a` may not come after `b`.
+    """
 
     kind: ClassVar[int] = OBJECT  # type: ignore[misc]
-    ranks: Mapping[str, int]
+    ranks: Ranks
     position: int
 
     def rank(self, key: str) -> int:
-        return self.ranks.get(key, len(self.ranks))
+        return self.ranks.of_key.get(key, len(self.ranks.ordered))
+
+    def is_ordered(self, key: str) -> bool:
+        return (rank := self.rank(key)) < len(self.ranks.ordered) and self.ranks.ordered[rank] == key
+
+    def has_passed(self, key: str) -> bool:
+        return self.rank(key) < self.position and self.is_ordered(key)
+
+    def position_after(self, key: str) -> int:
+        return max(self.position, self.rank(key) + self.is_ordered(key))
+
+    def reach(self, needed: Iterable[str]) -> int:
+        """The highest rank of a key that can come next, if these still have to. They are sorted by rank."""
+        return next(map(self.rank, filter(self.is_ordered, needed)), len(self.ranks.ordered))
 
 
 def conjuncts(formula: Formula) -> tuple[Formula, ...]:

@@ -7,8 +7,8 @@ output and not the schema. Where closing an object would leave nothing, the keys
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterator
-from itertools import count
+from collections.abc import Collection, Container, Iterator
+from itertools import accumulate
 
 from constrain.schema.logic.case import Part
 from constrain.schema.logic.formula import (
@@ -26,6 +26,7 @@ from constrain.schema.logic.formula import (
     Members,
     OneOf,
     Order,
+    Ranks,
     Reference,
     Required,
     Shape,
@@ -43,17 +44,11 @@ _MOST_BRANCHES = 8
 """Beyond its first union, a value's unions are told apart only while they multiply to no more than this."""
 
 
-class _Ranks(dict[str, int]):
-    """Hashed by identity, so that `Order` atoms can be shared."""
-
-    __hash__ = object.__hash__  # type: ignore[assignment]
-
-
 class Narrower:
-    def __init__(self, solver: Solver, *, implies_types: bool, orders_keys: bool, closes_objects: bool) -> None:
+    def __init__(self, solver: Solver, *, implies_types: bool, key_order: str, closes_objects: bool) -> None:
         """`solver` is the narrower's own: it is asked about plain formulas in the middle of other searches."""
         self._solver, self.algebra = solver, solver.algebra
-        self._implies_types, self._orders_keys, self._closes_objects = implies_types, orders_keys, closes_objects
+        self._implies_types, self._key_order, self._closes_objects = implies_types, key_order, closes_objects
         self._typings: dict[Formula, tuple[bool, int]] = solver.algebra.workspace.table()
 
     def narrowed(self, formula: Formula) -> Formula:
@@ -146,7 +141,8 @@ class Narrower:
         names = {key: None for atom in declaring for key in atom.named}
         patterns = tuple([pattern for atom in declaring for keys, _ in atom.rules for pattern in keys.inside])
         is_open = not self._closes_objects or not (names or patterns) or any(atom.invites_more for atom in members)
-        names |= {key: None for atom in atoms if type(atom) is Required for key in atom.keys}
+        required = {key: None for atom in atoms if type(atom) is Required for key in atom.keys}
+        names |= required
 
         needed: list[Part] = []
         if not is_plain:
@@ -167,8 +163,14 @@ class Narrower:
         undeclared = None if is_open else KeySet(outside=patterns)
         formulas = _MemberFormulas(self, members, needed, all_names, names, undeclared)
         shape = Shape(tuple(all_names), terms + tuple([pattern.surely for pattern in patterns]), formulas.__getitem__)
-        order = Order(_Ranks(zip(names, count())), 0) if self._orders_keys and names else TRUE
+        ordered = {"strict": names, "declared": required}.get(self._key_order)
+        order = Order(_ranks(names, ordered), 0) if ordered else TRUE
         return algebra.all_of([shape, order, *(atom for atom in atoms if type(atom) is not Members)])
+
+
+def _ranks(names: Collection[str], ordered: Container[str]) -> Ranks:
+    earlier = accumulate(map(ordered.__contains__, names), initial=0)
+    return Ranks(tuple(filter(ordered.__contains__, names)), dict(zip(names, earlier, strict=False)))
 
 
 def _declares(formula: Formula) -> bool:

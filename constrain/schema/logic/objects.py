@@ -98,20 +98,19 @@ class ObjectCase(Case):
         return None
 
     def can_come(self, key: str) -> bool:
-        is_passed = self.order is not None and self.order.rank(key) < self.order.position
+        is_passed = self.order is not None and self.order.has_passed(key)
         return key not in self.seen and not is_passed and is_writable(key)
 
     def can_start(self, key: str) -> bool:
         """False if the key plainly cannot come next."""
-        if (order := self.order) is not None and not order.position <= order.rank(key) <= self._first_rank:
+        if (order := self.order) is not None and (order.has_passed(key) or order.rank(key) > self._reach):
             return False
         return self.value_at(key) is not FALSE
 
     @cached_property
-    def _first_rank(self) -> int:
-        """Of a required key, past which the next one cannot be."""
+    def _reach(self) -> int:
         assert self.order is not None
-        return min(map(self.order.rank, self.required), default=len(self.order.ranks))
+        return self.order.reach(sorted(self.required, key=self.order.rank))
 
     def solve(self) -> list[Part] | None:
         if not self.has_room(max(self.low, len(self.required))) or not all(map(self.can_come, self.required)):

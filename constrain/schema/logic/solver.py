@@ -21,9 +21,9 @@ from constrain.schema.logic.algebra import Algebra
 from constrain.schema.logic.arrays import ArrayCase
 from constrain.schema.logic.case import Case, Part, Witness
 from constrain.schema.logic.choices import Choices
+from constrain.schema.logic.float_numerals import FLOAT_DIGITS, DigitLimits, shortest_number
 from constrain.schema.logic.formula import BARE_INTEGERS, FALSE, INTEGERS, KIND_SETS, TRUE, AnyOf, Formula, conjuncts
 from constrain.schema.logic.novelty import Novelty
-from constrain.schema.logic.numerals import FLOAT_DIGITS, DigitLimits, shortest_number
 from constrain.schema.logic.objects import ObjectCase
 from constrain.schema.logic.pieces import BARE
 from constrain.schema.logic.sets import NOTHING_SEEN, Seen

@@ -44,10 +44,7 @@ def next_member(algebra: Algebra, formula: Formula, key: str) -> Step:
         if type(atom) is Shape:
             return atom.member(key), atom
         if type(atom) is Order:
-            rank = atom.rank(key)
-            return TRUE, FALSE if rank < atom.position else algebra.make(
-                Order, atom.ranks, min(rank + 1, len(atom.ranks))
-            )
+            return TRUE, FALSE if atom.has_passed(key) else algebra.make(Order, atom.ranks, atom.position_after(key))
         if type(atom) is SomeMember and atom.keys.has(key, surely=True):
             return algebra.any_of([atom.value, algebra.later(atom)]), TRUE
         return TRUE, _one_fewer(algebra, atom) if type(atom) is Size else atom
@@ -74,7 +71,7 @@ def is_passed(key: str, formula: Formula) -> bool:
     """Whether the order of keys keeps this one from coming, so that nobody need remember that it came."""
     for branch in disjuncts(formula):
         orders = [part for part in conjuncts(branch) if type(part) is Order]
-        if not orders or any(order.rank(key) >= order.position for order in orders):
+        if not orders or not all(order.has_passed(key) for order in orders):
             return False
     return True
 

@@ -90,11 +90,11 @@ class PlainObject:
             at = required.index(key)
             required = required[:at] + required[at + 1 :]
         if order is not None:
-            order = algebra.make(Order, order.ranks, min(order.rank(key) + 1, len(order.ranks)))
+            order = algebra.make(Order, order.ranks, order.position_after(key))
         rest = algebra.all_of((self.texts.members, order or TRUE, algebra.required(required)))
         if rest not in context.plain_objects:
             context.plain_objects[rest] = PlainObject(self.texts, required, order)
-        return self.texts.value_at(key), rest, order is not None and key in order.ranks
+        return self.texts.value_at(key), rest, order is not None and order.has_passed(key)
 
 
 def plain_object(context: Context, formula: Formula) -> PlainObject | None:

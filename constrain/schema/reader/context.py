@@ -23,6 +23,8 @@ class Place(ABC):
     __slots__ = ()
 
     is_outermost = False
+    is_compared = False
+    """Whether the value is, or is within, an item that is compared with others."""
 
     @abstractmethod
     def allows(self, rest: Formula) -> bool:
@@ -42,7 +44,9 @@ Opener = Callable[["Context", int, Formula, Place], State]
 
 class Context:
     def __init__(self, solver: Solver, layout: Layout, codec: Codec, open_container: Opener) -> None:
-        self.solver, self.algebra, self.layout, self.codec = solver, solver.algebra, layout, codec
+        self.solver, self.algebra, self.layout = solver, solver.algebra, layout
+        self.codec = codec
+        """Of the strings whose text the schema has a say in. Any other takes every spelling."""
         self.open_container = open_container
         """Values hold containers, and containers hold values. This is where the circle closes."""
         self.limits = self.algebra.limits

@@ -256,7 +256,8 @@ class Key(Quoted):
 
     def __init__(self, frame: Frame) -> None:
         self._keys = keys = frame.keys()
-        self.context, self.options, self.frame, self._dearest = frame.context, keys.options, frame, 0
+        super().__init__(frame.context, keys.options)
+        self.frame = frame
         # A stand-in serves masks alone, up to the next key. So far, it reads alike anywhere in a plain object.
         self._unlisted: Hashable = frame if keys.members is None else (frame.place, keys.members, frame.closing_mark)
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable
-from itertools import islice
+from collections.abc import Collection, Iterable
+from itertools import filterfalse, islice
 from typing import NamedTuple
 
 from constrain import automata
@@ -40,7 +40,7 @@ class NextKeys(NamedTuple):
     members: Formula | None = None
     """Where no key affects another: what the formula says of members, which is the same all through the object."""
     trie: KeyTrie | None = None
-    """Of the words, if they are many and have no order."""
+    """Of the words, if they are many."""
 
 
 _NO_STAND_INS: dict[Verdicts, str] = {}
@@ -71,26 +71,36 @@ def _plain_keys(context: Context, plain: PlainObject, seen: Seen[str]) -> NextKe
 
 
 def _window(context: Context, plain: PlainObject) -> NextKeys | None:
-    """Where keys are ordered, the next is one of those from the present position up to the first that is required."""
+    """Where keys are ordered, the next is one that has not been passed, up to the first that is required."""
     members, order = plain.texts.members, plain.order
     if (known := context.facts.get(link := (members, order and order.ranks))) is None:
         options, stand_ins, *_ = _search_keys(context, members, members, NOTHING_SEEN)
-        words = tuple(options.words if order is None else sorted(options.words, key=order.rank))
         is_free = options.node is None or options.node.terms == (ANYTHING,)
-        trie = KeyTrie(sorted(words)) if order is None and len(words) > FEW_KEYS else None
-        keys = NextKeys(options._replace(words=words), stand_ins, members if is_free else None, trie)
-        known = context.facts[link] = keys, words, [] if order is None else list(map(order.rank, words))
-    keys, listed, ranks = known
+        words = tuple(options.words)
+        keys = NextKeys(options._replace(words=words), stand_ins, members if is_free else None)
+        if order is None:
+            known = keys._replace(trie=_trie(words)), (), ()
+        else:
+            ranked = sorted(words, key=order.rank)
+            known = keys, tuple(filter(order.is_ordered, ranked)), tuple(filterfalse(order.is_ordered, ranked))
+        context.facts[link] = known
+    keys, ordered, others = known
     _, special, node, room = keys.options
     if not all(map(special.__contains__, plain.required)):
         return None
     if order is None:
         return keys
-    last = order.rank(plain.required[0]) if plain.required else len(order.ranks)
-    listed = listed[bisect_left(ranks, order.position) : bisect_right(ranks, last)]
-    if last < len(order.ranks):  # Keys that are not declared come after all others.
-        return NextKeys(Options(listed, special, None, room), _NO_STAND_INS, keys.members)
-    return NextKeys(Options(listed, special, node, room), keys.stand_ins, keys.members)
+    first, last = bisect_left(ordered, order.position, key=order.rank), order.reach(plain.required)
+    listed = others[: bisect_right(others, last, key=order.rank)] if others else ()
+    due = ordered[first : bisect_right(ordered, last, first, key=order.rank)]
+    listed, trie = listed + due, _trie(listed + due) if listed else None
+    if last < len(order.ranks.ordered):  # Keys that are not declared come after those.
+        return NextKeys(Options(listed, special, None, room), _NO_STAND_INS, keys.members, trie)
+    return NextKeys(Options(listed, special, node, room), keys.stand_ins, keys.members, trie)
+
+
+def _trie(words: Collection[str]) -> KeyTrie | None:
+    return KeyTrie(sorted(words)) if len(words) > FEW_KEYS else None
 
 
 def _search_keys(context: Context, formula: Formula, goal: Formula, seen: Seen[str]) -> NextKeys:
@@ -160,8 +170,8 @@ def _in_order(witness: Witness, keys: list[str]) -> list[str]:
     assert isinstance(witness.case, ObjectCase)
     if (order := witness.case.order) is None:
         return keys
-    last = order.rank(witness.parts[0].key or "") if witness.parts else len(order.ranks)
-    return [key for key in keys if order.position <= order.rank(key) <= last]
+    last = order.reach(part.key or "" for part in witness.parts)
+    return [key for key in keys if order.rank(key) <= last and not order.has_passed(key)]
 
 
 def _addable(context: Context, witness: Witness, keys: list[str]) -> list[str]:

@@ -1,4 +1,4 @@
-"""The keys that are left in an object that declares very many, where they may come in any order.
+"""The keys that are left in an object that declares very many.
 
 Each member leaves another list, and to narrow that for each token would take time in the square of the keys. So all
 the lists share one trie of the declared keys, and the used ones are taken out only where that can matter.

@@ -24,17 +24,16 @@ from constrain.engine.states.either import either
 from constrain.engine.states.lexeme import Lexeme
 from constrain.guard import tick
 from constrain.locks import cached_property
-from constrain.schema.logic.numerals import (
-    MARK,
-    WHOLE,
+from constrain.schema.logic.float_numerals import (
+    FLOAT_DIGITS,
+    RANGE_DIGITS,
     DigitLimits,
-    NumberSet,
-    Numeral,
+    FloatSafeSet,
+    is_scientific,
     number_set,
-    significand,
-    whole_number,
 )
-from constrain.schema.logic.pieces import Piece
+from constrain.schema.logic.numerals import MARK, SIGN, WHOLE, NumberSet, Numeral, significand, whole_number
+from constrain.schema.logic.pieces import BARE, Piece
 from constrain.schema.logic.values import Rational
 from tokenizer_index.caching import ViewTable, per_view
 from tokenizer_index.trie import Packed, View, pack
@@ -209,7 +208,9 @@ class _Holes:
 
     def node(self, plain: NumberNode, numeral: Numeral) -> NumberNode | None:
         tick()
-        completions = (each for each in self._completions(plain) if self._goal.holds(reduce(_plus, each, numeral)))
+        # Whether `-0` is reason enough for a sign is for the set to say.
+        tries = (each for each in self._completions(plain) if numeral.stage != SIGN or each.strip("0."))
+        completions = (each for each in tries if self._goal.holds(reduce(_plus, each, numeral)))
         if (completion := next(completions, None)) is None and (completion := self._goal.ending(numeral)) is None:
             return None
         self.outcomes.add((plain.numbers.verdicts(reduce(_plus, completion, numeral)), len(completion)))
@@ -235,14 +236,19 @@ class _Numbers:
             (significand(abs(piece.low))[0] if piece.low and piece.is_point else None, number_set((piece,), None))
             for piece in observed
         ]
-        pieces = (*goal, *observed)
-        steps = {step for piece in pieces for step in (piece.step, *piece.non_steps) if step}
+        written = goal if limits is None else self._goal.pieces
+        self._is_bare = limits is not None and all(piece.spellings == BARE for piece in written)
+        pieces = (*written, *observed)
+        # What is bare is whole in any case.
+        stepped = [piece for piece in pieces if limits is None or piece.spellings != BARE or piece.step != 1]
+        steps = {piece.step for piece in stepped if piece.step} | {step for piece in pieces for step in piece.non_steps}
         self._bounds = _sorted_digits(number for piece in pieces for number in (piece.low, piece.high))
         self._holes = _sorted_digits(number for piece in pieces for number in piece.excluded)
         self.modulus = lcm(*[whole_number(significand(step)[0]) for step in steps])
-        self._counts_digits = bool(self._bounds or self._holes or limits)
-        self._counts_zeros = bool(steps)
-        self._ignores_whole_zeros = limits is not None and steps == {1}  # No exponent can take them away.
+        self._counts_digits = bool(self._bounds or self._holes or (limits and steps))
+        self._counts_zeros = bool(steps) and not (self._is_bare and steps == {1})
+        self._has_only_bounds = bool(self._bounds) and not (steps or self._holes or observed)
+        self._whole_modulus = lcm(*[step.numerator for step in steps])
         self._nodes: dict[Hashable, NumberNode | None] = {}
         self.outcomes: set[tuple[Verdicts, int]] = set()
 
@@ -270,19 +276,26 @@ class _Numbers:
 
     def _future(self, numeral: Numeral) -> Hashable:
         digits = numeral.digits
-        stripped = digits.rstrip("0")
         future: tuple[Hashable, ...] = numeral.stage, numeral.is_negative, not digits
+        if type(goal := self._goal) is FloatSafeSet:
+            if numeral.stage >= MARK and not self._observers:
+                return numeral.stage, goal.future_of_exponent(numeral)
+            future += goal.future_of_mantissa(numeral), numeral[3:]
+            if self._has_only_bounds and (side := goal.side_of_bounds(numeral)):
+                return *future, side
+            if not self._is_bare and is_scientific(numeral):
+                future += (_among(RANGE_DIGITS, digits),)
         if self._counts_digits or self._counts_zeros:
             future += numeral.decimals, numeral.exponent_sign, numeral.exponent
-        if self._counts_zeros and not (self._ignores_whole_zeros and numeral.stage <= WHOLE):
+        if self._counts_zeros and type(goal) is FloatSafeSet and numeral.stage == WHOLE and len(digits) > FLOAT_DIGITS:
+            future += (whole_number(digits) % self._whole_modulus,)  # It can only be a multiple if it stays whole.
+        elif self._counts_zeros:
+            stripped = digits.rstrip("0")
             future += len(digits) - len(stripped), whole_number(stripped) % self.modulus
         if self._counts_digits:
             # It matters on which side of a bound the digits are, but of a hole only whether they can fall into it.
-            rank = bisect_left(self._bounds, stripped)
-            is_level = _goes_on(self._bounds, rank, digits) or (
-                self._holes and _goes_on(self._holes, bisect_left(self._holes, stripped), digits)
-            )
-            future += len(digits), digits if is_level else rank
+            is_near_hole = self._holes and _among(self._holes, digits) == digits
+            future += len(digits), digits if is_near_hole else _among(self._bounds, digits)
         return future
 
 
@@ -296,8 +309,10 @@ def _sorted_digits(numbers: Iterable[Rational | None]) -> list[str]:
     return sorted({significand(max(number, -number))[0] for number in numbers if number})
 
 
-def _goes_on(landmarks: list[str], rank: int, digits: str) -> bool:
-    return rank < len(landmarks) and landmarks[rank].ljust(len(digits), "0").startswith(digits)
+def _among(landmarks: list[str], digits: str) -> str | int:
+    """The digits themselves while they follow those of a landmark, and after that only how many landmarks are lower."""
+    rank = bisect_left(landmarks, digits.rstrip("0"))
+    return digits if rank < len(landmarks) and landmarks[rank].ljust(len(digits), "0").startswith(digits) else rank
 
 
 def first_node(goal: tuple[Piece, ...], observed: tuple[Piece, ...], limits: DigitLimits | None) -> NumberNode:

@@ -69,8 +69,8 @@ class StringValue(Quoted):
                 strings = strings._replace(words=tuple(words), special=frozenset(listed).union(strings.special))
             options = Options.of(strings, tuple(map(scalars.term_of, observed)), context.limits)
             known = context.facts[STRING, formula, goal] = options, observed
-        self.context, self.formula, self.place, self._dearest = context, formula, place, 0
-        self.options = known[0]
+        super().__init__(context, known[0])
+        self.formula, self.place = formula, place
         self._observed: list[Formula] = known[1]
 
     def after(self, label: str | Verdicts) -> State:
@@ -105,11 +105,14 @@ class StringValue(Quoted):
 
 def number_start(context: Context, formula: Formula, place: Place) -> State:
     goal = context.goal(formula, NUMBER, place)
-    if (known := context.facts.get((NUMBER, formula, goal))) is None:
+    if (known := context.facts.get(link := (NUMBER, formula, goal, place.is_compared))) is None:
         observed = [atom for atom in leaves(formula) if type(atom) is Numbers] if formula.is_mixed else []
         pieces = scalars.pieces(goal, context.limits)
-        node = first_node(pieces, tuple([atom.piece for atom in observed]), context.solver.style.digits)
-        known = context.facts[NUMBER, formula, goal] = node, observed
+        digits = context.solver.style.digits
+        if digits and not (observed or place.is_compared or any(piece.excluded for piece in pieces)):
+            digits = digits.uncompared()
+        node = first_node(pieces, tuple([atom.piece for atom in observed]), digits)
+        known = context.facts[link] = node, observed
     node, observed = known
 
     def after(verdicts: Verdicts) -> State:

@@ -113,17 +113,18 @@ def _after_word(term: Term, room: int, word: str, limits: Limits) -> tuple[Term,
 
 
 class Quoted(ABC):
-    """One place where a string is read. A subclass sets the three fields."""
+    """One place where a string is read."""
 
-    __slots__ = ("_dearest", "context", "options")
-
-    context: Context
-    options: Options
-    _dearest: int
-    """0 until it is needed."""
+    __slots__ = ("_dearest", "codec", "context", "options")
 
     keeps_text = False
     """Whether what follows depends on the whole text of any string, and not only of a listed one."""
+
+    def __init__(self, context: Context, options: Options) -> None:
+        self.context, self.options = context, options
+        self.codec = EVERY_SPELLING if options.node and is_length_window(options.node.terms[0]) else context.codec
+        self._dearest = 0
+        """0 until it is needed."""
 
     def start(self) -> StringState:
         options = self.options
@@ -279,7 +280,7 @@ class StringState(State):
         return after.read(rest) if after and (rest := data[plain + 1 :]) else after
 
     def step(self, byte: int) -> State | None:
-        codec = self.quoted.context.codec
+        codec = self.quoted.codec
         if (edge := codec.edges[self.partial[0]].get(byte)) is None:
             return None
         partial = codec_state, total = edge[0], self.partial[1] + edge[1]
@@ -328,7 +329,7 @@ class StringState(State):
         if not words:
             return mask
         listed, dense, dependent = mask
-        spellings = _spellings(view, quoted.context.codec, self.partial)
+        spellings = _spellings(view, quoted.codec, self.partial)
         if node is None or node.terms[0] is not ANYTHING or self.room < UNLIMITED:
             of_text = spellings.__getitem__
             listed += b"".join(words.beginnings(view, of_text) if type(words) is KeysLeft else set(map(of_text, words)))
@@ -344,7 +345,7 @@ class StringState(State):
         return listed, dense, dependent
 
     def _other_strings(self, node: Node, view: View) -> TextScan:
-        scan = node.scan(view, self.quoted.context.codec, self.partial, self.room)
+        scan = node.scan(view, self.quoted.codec, self.partial, self.room)
         if near := self.near:
             closed = near.intersection(scan.closings) if type(near) is Remainders else scan.closings.keys() & near
             if closed:
@@ -370,19 +371,19 @@ class StringState(State):
             members = [
                 word for word in self.near if _after_word(term, self.room, word, context.limits)[0] is not NOTHING
             ]
-            beginnings = _spellings(view, context.codec, self.partial)
+            beginnings = _spellings(view, self.quoted.codec, self.partial)
             if members:
                 bound = pricer.note(UNKNOWN, view.tokens + b"".join(map(beginnings.__getitem__, members)))
         if after < UNKNOWN:
-            after += node.bound(view, context.codec, self.partial, _spelt, pricer.room - after)
+            after += node.bound(view, self.quoted.codec, self.partial, _spelt, pricer.room - after)
         return max(bound, after if after <= pricer.room else pricer.note(after, view.tokens + scan.inside, scan.dense))
 
     def _bound_listed(self, view: View, pricer: Pricer) -> int:
-        quoted, codec = self.quoted, self.quoted.context.codec
+        quoted, codec = self.quoted, self.quoted.codec
         spellings = _spellings(view, codec, self.partial)
         words, closings = self.words, spellings.closings
         closed = words.closed(view, closings) if type(words) is KeysLeft else closings.keys() & words
-        respelling = codec.longest - 1 if codec is EVERY_SPELLING else 0  # A token may stop inside a needless escape.
+        respelling = codec.longest - 1  # A token may stop inside a needless escape.
         goes_on = view.is_root or closed or any(map(spellings.__getitem__, words))
         rough = quoted.dearest(pricer) if goes_on else quoted.cheapest(self.text + next(iter(words)), pricer)
         if (bound := rough + respelling) > pricer.room:
@@ -398,8 +399,8 @@ class StringState(State):
 
     def token_classes(self, view: View) -> Iterator[Ints]:
         """A token that begins a special word is in none. Nor is one that spells a character in an unusual way."""
-        codec, codec_state = self.quoted.context.codec, self.partial[0]
-        if self.node is None or (codec is EVERY_SPELLING and codec_state > AFTER_BACKSLASH):
+        codec, codec_state = self.quoted.codec, self.partial[0]
+        if self.node is None or codec_state > AFTER_BACKSLASH:
             return
         if self.quoted.keeps_text and not view.is_root:
             return
@@ -415,9 +416,7 @@ class StringState(State):
         rest = min([*self.words, *self._unlisted_completions()], key=lambda rest: self.quoted.cost(self.text + rest))
         if not self.partial[0]:
             return passing(self, quoted(rest)[1:].encode())
-        return passing(
-            self, self.quoted.context.codec.complete(self.partial, ord(rest[0])) + quoted(rest[1:])[1:].encode()
-        )
+        return passing(self, self.quoted.codec.complete(self.partial, ord(rest[0])) + quoted(rest[1:])[1:].encode())
 
     def _unlisted_completions(self) -> Iterator[str]:
         """At most one for each way to go on."""
@@ -427,7 +426,7 @@ class StringState(State):
         if not self.partial[0]:
             yield from islice(others(self.node.terms[0], self.room, near, context.limits), 1)
             return
-        for code_point, term in self.node.continuations(context.codec, self.partial, self.room):
+        for code_point, term in self.node.continuations(self.quoted.codec, self.partial, self.room):
             after = _after(near, chr(code_point))
             yield from (
                 chr(code_point) + rest for rest in islice(others(term, self.room - 1, after, context.limits), 1)

@@ -41,6 +41,7 @@ class ComparedSlot(Slot):
 
     def __init__(self, before: Container, rest: Formula) -> None:
         super().__init__(before, rest, before.seen)
+        self.is_compared = True
         self._must_repeat = any(type(atom) is Repeats for atom in leaves(before.formula))
         self._relied_on: dict[Container, None] = {}
         outer = before.place

@@ -102,10 +102,10 @@ class Container(ABC):
 class Slot(Place):
     """After a member or an item of the frame `before`, with `rest` still to satisfy."""
 
-    __slots__ = ("before", "rest", "seen")
+    __slots__ = ("before", "is_compared", "rest", "seen")
 
     def __init__(self, before: Container, rest: Formula, seen: Seen[Any]) -> None:
-        self.before, self.rest, self.seen = before, rest, seen
+        self.before, self.rest, self.seen, self.is_compared = before, rest, seen, before.place.is_compared
 
     def frame(self, rest: Formula) -> Container:
         before = self.before

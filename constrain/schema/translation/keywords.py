@@ -95,6 +95,8 @@ def _bounds(site: Site) -> Formula:
                 # Output needs more digits only for a bound that pushes it away from the everyday sizes.
                 if (sign * bound > 1) or -1 < sign * bound < 0:
                     site.translator.mentions.numbers.append(bound)
+                else:
+                    site.translator.mentions.loose_bounds.append(bound)
     return site.algebra.all_of([site.algebra.make(Numbers, piece) for piece in pieces])
 
 

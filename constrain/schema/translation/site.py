@@ -38,6 +38,8 @@ class Mentions(NamedTuple):
     constants: list[Collection[Constant]]
     numbers: list[Rational]
     patterns: dict[Pattern, Path]
+    loose_bounds: list[Rational]
+    """Those that everyday numbers meet, which are not among `numbers`."""
 
     def scalars(self) -> Iterator[str | Rational]:
         """Those in constants, and the numbers of other keywords."""

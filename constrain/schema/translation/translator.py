@@ -28,7 +28,7 @@ class Translator:
         self.algebra, self.scopes = algebra, Scopes(document)
         self.formats, self.nullable, self.needs_agreement = formats, nullable, needs_agreement
         self.annotations: list[tuple[Path, str]] = []
-        self.mentions = Mentions([], [], [], {})
+        self.mentions = Mentions([], [], [], {}, [])
 
         self._targets: dict[tuple[str, str, Scope], Target] = {}
         self._references: dict[tuple[int, Scope], Reference] = {}
