@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from constrain.api.generate import generate, generate_json, generate_many
     from constrain.api.generation import BudgetWarning, Generation, OutputError
     from constrain.api.infill import Hole, infill
+    from constrain.api.interventions import Intervention
     from constrain.api.repair import repair
     from constrain.api.stream import stream, stream_json
     from constrain.integrations.denoising import CanvasProcessor
@@ -58,6 +59,7 @@ __all__ = [
     "Gbnf",
     "Generation",
     "Hole",
+    "Intervention",
     "InvalidError",
     "JsonSchema",
     "Lark",
@@ -96,6 +98,7 @@ _MODULE_OF = {
     **dict.fromkeys(["FunctionModel", "apply_bitmask", "load"], "models"),
     **dict.fromkeys(["Hole", "infill"], "api.infill"),
     **dict.fromkeys(["stream", "stream_json"], "api.stream"),
+    "Intervention": "api.interventions",
     "choose": "api.choose",
     "generate_batch": "api.batch",
     "repair": "api.repair",

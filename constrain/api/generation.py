@@ -1,19 +1,19 @@
 """What a caller gets back: an output, or the reason why it is withheld."""
 
 import warnings
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from constrain.api.interventions import CAUSES, Intervention, finish_of
 from constrain.constraints import Constraint
 from constrain.decoders.protocol import Decoded, Finish, StrandedError
 from constrain.errors import ConstraintError
 
 OnBudget = Literal["warn", "raise", "ignore"]
 
-_FORCED_ENDINGS = {
-    "budget": ("max_tokens", "the token budget", "Allow more tokens, or bound the schema's strings and arrays"),
-    "limit": ("limits", "a search limit", "Simplify the schema, or raise the Limits or BestFirst's max_nodes"),
-}
+_FORCED_BY = {"budget": "the token budget", "limit": "a search limit"}
+_FIELDS_NAMED = 5
 
 
 class BudgetWarning(UserWarning):
@@ -58,19 +58,36 @@ class Generation:
     `BestFirst` also says "limit" where `max_nodes` stopped it before it had proven this output the best.
     """
 
+    interventions: list[Intervention] = field(default_factory=list)
+    """The places where the output is not what the model set out to write."""
+
     removed_mass: list[float] | None = None
     """With `explain=True`: for each token and then for EOS, the model's probability of what was not allowed there."""
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update({"interventions": []} | state)  # A stored pickle may lack them.
 
-def to_generation(decoded: Decoded, text: str, constraint: Constraint, model_calls: int) -> Generation:
+
+def to_generation(
+    decoded: Decoded, text: str, constraint: Constraint, model_calls: int, interventions: Sequence[Intervention] = ()
+) -> Generation:
     try:
         value = constraint.parse(text)
     except ValueError as error:  # pydantic's ValidationError is one.
-        forced = "" if decoded.finish == "complete" else f", and {_FORCED_ENDINGS[decoded.finish][1]} forced its ending"
+        forced = "" if decoded.finish == "complete" else f", and {_FORCED_BY[decoded.finish]} forced its ending"
         problem = f"it satisfies the schema but fails the type's validation{forced} ({error})"
         remedy = "Validators do not steer decoding: state the rule in the schema, or retry. The output is in .text"
         raise OutputError("output", problem, remedy, text) from error
-    return Generation(text=text, value=value, model_calls=model_calls, **vars(decoded))
+    return Generation(
+        text=text,
+        value=value,
+        token_ids=decoded.token_ids,
+        logprob=decoded.logprob,
+        log_weight=decoded.log_weight,
+        model_calls=model_calls,
+        finish=finish_of(decoded.finish, interventions),
+        interventions=list(interventions),
+    )
 
 
 def stranded_error(error: StrandedError) -> OutputError:
@@ -81,12 +98,20 @@ def stranded_error(error: StrandedError) -> OutputError:
 
 def forced_ending_error(generation: Generation) -> OutputError:
     """Describe an output whose `finish` is not "complete"."""
-    where, cause, remedy = _FORCED_ENDINGS[generation.finish]
-    problem = (
-        f"{cause} forced the ending of this {len(generation.token_ids)}-token output or ruled out a likelier one, "
-        "so a string may be cut short or a field may hold a placeholder"
-    )
-    return OutputError(where, problem, remedy, generation.text)
+    paths: dict[str, list[str]] = {}
+    for each in generation.interventions:
+        if CAUSES[each.cause].finish != "complete":
+            paths.setdefault(each.cause, []).append(each.path)
+    paths = paths or {generation.finish: []}
+    causes, tokens = [CAUSES[name] for name in paths], len(generation.token_ids)
+    problems = [CAUSES[name].problem.format(tokens=tokens) + _places(paths[name]) for name in paths]
+    return OutputError(causes[0].where, "; ".join(problems), ". ".join(each.remedy for each in causes), generation.text)
+
+
+def _places(paths: list[str]) -> str:
+    named = [path for path in dict.fromkeys(paths) if path]
+    more = f" and {len(named) - _FIELDS_NAMED} more" if len(named) > _FIELDS_NAMED else ""
+    return f" (at {', '.join(f'{path:.200}' for path in named[:_FIELDS_NAMED])}{more})" if named else ""
 
 
 def check_on_budget(on_budget: object) -> None:

@@ -7,10 +7,13 @@ nothing is known of its endings.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from numbers import Integral
 from typing import Any
 
 from constrain.api.generation import Generation, stranded_error, to_generation
+from constrain.api.interventions import forced_fields
+from constrain.api.outline import Outline
 from constrain.chat.prompting import encode_prompt, without_last_token
 from constrain.constraints import Constraint, JsonSchema
 from constrain.constraints.base import compile_and_keep
@@ -55,7 +58,10 @@ class Job:
         return self.generation(decoded, session.model_calls - calls_before)
 
     def generation(self, decoded: Decoded, model_calls: int) -> Generation:
-        return to_generation(decoded, self.spell(decoded.token_ids).decode(), self.constraint, model_calls)
+        text = self.spell(decoded.token_ids).decode()
+        outline = cache(lambda: Outline(self.constraint, text))
+        interventions = forced_fields(decoded, text, self.request.start.alphabet, outline)
+        return to_generation(decoded, text, self.constraint, model_calls, interventions)
 
     def spell(self, tokens: Sequence[int]) -> bytes:
         """The text of an output, or of its start."""

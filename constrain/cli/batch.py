@@ -106,6 +106,7 @@ class _Run:
             "finish": _as_json(outcome.finish),
             "tokens": _as_json(len(outcome.token_ids)),
             "logprob": _as_json(round(outcome.logprob, 4) if math.isfinite(outcome.logprob) else None),
+            **({"interventions": _as_json([*map(asdict, outcome.interventions)])} if outcome.interventions else {}),
         }
 
 

@@ -118,6 +118,11 @@ class Tools(Constraint):
         return reply | calls if self._mode == "auto" else reply if self._mode == "none" else calls
 
     def parse(self, text: str) -> list[dict[str, Any]]:
+        calls = self._calls(text)
+        return [{"name": tool.name, "arguments": tool.arguments.parse(text[start:end])} for tool, start, end in calls]
+
+    def _calls(self, text: str) -> list[tuple[Tool, int, int]]:
+        """Each tool that is called, and where its arguments start and end."""
         if self._format == "hermes":
             offset = text.find("{", text.index(_OPEN_CALL)) if _OPEN_CALL in text else -1
         else:
@@ -127,11 +132,10 @@ class Tools(Constraint):
             try:
                 call, end = json.JSONDecoder().raw_decode(text, offset)
                 tool, head = self._tools[call["name"]], self._head(call["name"])
-                arguments = text[text.index(head, offset) + len(head) : end - 1]
+                calls.append((tool, text.index(head, offset) + len(head), end - 1))
             except (KeyError, TypeError, ValueError, RecursionError):
                 problem = f"{text[offset:]!r:.80} is not a whole call of one of these tools, as they write it"
                 raise InvalidError("Tools.parse", problem, "Pass a complete output of this constraint") from None
-            calls.append({"name": tool.name, "arguments": tool.arguments.parse(arguments)})
             offset = text.find("{", end)
         return calls
 

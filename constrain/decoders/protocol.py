@@ -50,6 +50,18 @@ def random_generator(seed: Any) -> np.random.Generator:
     return np.random.default_rng(None if seed is None else int(seed))
 
 
+class Overruled(NamedTuple):
+    """A token that the model wanted and could not have."""
+
+    position: int
+    """The index in `token_ids` of the token that took its place, or their length if EOS did."""
+
+    token: int
+    logprob: float
+    cause: Literal["constraint", "budget", "limit"]
+    """For "constraint" it is the model's most probable token. Otherwise it is the decoder's first choice."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Decoded:
     """An output as tokens. `Generation` describes the fields."""
@@ -58,6 +70,8 @@ class Decoded:
     logprob: float
     log_weight: float = 0.0
     finish: Finish
+    overruled: Sequence[Overruled] = ()
+    """In order, and two at a position if both the constraint and the budget had a say. A decoder may leave it out."""
 
 
 class StrandedError(Exception):

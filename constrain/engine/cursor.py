@@ -11,6 +11,7 @@ from constrain.engine.dfa import TokenDfa
 from constrain.engine.matcher import Matcher
 from constrain.engine.protocol import State
 from constrain.engine.states.exact_bytes import ExactBytes
+from constrain.errors import LimitError
 from tokenizer_index import Vocabulary
 from tokenizer_index.kernels import Ints
 
@@ -74,6 +75,13 @@ class Cursor:
         """`after`, whatever any predicates say."""
         matcher = Matcher(self.dfa, self._matcher._at)  # A fork, without the history.
         return Cursor(matcher) if matcher.advance(token) else None
+
+    def forbids(self, token: int) -> bool:
+        """Whether the constraint is known to refuse the token, whatever the budget and any predicates say."""
+        try:
+            return not self._unbudgeted().advance(token)
+        except LimitError:
+            return False
 
     def judge(self, token: int, following: Cursor) -> Cursor | None:
         """Put a token to the predicates. `following` is what `unchecked_after` gave for it."""

@@ -16,6 +16,7 @@ from constrain.decoders.protocol import (
     Decoder,
     Decoding,
     Finish,
+    Overruled,
     Question,
     Request,
     StrandedError,
@@ -35,6 +36,7 @@ class Step(NamedTuple):
     token: int
     cursor: Cursor
     finish: Finish  # What, if anything, overruled the model.
+    refused: int | None = None  # The first pick, if no ending fitted after it.
 
 
 class Stepwise(Decoder):
@@ -48,6 +50,7 @@ class Stepwise(Decoder):
         cursor, vocabulary, logprob = request.start, request.model.vocabulary, 0.0
         tokens: Output = ()
         finish: Finish = "complete"
+        overruled: list[Overruled] = []
         while True:
             (logits,) = yield Question([tokens], settled=tokens)
             total = log_total(logits, len(tokens))
@@ -55,17 +58,23 @@ class Stepwise(Decoder):
                 step = _follow_ending(cursor, finish)
             else:
                 step = self.step(cursor, logits, vocabulary, request.rng)
+            best = int(logits.argmax())
+            if step.token != best and step.finish != "limit" and cursor.forbids(best):
+                overruled.append(Overruled(len(tokens), best, float(logits[best]) - total, "constraint"))
+            wanted = best if step.refused is None else step.refused
+            if step.finish != "complete" and step.token != wanted:
+                overruled.append(Overruled(len(tokens), wanted, float(logits[wanted]) - total, step.finish))
             cursor = step.cursor
             finish = finish if step.finish == "complete" else step.finish
             logprob += float(logits[step.token]) - total
             if cursor.is_finished:
-                return Decoded(token_ids=list(tokens), logprob=logprob, finish=finish)
+                return Decoded(token_ids=list(tokens), logprob=logprob, finish=finish, overruled=overruled)
             tokens += (step.token,)
 
     def step(self, cursor: Cursor, logits: Logits, vocabulary: Vocabulary, rng: np.random.Generator) -> Step:
         """Choose the next token. `logits` is left as it is."""
         row: NDArray[np.int32] = np.empty(vocabulary.bitmask_words, dtype=np.int32)
-        candidates, refusals = logits.copy(), 0
+        candidates, refused = logits.copy(), list[int]()
         if cursor.has_checks:
             return self._checked_step(cursor, candidates, row, rng)
         try:
@@ -74,16 +83,16 @@ class Stepwise(Decoder):
             while candidates.max() > -np.inf:
                 token = self.pick(candidates, rng)
                 if (following := cursor.after(token)) is not None:
-                    return Step(token, following, "budget" if refusals else "complete")
+                    return Step(token, following, "budget" if refused else "complete", *refused[:1])
                 candidates[token] = -np.inf
-                refusals += 1
-                if refusals == _REFUSALS_BEFORE_GROUPING:
+                refused.append(token)
+                if len(refused) == _REFUSALS_BEFORE_GROUPING:
                     cursor.fill_bitmask(row)
                     apply_bitmask(candidates, row)
         except LimitError:
             return _follow_ending(cursor, "limit")
         # The model gives no probability to any token that is left.
-        return _follow_ending(cursor, "budget" if refusals else "complete")
+        return _follow_ending(cursor, "budget" if refused else "complete", *refused[:1])
 
     def _checked_step(
         self, cursor: Cursor, candidates: Logits, row: NDArray[np.int32], rng: np.random.Generator
@@ -92,16 +101,17 @@ class Stepwise(Decoder):
         cursor.fill_unbudgeted_bitmask(row)
         apply_bitmask(candidates, row)
         best_first: Iterator[int] | None = None
-        refusals, is_short_of_room = 0, False
+        refusals, misfit = 0, None
         while candidates.max() > -np.inf:
             token = self.pick(candidates, rng)
             if (following := cursor.after(token)) is not None:
-                return Step(token, following, "budget" if is_short_of_room else "complete")
+                return Step(token, following, "complete" if misfit is None else "budget", misfit)
             candidates[token] = -np.inf
-            is_short_of_room |= cursor.unchecked_after(token) is None
+            if misfit is None and cursor.unchecked_after(token) is None:
+                misfit = token
             refusals += 1
             if refusals == _REFUSALS_BEFORE_GROUPING:
-                if is_short_of_room:
+                if misfit is not None:
                     cursor.fill_bitmask(row)
                     apply_bitmask(candidates, row)
                 order = np.argsort(-candidates, kind="stable")
@@ -111,11 +121,11 @@ class Stepwise(Decoder):
                 if cursor.after(token) is not None:
                     break
                 candidates[token] = -np.inf
-        raise StrandedError(cursor.checked_text, is_short_of_room)
+        raise StrandedError(cursor.checked_text, misfit is not None)
 
 
-def _follow_ending(cursor: Cursor, finish: Finish) -> Step:
+def _follow_ending(cursor: Cursor, finish: Finish, refused: int | None = None) -> Step:
     token = cursor.forced_token()
     following = cursor.after(token)
     assert following is not None, "the kept ending always fits"
-    return Step(token, following, finish)
+    return Step(token, following, finish, refused)

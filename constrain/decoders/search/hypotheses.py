@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from constrain.decoders.protocol import Decoded, Finish, StrandedError
+from constrain.decoders.protocol import Decoded, Finish, Overruled, StrandedError
 from constrain.decoders.scores import log_total
 from constrain.decoders.search.prefixes import EMPTY, Prefixes
 from constrain.engine import Cursor
@@ -45,9 +45,11 @@ class Hypothesis:
     finish: Finish = "complete"
     """What, if anything, kept a more probable token from the place of one of these."""
 
+    overruled: tuple[Overruled, ...] = ()
+
     def decoded(self, finish: Finish) -> Decoded:
         (tokens,) = self.prefixes.spell([self.output])
-        return Decoded(token_ids=list(tokens[:-1]), logprob=self.logprob, finish=finish)
+        return Decoded(token_ids=list(tokens[:-1]), logprob=self.logprob, finish=finish, overruled=self.overruled)
 
 
 class Branches:
@@ -82,6 +84,10 @@ class Branches:
                 self._untried[:] = 0
                 self.error, self.lost["limit"] = error, parent.score
         self._untried.view(np.uint32)[self._way_out >> 5] |= 1 << (self._way_out & 31)
+        best = int(logits.argmax())
+        self._overruled, self._first_misfit = parent.overruled, list[Overruled]()
+        if parent.finish != "limit" and self.error is None and not self._is_untried(best):
+            self._overruled += (Overruled(parent.length, best, float(logits[best]) - self._total, "constraint"),)
         self._read(logits)
         if renormalize and parent.finish != "limit" and self.error is None:
             allowed = self._masked(logits)
@@ -134,7 +140,7 @@ class Branches:
         self._untried.view(np.uint32)[token >> 5] ^= 1 << (token & 31)
         parent, score = self.parent, self._score(logit)
         try:
-            if (following := self._after(token, score)) is None:
+            if (following := self._after(token, logit)) is None:
                 return None
         except LimitError as error:
             self._give_up(error, score)
@@ -152,11 +158,15 @@ class Branches:
         )
         output, text = prefixes.output_after(parent.output, token), prefixes.text_after(parent.text, piece)
         logprob = parent.logprob + logit - self._total
-        return Hypothesis(following, prefixes, output, text, parent.length + 1, token, logprob, score, finish)
+        overruled = self._overruled + tuple(each for each in self._first_misfit if each.logprob >= logit - self._total)
+        length = parent.length + 1
+        return Hypothesis(following, prefixes, output, text, length, token, logprob, score, finish, overruled)
 
-    def _after(self, token: int, score: float) -> Cursor | None:
+    def _after(self, token: int, logit: float) -> Cursor | None:
         if (following := self.parent.cursor.unchecked_after(token)) is None:
-            self._note_misfit(score)
+            if not self._first_misfit:
+                self._first_misfit = [Overruled(self.parent.length, token, logit - self._total, "budget")]
+            self._note_misfit(self._score(logit))
             return None
         return self.parent.cursor.judge(token, following)
 
@@ -164,7 +174,7 @@ class Branches:
         return self.parent.score + logit - self._divisor
 
     def _is_untried(self, token: int) -> bool:
-        return bool(int(self._untried[token >> 5]) >> (token & 31) & 1)
+        return token >> 5 < len(self._untried) and bool(int(self._untried[token >> 5]) >> (token & 31) & 1)
 
     def _masked(self, logits: Logits) -> Logits:
         masked = logits.copy()

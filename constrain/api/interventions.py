@@ -1,0 +1,103 @@
+"""What was done to an output against the model's will: where, why, and what the caller can do about it."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from constrain.api.outline import Outline
+from constrain.decoders.protocol import Decoded, Finish, Overruled
+from constrain.engine.alphabet import Alphabet
+
+
+@dataclass(frozen=True)
+class Intervention:
+    """A place where the output is not what the model set out to write."""
+
+    path: str
+    """A JSON Pointer into `Generation.value`, with keys as they are written. Empty for the whole."""
+
+    cause: str
+    wanted: str
+    """The text that the model wanted there."""
+
+
+class Cause(NamedTuple):
+    finish: Finish
+    """What it makes of `Generation.finish`. Anything but "complete" is reported as a forced ending."""
+
+    where: str
+    problem: str
+    """`{tokens}` stands for the length of the output."""
+
+    remedy: str
+
+
+_FORCED = (
+    "forced the ending of this {tokens}-token output or ruled out a likelier one, "
+    "so a string may be cut short or a field may hold a placeholder"
+)
+
+CAUSES = {
+    "budget": Cause(
+        "budget",
+        "max_tokens",
+        f"the token budget {_FORCED}",
+        "Allow more tokens, or bound the schema's strings and arrays",
+    ),
+    "limit": Cause(
+        "limit",
+        "limits",
+        f"a search limit {_FORCED}",
+        "Simplify the schema, or raise the Limits or BestFirst's max_nodes",
+    ),
+}
+
+
+class Departure(NamedTuple):
+    """Where the text parts from a token that the model wanted."""
+
+    overruled: Overruled
+    offset: int
+    """In characters. The text has the start of the wanted token, if any of it, before this."""
+
+    wanted: str
+    """The whole token. EOS is empty."""
+
+
+def departures(
+    overruled: Iterable[Overruled], tokens: Sequence[int], text: str, alphabet: Alphabet
+) -> Iterator[Departure]:
+    """Lengths are counted from the end, as the first token may lose a space or bytes that belong to the prompt."""
+    data, read, characters = text.encode(), 0, 0
+    position, start = 0, len(data) - len(alphabet.text(tokens))
+    for each in overruled:
+        start += len(alphabet.text(tokens[position : each.position]))
+        position, wanted = each.position, alphabet.text([each.token])
+        at = max(0, start)
+        characters += sum(byte & 0xC0 != 0x80 for byte in data[read:at])
+        shared = data[at : at + shared_length(wanted[at - start :], data[at : at + len(wanted)])]
+        read = at
+        yield Departure(each, characters + len(shared.decode(errors="ignore")), wanted.decode(errors="replace"))
+
+
+def shared_length(one: Sequence[int], other: Sequence[int]) -> int:
+    """Of the bytes or the tokens that both start with."""
+    return next((at for at, (a, b) in enumerate(zip(one, other, strict=False)) if a != b), min(len(one), len(other)))
+
+
+def forced_fields(
+    decoded: Decoded, text: str, alphabet: Alphabet, outline: Callable[[], Outline]
+) -> list[Intervention]:
+    """One for each value in which the budget or a limit overruled the model."""
+    forced = [each for each in decoded.overruled if each.cause != "constraint"]
+    found: dict[str, Intervention] = {}
+    for overruled, offset, wanted in departures(forced, decoded.token_ids, text, alphabet) if forced else ():
+        path = outline().pointer_at(offset)
+        found.setdefault(path, Intervention(path, overruled.cause, wanted))
+    return list(found.values())
+
+
+def finish_of(finish: Finish, interventions: Iterable[Intervention]) -> Finish:
+    """The decoder's own, unless that is "complete" and something may have cut or changed a value."""
+    finishes = [finish, *(CAUSES[each.cause].finish for each in interventions)]
+    return next((each for each in finishes if each != "complete"), "complete")
