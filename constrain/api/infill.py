@@ -13,13 +13,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from constrain.api.generation import Generation
-from constrain.api.job import Job, check_arguments
+from constrain.api.job import Job, check_arguments, check_decoder
 from constrain.chat.prompting import encode_prompt, usual_tokens
 from constrain.constraints.base import Constraint, compile_and_keep
 from constrain.constraints.combinations import split_checks
 from constrain.constraints.json_schema import for_canvas
 from constrain.constraints.regular import checked_text
-from constrain.decoders.diffusion.denoising import Diffusion, check_request
+from constrain.decoders.diffusion.denoising import Diffusion
 from constrain.decoders.diffusion.painting import Painting
 from constrain.decoders.infilling import MiddleMarks, fill_from_left
 from constrain.decoders.options import is_count
@@ -80,8 +80,7 @@ def infill(
         raise UnsupportedError("decoder", problem, "Pass Greedy(), Sample() or, for a masked model, Diffusion()")
     start = Cursor.start(compile_and_keep(for_canvas(constraint), loaded.vocabulary, limits), None)
     check_named(start.alphabet, loaded.width)
-    if isinstance(decoder, Diffusion):
-        check_request(loaded, start)
+    check_decoder(decoder, loaded, start)
     marks = MiddleMarks.of(loaded) if fill_in_middle and not isinstance(loaded, MaskedModel) else None
     if marks and prompt is None:  # Such a model learnt these tokens in bare files, not in a chat.
         prompt = loaded.tokenizer.encode("") if hasattr(loaded, "tokenizer") else []

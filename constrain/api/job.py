@@ -19,9 +19,10 @@ from constrain.constraints import Constraint, JsonSchema
 from constrain.constraints.base import compile_and_keep
 from constrain.constraints.combinations import split_checks
 from constrain.constraints.json_schema import for_canvas
-from constrain.decoders.default import default_decoder
+from constrain.decoders.default import base_of, default_decoder
 from constrain.decoders.diffusion.denoising import Diffusion, check_request
 from constrain.decoders.protocol import Decoded, Decoder, Decoding, Request, StrandedError, random_generator, run
+from constrain.decoders.sampling.penalties import Penalized
 from constrain.engine import CompiledConstraint, Cursor
 from constrain.engine.checked import CheckedCursor
 from constrain.errors import BudgetError
@@ -97,8 +98,7 @@ def prepare(
         prefix = [check.prefix for check in checks if check.prefix is not None]
         complete = [check.complete for check in checks if check.complete is not None]
         start = CheckedCursor(start, prefix, complete, len(lead))
-    if isinstance(decoder, Diffusion):
-        check_request(loaded, start)
+    check_decoder(decoder, loaded, start)
     request = Request(model=loaded, prompt_ids=prompt_ids, start=start, rng=rng)
     return Job(decoder, request, masked, len(lead))
 
@@ -118,6 +118,13 @@ def check_arguments(constraint: object, decoder: object, max_tokens: object) -> 
         raise TypeError(f"decoder: {decoder!r} is not a decoder. Pass an instance, such as Sample().")
     if max_tokens is not None and (isinstance(max_tokens, bool) or not isinstance(max_tokens, Integral)):
         raise TypeError(f"max_tokens: {max_tokens!r} is not an integer. Pass a number of tokens, or None.")
+
+
+def check_decoder(decoder: Decoder, model: Model, start: Cursor) -> None:
+    if isinstance(decoder, Diffusion):
+        check_request(model, start)
+    if isinstance(base := base_of(decoder), Penalized):
+        base.check_tokens(min(len(model.vocabulary), model.width or len(model.vocabulary)))
 
 
 def _start(compiled: CompiledConstraint, model: Model, prompt_ids: list[int], max_tokens: int | None) -> Cursor:

@@ -29,13 +29,14 @@ class DecoderName(StrEnum):
 
 
 _SAMPLING = ("temperature", "top_k", "top_p", "min_p")
+_PENALTIES = ("repetition_penalty", "frequency_penalty", "presence_penalty", "logit_bias")
 _OPTIONS_OF = {
-    DecoderName.GREEDY: (),
-    DecoderName.SAMPLE: _SAMPLING,
+    DecoderName.GREEDY: _PENALTIES,
+    DecoderName.SAMPLE: (*_SAMPLING, *_PENALTIES),
     DecoderName.BEAM: ("width", "length_penalty", "groups"),
     DecoderName.BEST_FIRST: ("max_nodes",),
-    DecoderName.SPECULATIVE: (*_SAMPLING, "draft_model", "max_draft"),
-    DecoderName.JUMP_FORWARD: _SAMPLING,
+    DecoderName.SPECULATIVE: (*_SAMPLING, *_PENALTIES, "draft_model", "max_draft"),
+    DecoderName.JUMP_FORWARD: (*_SAMPLING, *_PENALTIES),
     DecoderName.ASAP: ("temperature", "max_attempts"),
     DecoderName.CARS: ("temperature", "max_attempts"),
     DecoderName.SMC: ("temperature", "particles"),
@@ -57,6 +58,14 @@ def decoder_options(
     top_k: Annotated[int | None, _option("Sample from this many of the best allowed tokens.")] = None,
     top_p: Annotated[float | None, _option("Sample from the best tokens that hold this probability.")] = None,
     min_p: Annotated[float | None, _option("Sample from tokens at least this share as likely as the best.")] = None,
+    repetition_penalty: Annotated[
+        float | None, _option("Divides the logits of tokens in the output. 1 is off.")
+    ] = None,
+    frequency_penalty: Annotated[float | None, _option("Lowers a token's logit each time that it is written.")] = None,
+    presence_penalty: Annotated[float | None, _option("Lowers a token's logit once it has been written.")] = None,
+    logit_bias: Annotated[
+        list[str] | None, _option("Adds to the logit of a token id. Repeat it for more.", metavar="ID=BIAS")
+    ] = None,
     width: Annotated[int | None, _option("beam: the hypotheses that it keeps.")] = None,
     length_penalty: Annotated[float | None, _option("beam: 0 ranks by probability, 1 by its mean.")] = None,
     groups: Annotated[int | None, _option("beam: groups that avoid one another's tokens.")] = None,
@@ -71,6 +80,8 @@ def decoder_options(
 ) -> dict[str, Any]:
     """The options that were given, once they are known to suit their decoder."""
     given = {name: value for name, value in locals().items() if value is not None}
+    if "logit_bias" in given:
+        given["logit_bias"] = _read_bias(given["logit_bias"])
     for option in sorted(given.keys() - {"decoder", *_OPTIONS_OF[decoder or DecoderName.SAMPLE]}):
         takers = [name for name, options in _OPTIONS_OF.items() if option in options]
         problem = f"it does not apply to {decoder or 'the default decoder'}"
@@ -82,18 +93,34 @@ def decoder_options(
     return given
 
 
+def _read_bias(entries: list[str] | dict[int, float]) -> dict[int, float]:
+    if isinstance(entries, dict):  # The options are checked again once the kind of model is known.
+        return entries
+    bias: dict[int, float] = {}
+    for entry in entries:
+        token, _, amount = entry.partition("=")
+        try:
+            bias[int(token)] = bias.get(int(token), 0) + float(amount)
+        except ValueError:
+            problem = f"{entry!r} is not a token id and a number"
+            raise InvalidError("--logit-bias", problem, "Write it as in --logit-bias 13=-100") from None
+    return bias
+
+
 def make_decoder(given: dict[str, Any], load_draft: Callable[[str], Model] | None = None) -> Decoder | None:
     """None leaves the choice to the library, which goes by the kind of model."""
     options = dict(given)
     name, draft_name = options.pop("decoder", None), options.pop("draft_model", None)
-    if name is None and not options.get("temperature"):
+    if name is None and not options.get("temperature") and not options.keys() & _PENALTIES:
         return None
     name = name or DecoderName.SPECULATIVE
     draft = load_draft(draft_name) if load_draft and draft_name else None
     try:
         if name in (DecoderName.SPECULATIVE, DecoderName.JUMP_FORWARD):
             sampling = {option: options.pop(option) for option in _SAMPLING if option in options}
-            options["base"] = decoders.Sample(**sampling) if sampling.get("temperature") else decoders.Greedy()
+            penalties = {option: options.pop(option) for option in _PENALTIES if option in options}
+            is_sampling = sampling.get("temperature")
+            options["base"] = decoders.Sample(**sampling, **penalties) if is_sampling else decoders.Greedy(**penalties)
         if draft is not None:
             options["draft"] = draft
         decoder: Decoder = getattr(decoders, name.title().replace("-", ""))(**options)

@@ -1,8 +1,9 @@
-"""The decoder that a call gets when it names none."""
+"""The decoder that a call gets when it names none, and the one that chooses tokens where a decoder wraps another."""
 
 from constrain.decoders.diffusion import Diffusion
 from constrain.decoders.protocol import Decoder
 from constrain.decoders.sampling.greedy import Greedy
+from constrain.decoders.speculation.jump_forward import JumpForward
 from constrain.decoders.speculation.speculative import Speculative
 from constrain.models.masked import MaskedModel
 from constrain.models.protocol import Model
@@ -13,3 +14,7 @@ def default_decoder(model: Model) -> Decoder:
     if isinstance(model, MaskedModel):
         return Diffusion()
     return Speculative() if model.reads_trees else Greedy()
+
+
+def base_of(decoder: Decoder) -> Decoder:
+    return base_of(decoder.base) if isinstance(decoder, Speculative | JumpForward) else decoder

@@ -5,6 +5,7 @@ Invariant: a token is taken, and a hole closed, only with a witness for all the 
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -75,9 +76,10 @@ def fill_from_left(
         while (masked := painting.canvas.masked) and (at := masked[0]) in hole:
             output = (*before, *painting.canvas.slots[hole.start : at])
             (logits,) = yield Question([output])
-            total, scores = log_total(logits, at), logits.copy()
+            written = Counter(tokens_in(painting.canvas.slots[:at]))
+            total, scores = log_total(logits, at), decoder.adjust(logits, written).copy()
             if marks:
-                scores[painting.eos] = np.logaddexp.reduce(logits[[painting.eos, *marks.ends]])
+                scores[painting.eos] = np.logaddexp.reduce(scores[[painting.eos, *marks.ends]])
                 scores[marks.ends] = -np.inf
             painting.extend(scores, lambda candidates: decoder.pick(candidates, request.rng), _TRIES, closes)
             if (token := painting.canvas.slots[at]) >= 0:

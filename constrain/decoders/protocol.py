@@ -43,6 +43,9 @@ class Request:
     rows: int = 1
     """How many requests share each model call, which makes a wider call dearer."""
 
+    written: Output = ()
+    """The start of an output that is taken up again. `prompt_ids` end with it; questions and results omit it."""
+
 
 def random_generator(seed: Any) -> np.random.Generator:
     if seed is not None and not is_seed(seed):
@@ -72,6 +75,9 @@ class Decoded:
     finish: Finish
     overruled: Sequence[Overruled] = ()
     """In order, and two at a position if both the constraint and the budget had a say. A decoder may leave it out."""
+
+    logprobs: Sequence[float] = ()
+    """The terms of `logprob`. If a decoder leaves them out, going back into its output has to score it again."""
 
 
 class StrandedError(Exception):

@@ -10,13 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from constrain.decoders.options import check_options, is_count, is_within
-from constrain.decoders.sampling.stepwise import Stepwise
+from constrain.decoders.sampling.penalties import Penalized
 from constrain.models.protocol import Logits
 
 
-@dataclass(frozen=True)
-class Sample(Stepwise):
-    """Sampling after the mask. The options apply in the order of their fields, and no cut-off splits a tie."""
+@dataclass(frozen=True, repr=False)
+class Sample(Penalized):
+    """Sampling after the mask. Penalties apply first, then the options in their order. No cut-off splits a tie."""
 
     temperature: float = 1.0
     """Divides the logits. Zero is greedy."""
@@ -32,6 +32,7 @@ class Sample(Stepwise):
     """Keep the tokens that are at least this share as probable as the most probable one."""
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         check_options(
             self,
             temperature=(is_within(self.temperature, 0), "a finite number, at least 0"),

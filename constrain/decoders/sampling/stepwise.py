@@ -1,10 +1,12 @@
 """Decode one token at a time: mask, pick, and keep the pick only if an ending still fits after it.
 
 Invariant: every position reached holds an ending that fits the budget, so there is always a token to
-fall back on, unless predicates have a say. A step depends only on its position, its logits and the random generator.
+fall back on, unless predicates have a say. A step depends only on the output so far, its logits and the random
+generator.
 """
 
 from abc import abstractmethod
+from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -46,18 +48,23 @@ class Stepwise(Decoder):
     def pick(self, logits: Logits, rng: np.random.Generator) -> int:
         """Choose a token with a finite logit. There is at least one."""
 
+    def adjust(self, logits: Logits, written: Counter[int]) -> Logits:
+        """The logits to pick from, given how often the output has each token. `logits` is left as it is."""
+        return logits
+
     def decode(self, request: Request) -> Decoding[Decoded]:
-        cursor, vocabulary, logprob = request.start, request.model.vocabulary, 0.0
+        cursor, vocabulary, written = request.start, request.model.vocabulary, Counter(request.written)
         tokens: Output = ()
         finish: Finish = "complete"
         overruled: list[Overruled] = []
+        logprobs: list[float] = []
         while True:
             (logits,) = yield Question([tokens], settled=tokens)
             total = log_total(logits, len(tokens))
             if finish == "limit":  # Searching again would most likely cost a whole limit at every token.
                 step = _follow_ending(cursor, finish)
             else:
-                step = self.step(cursor, logits, vocabulary, request.rng)
+                step = self.step(cursor, self.adjust(logits, written), vocabulary, request.rng)
             best = int(logits.argmax())
             if step.token != best and step.finish != "limit" and cursor.forbids(best):
                 overruled.append(Overruled(len(tokens), best, float(logits[best]) - total, "constraint"))
@@ -66,10 +73,13 @@ class Stepwise(Decoder):
                 overruled.append(Overruled(len(tokens), wanted, float(logits[wanted]) - total, step.finish))
             cursor = step.cursor
             finish = finish if step.finish == "complete" else step.finish
-            logprob += float(logits[step.token]) - total
+            logprobs.append(float(logits[step.token]) - total)
             if cursor.is_finished:
-                return Decoded(token_ids=list(tokens), logprob=logprob, finish=finish, overruled=overruled)
+                return Decoded(
+                    token_ids=list(tokens), logprob=sum(logprobs), finish=finish, overruled=overruled, logprobs=logprobs
+                )
             tokens += (step.token,)
+            written[step.token] += 1
 
     def step(self, cursor: Cursor, logits: Logits, vocabulary: Vocabulary, rng: np.random.Generator) -> Step:
         """Choose the next token. `logits` is left as it is."""

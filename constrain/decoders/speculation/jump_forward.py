@@ -4,6 +4,7 @@ This changes the distribution: the model might have split the text otherwise, an
 Invariant: it decides only how text is split that every valid output has at that place.
 """
 
+from collections import Counter
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -43,6 +44,9 @@ class _Jumping(Stepwise):
 
     def pick(self, logits: Logits, rng: np.random.Generator) -> int:
         return self._base.pick(logits, rng)
+
+    def adjust(self, logits: Logits, written: Counter[int]) -> Logits:
+        return self._base.adjust(logits, written)
 
     def step(self, cursor: Cursor, logits: Logits, vocabulary: Vocabulary, rng: np.random.Generator) -> Step:
         try:

@@ -5,6 +5,7 @@ own. The one exception is `Sample` with a draft model, whose draws are verified 
 The rows of one call are all that is held.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
@@ -128,6 +129,9 @@ class _Verifying(Stepwise):
 
     def __init__(self, sample: Sample, tree: DraftTree) -> None:
         self._sample, self._tree = sample, tree
+
+    def adjust(self, logits: Logits, written: Counter[int]) -> Logits:
+        return self._sample.adjust(logits, written)
 
     def pick(self, logits: Logits, rng: np.random.Generator) -> int:
         node = self._tree.current
