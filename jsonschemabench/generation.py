@@ -59,16 +59,18 @@ class Generate:
             except constrain.BudgetError as error:
                 yield {"status": "invalid", "ending": "cut", "detail": str(error)}
                 return
-            ids, ending = generation.token_ids, "own" if generation.finish == "complete" else "forced"
+            ids, causes = generation.token_ids, [each.cause for each in generation.interventions]
+            ending = "own" if generation.finish == "complete" else "closed" if set(causes) == {"loop"} else "forced"
         else:
             ids, has_ended = network.decode(prompt, self._max_tokens, guide)
-            ending = "own" if has_ended else "cut"
+            causes, ending = [], "own" if has_ended else "cut"
         ended = perf_counter()
         first = network.prompt_read_at or ended
         output = network.tokens.vocabulary.decode(ids)
         yield {
             "text": output.decode(errors="replace"),
             "ending": ending,
+            "loops": causes.count("loop"),
             "tokens": len(ids),
             "model_calls": network.calls,
             "first_token_s": compile_s + first - began,

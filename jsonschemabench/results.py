@@ -61,7 +61,8 @@ class Result(BaseModel):
     total_s: Time | None = None
     tokens: int = 0
     model_calls: int = 0
-    ending: Literal["own", "forced", "cut"] | None = None
+    ending: Literal["own", "closed", "forced", "cut"] | None = None
+    loops: int = 0
     text: str | None = None
 
     @property

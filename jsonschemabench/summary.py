@@ -73,6 +73,7 @@ def _coverage(rows: Sequence[Result]) -> Figures:
         "declared": declared / len(rows),
         "empirical": statuses["valid"] / len(rows),
         "compliance": statuses["valid"] / declared if declared else None,
+        "looped": sum(row.loops > 0 for row in rows),
         "forced": endings["forced"],
         "cut": endings["cut"],
         "unjudged": statuses["unjudged"],

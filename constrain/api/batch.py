@@ -15,7 +15,9 @@ import numpy as np
 
 from constrain.api.generation import Generation, stranded_error
 from constrain.api.job import Job, prepare
+from constrain.api.mending import Loops, check_mending
 from constrain.constraints import Constraint, Regex
+from constrain.decoders.default import default_decoder
 from constrain.decoders.options import is_count, is_seed
 from constrain.decoders.protocol import Decoder, Question, StrandedError, resume
 from constrain.errors import ConstraintError
@@ -40,6 +42,9 @@ def generate_batch(
     schema_in_prompt: bool = True,
     limits: Limits | None = None,
     heal: bool = False,
+    loops: Loops | None = None,
+    retries: int = 0,
+    explain: bool = False,
     batch_size: int = DEFAULT_BATCH_SIZE,
     progress: bool | None = None,
 ) -> list[Generation | Exception]:
@@ -60,7 +65,12 @@ def generate_batch(
     seeds = _for_each_row("seed", seed, len(rows), lambda index: row_seed(seed, index))
     loaded = load(model)
     options: dict[str, Any] = {"decoder": decoder, "max_tokens": max_tokens, "limits": limits, "heal": heal}
-    check_shared(loaded, Regex("") if _is_list(constraint) else constraint, **options)
+    options |= {"loops": loops, "retries": retries, "explain": explain}
+    if _is_list(constraint):
+        check_mending(loops, retries, decoder or default_decoder(loaded), None)
+        check_shared(loaded, Regex(""), **options | {"loops": None})
+    else:
+        check_shared(loaded, constraint, **options)
 
     def job_of(index: int) -> Job:
         own = {"seed": seeds[index], "schema_in_prompt": schema_in_prompt}
@@ -119,7 +129,7 @@ def run_rows(
 
 class _Row:
     def __init__(self, index: int, job: Job, batch: Batch | None) -> None:
-        self.index, self._job, self._decoding = index, job, job.decoder.decode(job.request)
+        self.index, self._job, self._decoding = index, job, job.mended(job.decoder.decode(job.request))
         self.question: Question | None = None
         self.session = job.open_session() if batch is None else batch.start(job.request.prompt_ids)
         self.batch = batch
@@ -140,7 +150,7 @@ class _Row:
             if self.question is not None and answer is None:
                 answer = self.session.score(self.question.outputs)
             if not isinstance(step := resume(self._decoding, answer), Question):
-                return self._job.generation(step, self.session.model_calls)
+                return self._job.generation(step, self.session)
             self.question = step
         except StrandedError as error:
             return stranded_error(error)

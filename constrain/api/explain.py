@@ -1,13 +1,17 @@
-"""Measure how much of the model's probability the constraint removed at each token of a finished output.
+"""Tell, for each token of a finished output, what the model wanted and how much probability the constraint removed.
 
 Invariant: the output is scored again after it is finished, so no decoder has to help and none is affected.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from constrain.api.generation import Generation, WantedToken
+from constrain.api.rewriting import ROWS_AT_ONCE
 from constrain.decoders.aligned.target import log_softmax
 from constrain.decoders.diffusion import Diffusion
 from constrain.decoders.protocol import Decoder, Request
@@ -15,8 +19,11 @@ from constrain.engine import Cursor
 from constrain.errors import LimitError, UnsupportedError
 from constrain.models.bitmask import apply_bitmask
 from constrain.models.protocol import Logits, Output, Session
+from tokenizer_index import Vocabulary
 
-_ROWS_AT_ONCE = 64
+CONTESTED = 0.1
+"""The removed mass from which a position is worth showing."""
+
 # A predicate is asked about the most probable tokens only. The others count as passing.
 _MOST_TOKENS_CHECKED = 1000
 _NEGLIGIBLE = 1e-6
@@ -28,9 +35,8 @@ def check_explainable(decoder: Decoder) -> None:
         raise UnsupportedError("explain", problem, "Pass decoder=Greedy() or Sample(), or leave the option out")
 
 
-def removed_mass(request: Request, session: Session, tokens: Output) -> list[float]:
-    """A share of the model's probability for each token, and one for EOS."""
-    masses: list[float] = []
+def explained(generation: Generation, request: Request, session: Session) -> Generation:
+    tokens, masses, wanted = tuple(generation.token_ids), list[float](), list[WantedToken]()
     cursor: Cursor | None = request.start
     for logits in _rows(session, tokens):
         position = len(masses)
@@ -45,13 +51,35 @@ def removed_mass(request: Request, session: Session, tokens: Output) -> list[flo
                 cursor = None
         is_kept[list(taken)] = True
         masses.append(min(1.0, float(np.exp(logprobs[~is_kept]).sum())))
-    return masses
+        best = int(logprobs.argmax())
+        wanted.append(WantedToken(best, _name(request.model.vocabulary, best), float(np.exp(logprobs[best]))))
+    return replace(generation, removed_mass=masses, wanted_tokens=wanted)
+
+
+def contested(generation: Generation) -> list[dict[str, Any]]:
+    """The positions at which the constraint fought the model, as JSON data."""
+    assert generation.removed_mass is not None
+    assert generation.wanted_tokens is not None
+    return [
+        {"position": at, "removed_mass": round(mass, 4), "wanted": text, "probability": round(probability, 4)}
+        for at, (mass, (_, text, probability)) in enumerate(
+            zip(generation.removed_mass, generation.wanted_tokens, strict=True)
+        )
+        if mass >= CONTESTED
+    ]
+
+
+def _name(vocabulary: Vocabulary, token: int) -> str:
+    if token < len(vocabulary) and (piece := vocabulary.tokens[token]) is not None:
+        return piece.decode(errors="backslashreplace")
+    names = (name for name, each in vocabulary.control.items() if each == token)
+    return next(names, "<EOS>" if token in vocabulary.eos_ids else f"<{token}>")
 
 
 def _rows(session: Session, tokens: Output) -> Iterator[Logits]:
     lengths = range(len(tokens) + 1)
-    for first in lengths[::_ROWS_AT_ONCE]:
-        yield from session.score([tokens[:length] for length in lengths[first : first + _ROWS_AT_ONCE]])
+    for first in lengths[::ROWS_AT_ONCE]:
+        yield from session.score([tokens[:length] for length in lengths[first : first + ROWS_AT_ONCE]])
 
 
 def _allowed(cursor: Cursor, logprobs: Logits) -> NDArray[np.bool_]:

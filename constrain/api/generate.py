@@ -1,18 +1,16 @@
 """Generate outputs for one prompt."""
 
-from dataclasses import replace
-from typing import Any, TypeVar, overload
+from typing import Any, Literal, TypeVar, overload
 
-from constrain.api.explain import check_explainable, removed_mass
 from constrain.api.generation import Generation, OnBudget, check_on_budget, value_of
-from constrain.api.job import Job, as_json_schema, prepare
+from constrain.api.job import as_json_schema, prepare
+from constrain.api.mending import Loops
 from constrain.constraints import Constraint
 from constrain.decoders.options import is_count
 from constrain.decoders.protocol import Decoder
 from constrain.errors import ConstraintError
 from constrain.limits import Limits
 from constrain.models.prompts import Prompt
-from constrain.models.protocol import Session
 
 T = TypeVar("T")
 
@@ -28,6 +26,8 @@ def generate(
     schema_in_prompt: bool = True,
     limits: Limits | None = None,
     heal: bool = False,
+    loops: Loops | None = None,
+    retries: int = 0,
     explain: bool = False,
 ) -> Generation:
     """Generate a text that satisfies `constraint`, complete within `max_tokens`.
@@ -37,7 +37,10 @@ def generate(
     `Diffusion()` for a masked model. `max_tokens` does not count the closing EOS, and is lowered to what the context
     allows. It defaults to 1,024, or to a smaller canvas for `Diffusion`.
     `heal` is for a prompt that ends inside a token: the model chooses its last token again, and may lengthen it.
-    `explain` fills `removed_mass`, by scoring the output once more.
+    `loops="close"` closes a JSON value in which the model repeats itself until the budget is gone, and lets it write
+    the rest; `"keep"` does not. By default, `Greedy` and `Sample` close loops. With `retries`, a value that a validator
+    refuses is written again, at most that often, and the others are kept.
+    `explain` fills `removed_mass` and `wanted_tokens`, by scoring the output once more.
     """
     job = prepare(
         model,
@@ -49,12 +52,11 @@ def generate(
         schema_in_prompt=schema_in_prompt,
         limits=limits,
         heal=heal,
+        loops=loops,
+        retries=retries,
+        explain=explain,
     )
-    if explain:
-        check_explainable(job.decoder)
-    session = job.open_session()
-    generation = job.run(job.decoder.decode(job.request), session)
-    return _explained(generation, job, session) if explain else generation
+    return job.run(job.decoder.decode(job.request), job.open_session())
 
 
 def generate_many(
@@ -69,6 +71,8 @@ def generate_many(
     schema_in_prompt: bool = True,
     limits: Limits | None = None,
     heal: bool = False,
+    loops: Loops | None = None,
+    retries: int = 0,
     explain: bool = False,
 ) -> list[Generation]:
     """Generate `n` outputs for one prompt: draws, particles or the best, as the decoder has it.
@@ -79,23 +83,17 @@ def generate_many(
     if not is_count(n):
         raise ValueError(f"n: {n!r} is not a number of outputs. Pass 1 or more.")
     options: dict[str, Any] = {"decoder": decoder, "max_tokens": max_tokens, "seed": seed, "limits": limits}
+    options |= {"loops": loops, "retries": retries, "explain": explain}
     job = prepare(model, constraint, prompt, schema_in_prompt=schema_in_prompt, heal=heal, **options)
-    if explain:
-        check_explainable(job.decoder)
     session = job.open_session()
     generations: list[Generation] = []
     try:
         for decoding in job.decoder.decode_many(job.request, n):
-            generation = job.run(decoding, session)
-            generations.append(_explained(generation, job, session) if explain else generation)
+            generations.append(job.run(decoding, session))  # noqa: PERF401 - an error keeps the earlier ones.
     except ConstraintError as error:
         vars(error)["generations"] = generations
         raise
     return generations
-
-
-def _explained(generation: Generation, job: Job, session: Session) -> Generation:
-    return replace(generation, removed_mass=removed_mass(job.request, session, tuple(generation.token_ids)))
 
 
 @overload
@@ -110,6 +108,9 @@ def generate_json(
     schema_in_prompt: bool = True,
     limits: Limits | None = None,
     on_budget: OnBudget = "warn",
+    loops: Loops | None = None,
+    retries: int = 0,
+    explain: Literal[False] = False,
 ) -> T: ...
 @overload
 def generate_json(
@@ -123,6 +124,9 @@ def generate_json(
     schema_in_prompt: bool = True,
     limits: Limits | None = None,
     on_budget: OnBudget = "warn",
+    loops: Loops | None = None,
+    retries: int = 0,
+    explain: bool = False,
 ) -> Any: ...
 def generate_json(
     model: Any,
@@ -135,11 +139,15 @@ def generate_json(
     schema_in_prompt: bool = True,
     limits: Limits | None = None,
     on_budget: OnBudget = "warn",
+    loops: Loops | None = None,
+    retries: int = 0,
+    explain: bool = False,
 ) -> Any:
     """Generate a value of `schema`: a `JsonSchema`, or anything that one is made from.
 
     A Python type gives a validated instance of itself. If the ending had to be forced, `on_budget` says
-    whether to warn with `BudgetWarning`, raise `OutputError` or do neither. The rest is as in `generate`.
+    whether to warn with `BudgetWarning`, raise `OutputError` or do neither. A bare value has no place for an
+    explanation, so with `explain` the whole `Generation` is returned. The rest is as in `generate`.
     """
     check_on_budget(on_budget)
     generation = generate(
@@ -151,5 +159,8 @@ def generate_json(
         seed=seed,
         schema_in_prompt=schema_in_prompt,
         limits=limits,
+        loops=loops,
+        retries=retries,
+        explain=explain,
     )
     return value_of(generation, on_budget)

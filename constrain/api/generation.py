@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from constrain.api.interventions import CAUSES, Intervention, finish_of
 from constrain.constraints import Constraint
@@ -11,6 +11,8 @@ from constrain.decoders.protocol import Decoded, Finish, StrandedError
 from constrain.errors import ConstraintError
 
 OnBudget = Literal["warn", "raise", "ignore"]
+Parsed = tuple[Any, ValueError | None]
+"""A value, or the error that stands in its place."""
 
 _FORCED_BY = {"budget": "the token budget", "limit": "a search limit"}
 _FIELDS_NAMED = 5
@@ -26,6 +28,16 @@ class OutputError(ConstraintError):
     def __init__(self, where: str, problem: str, remedy: str, text: str = "") -> None:
         super().__init__(where, problem, remedy)
         self.text = text
+
+
+class WantedToken(NamedTuple):
+    """The model's most probable token at some position, whether or not it was allowed."""
+
+    token_id: int
+    text: str
+    """A control token or EOS is written as its name."""
+
+    probability: float
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,6 +67,8 @@ class Generation:
     finish: Finish
     """"budget" if `max_tokens` overruled the model, "limit" if one of the `Limits` did, or else "complete".
 
+    A loop that was closed had run into the budget, so that is "budget" too.
+
     `BestFirst` also says "limit" where `max_nodes` stopped it before it had proven this output the best.
     """
 
@@ -64,20 +78,35 @@ class Generation:
     removed_mass: list[float] | None = None
     """With `explain=True`: for each token and then for EOS, the model's probability of what was not allowed there."""
 
+    wanted_tokens: list[WantedToken] | None = None
+    """With `explain=True`: for the same positions, the token that the model wanted."""
+
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update({"interventions": []} | state)  # A stored pickle may lack them.
 
 
-def to_generation(
-    decoded: Decoded, text: str, constraint: Constraint, model_calls: int, interventions: Sequence[Intervention] = ()
-) -> Generation:
+def parse(constraint: Constraint, text: str) -> Parsed:
     try:
-        value = constraint.parse(text)
+        return constraint.parse(text), None
     except ValueError as error:  # pydantic's ValidationError is one.
-        forced = "" if decoded.finish == "complete" else f", and {_FORCED_BY[decoded.finish]} forced its ending"
+        return None, error
+
+
+def to_generation(
+    decoded: Decoded,
+    text: str,
+    constraint: Constraint,
+    model_calls: int,
+    interventions: Sequence[Intervention] = (),
+    parsed: Parsed | None = None,
+) -> Generation:
+    """`parsed` is for a text that has been through `parse` already."""
+    (value, error), finish = parsed or parse(constraint, text), finish_of(decoded.finish, interventions)
+    if error is not None:
+        forced = "" if finish == "complete" else f", and {_FORCED_BY[finish]} forced its ending"
         problem = f"it satisfies the schema but fails the type's validation{forced} ({error})"
-        remedy = "Validators do not steer decoding: state the rule in the schema, or retry. The output is in .text"
-        raise OutputError("output", problem, remedy, text) from error
+        remedy = "Validators do not steer decoding: state the rule in the schema, or pass more retries"
+        raise OutputError("output", problem, f"{remedy}. The output is in .text", text) from error
     return Generation(
         text=text,
         value=value,
@@ -85,7 +114,7 @@ def to_generation(
         logprob=decoded.logprob,
         log_weight=decoded.log_weight,
         model_calls=model_calls,
-        finish=finish_of(decoded.finish, interventions),
+        finish=finish,
         interventions=list(interventions),
     )
 
@@ -120,10 +149,13 @@ def check_on_budget(on_budget: object) -> None:
 
 
 def value_of(generation: Generation, on_budget: OnBudget) -> Any:
-    """The value, once a forced ending is reported. A warning names the line that called our caller."""
+    """The value, once a forced ending is reported; or the whole, if it is explained.
+
+    A warning names the line that called our caller.
+    """
     if generation.finish != "complete" and on_budget != "ignore":
         error = forced_ending_error(generation)
         if on_budget == "raise":
             raise error
         warnings.warn(str(error), BudgetWarning, stacklevel=3)
-    return generation.value
+    return generation.value if generation.removed_mass is None else generation

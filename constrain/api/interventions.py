@@ -50,6 +50,13 @@ CAUSES = {
         f"a search limit {_FORCED}",
         "Simplify the schema, or raise the Limits or BestFirst's max_nodes",
     ),
+    "loop": Cause(
+        "budget",
+        "loops",
+        "the model repeated itself until the token budget ran out, so a value was closed after its first round",
+        'If the repetition is right, allow more tokens or pass loops="keep"; if not, try a frequency penalty',
+    ),
+    "retry": Cause("complete", "retries", "a validator refused a value, which was written again", "Nothing is needed"),
 }
 
 

@@ -6,14 +6,16 @@ nothing is known of its endings.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, field
 from numbers import Integral
 from typing import Any
 
+from constrain.api.explain import check_explainable, explained
 from constrain.api.generation import Generation, stranded_error, to_generation
 from constrain.api.interventions import forced_fields
-from constrain.api.outline import Outline
+from constrain.api.loops import HoldingBack
+from constrain.api.mending import Loops, Mending
+from constrain.api.rewriting import Attempt
 from constrain.chat.prompting import encode_prompt, without_last_token
 from constrain.constraints import Constraint, JsonSchema
 from constrain.constraints.base import compile_and_keep
@@ -47,22 +49,31 @@ class Job:
     healed: int
     """The bytes at the start of an output that belong to the prompt."""
 
+    mending: Mending = field(default_factory=Mending)
+    explains: bool = False
+
     def open_session(self) -> Session:
         return self.request.model.start(self.request.prompt_ids)
+
+    def mended(self, decoding: Decoding[Decoded], *, is_streamed: bool = False) -> Decoding[Attempt]:
+        holding = HoldingBack(self.request.start.alphabet)
+        decoded = yield from holding.around(decoding) if is_streamed and self.mending.closes_loops else decoding
+        attempt = Attempt(decoded, self.request.start, self.constraint, self.healed)
+        return (yield from self.mending.apply(attempt, self.decoder, self.request, len(holding.shown)))
 
     def run(self, decoding: Decoding[Decoded], session: Session) -> Generation:
         calls_before = session.model_calls
         try:
-            decoded = run(decoding, session)
+            attempt = run(self.mended(decoding), session)
         except StrandedError as error:
             raise stranded_error(error) from None
-        return self.generation(decoded, session.model_calls - calls_before)
+        return self.generation(attempt, session, calls_before)
 
-    def generation(self, decoded: Decoded, model_calls: int) -> Generation:
-        text = self.spell(decoded.token_ids).decode()
-        outline = cache(lambda: Outline(self.constraint, text))
-        interventions = forced_fields(decoded, text, self.request.start.alphabet, outline)
-        return to_generation(decoded, text, self.constraint, model_calls, interventions)
+    def generation(self, attempt: Attempt, session: Session, calls_before: int = 0) -> Generation:
+        decoded, text, calls = attempt.decoded, attempt.text, session.model_calls - calls_before
+        forced = forced_fields(decoded, text, self.request.start.alphabet, lambda: attempt.outline)
+        generation = to_generation(decoded, text, self.constraint, calls, [*attempt.mended, *forced], attempt.parsed)
+        return explained(generation, self.request, session) if self.explains else generation
 
     def spell(self, tokens: Sequence[int]) -> bytes:
         """The text of an output, or of its start."""
@@ -80,6 +91,9 @@ def prepare(
     schema_in_prompt: bool = True,
     limits: Limits | None = None,
     heal: bool = False,
+    loops: Loops | None = None,
+    retries: int = 0,
+    explain: bool = False,
 ) -> Job:
     check_arguments(constraint, decoder, max_tokens)
     rng = random_generator(seed)
@@ -88,6 +102,9 @@ def prepare(
     prompt_ids = encode_prompt(loaded, prompt, masked if schema_in_prompt else None)
     prompt_ids, lead = without_last_token(loaded, prompt_ids) if heal else (prompt_ids, b"")
     decoder = decoder or default_decoder(loaded)
+    mending = Mending.of(loops, retries, decoder, masked)
+    if explain:
+        check_explainable(decoder)
     masked = for_canvas(masked) if isinstance(decoder, Diffusion) else masked
     compiled = compile_and_keep(masked, loaded.vocabulary, limits, lead)
     if max_tokens is None and isinstance(decoder, Diffusion):
@@ -100,7 +117,7 @@ def prepare(
         start = CheckedCursor(start, prefix, complete, len(lead))
     check_decoder(decoder, loaded, start)
     request = Request(model=loaded, prompt_ids=prompt_ids, start=start, rng=rng)
-    return Job(decoder, request, masked, len(lead))
+    return Job(decoder, request, masked, len(lead), mending, explain)
 
 
 def as_json_schema(schema: object, limits: Limits | None) -> JsonSchema:

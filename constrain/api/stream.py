@@ -6,17 +6,21 @@ ever taken back. What `prepare` can refuse is refused by the call, not by the fi
 
 import codecs
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Literal, overload
 
 from constrain.api.generation import Generation, OnBudget, check_on_budget, stranded_error, value_of
 from constrain.api.job import Job, as_json_schema, prepare
+from constrain.api.mending import Loops
 from constrain.api.partial_json import PartialJson
 from constrain.constraints import Constraint
+from constrain.decoders.options import is_count
 from constrain.decoders.protocol import Decoder, Question, StrandedError, resume
+from constrain.errors import UnsupportedError
 from constrain.limits import Limits
 from constrain.models.prompts import Prompt
 
 
+@overload
 def stream(
     model: Any,
     constraint: Constraint,
@@ -29,14 +33,39 @@ def stream(
     limits: Limits | None = None,
     heal: bool = False,
     on_budget: OnBudget = "warn",
-) -> Iterator[str]:
+    loops: Loops | None = None,
+    retries: int = 0,
+    explain: Literal[False] = False,
+) -> Iterator[str]: ...
+@overload
+def stream(
+    model: Any, constraint: Constraint, prompt: Prompt | None = None, *, explain: bool, **options: Any
+) -> Iterator[str | Generation]: ...
+def stream(
+    model: Any,
+    constraint: Constraint,
+    prompt: Prompt | None = None,
+    *,
+    decoder: Decoder | None = None,
+    max_tokens: int | None = None,
+    seed: int | None = None,
+    schema_in_prompt: bool = True,
+    limits: Limits | None = None,
+    heal: bool = False,
+    on_budget: OnBudget = "warn",
+    loops: Loops | None = None,
+    retries: int = 0,
+    explain: bool = False,
+) -> Iterator[Any]:
     """Yield the text that `generate` would give, in pieces of whole characters.
 
     The model runs only while the next piece is awaited. `on_budget` is as in `generate_json`, and applies after
-    the last piece.
+    the last piece. With `explain`, the whole `Generation` follows that piece. Text that repeats is held back, and a
+    loop is closed after what has been shown. `retries` is refused.
     """
-    check_on_budget(on_budget)
+    _check(on_budget, retries)
     options: dict[str, Any] = {"decoder": decoder, "max_tokens": max_tokens, "seed": seed, "limits": limits}
+    options |= {"loops": loops, "retries": retries, "explain": explain}
     job = prepare(model, constraint, prompt, schema_in_prompt=schema_in_prompt, heal=heal, **options)
     return _texts(job, on_budget)
 
@@ -52,19 +81,30 @@ def stream_json(
     schema_in_prompt: bool = True,
     limits: Limits | None = None,
     on_budget: OnBudget = "warn",
+    loops: Loops | None = None,
+    retries: int = 0,
+    explain: bool = False,
 ) -> Iterator[Any]:
     """Yield a value as it grows, and last what `generate_json` would return.
 
     The values before the last are plain JSON, not validated. A string in them may still grow, and an array or
     an object gain members; nothing else changes.
     """
-    check_on_budget(on_budget)
+    _check(on_budget, retries)
     options: dict[str, Any] = {"decoder": decoder, "max_tokens": max_tokens, "seed": seed, "limits": limits}
+    options |= {"loops": loops, "retries": retries, "explain": explain}
     job = prepare(model, as_json_schema(schema, limits), prompt, schema_in_prompt=schema_in_prompt, **options)
     return _values(job, on_budget)
 
 
-def _texts(job: Job, on_budget: OnBudget) -> Iterator[str]:
+def _check(on_budget: OnBudget, retries: int) -> None:
+    check_on_budget(on_budget)
+    if is_count(retries):
+        remedy = "Call generate_json or generate, or leave the option out"
+        raise UnsupportedError("retries", "a stream cannot take back a value that it has shown", remedy)
+
+
+def _texts(job: Job, on_budget: OnBudget) -> Iterator[str | Generation]:
     shown = 0
     for step in _steps(job):
         if isinstance(step, str):
@@ -74,6 +114,8 @@ def _texts(job: Job, on_budget: OnBudget) -> Iterator[str]:
             if rest := step.text[shown:]:
                 yield rest
             value_of(step, on_budget)
+            if job.explains:
+                yield step
 
 
 def _values(job: Job, on_budget: OnBudget) -> Iterator[Any]:
@@ -92,7 +134,7 @@ def _values(job: Job, on_budget: OnBudget) -> Iterator[Any]:
 
 def _steps(job: Job) -> Iterator[str | Generation]:
     """Each newly settled text, before the model call that follows it; and then the whole generation."""
-    session, decoding = job.open_session(), job.decoder.decode(job.request)
+    session, decoding = job.open_session(), job.mended(job.decoder.decode(job.request), is_streamed=True)
     characters, alphabet = codecs.getincrementaldecoder("utf-8")(), job.request.start.alphabet
     spelt = 0  # Tokens. The first may lose a space, or bytes that belong to the prompt.
     try:
@@ -105,4 +147,4 @@ def _steps(job: Job) -> Iterator[str | Generation]:
             step = resume(decoding, session.score(step.outputs))
     except StrandedError as error:
         raise stranded_error(error) from None
-    yield job.generation(step, session.model_calls)
+    yield job.generation(step, session)

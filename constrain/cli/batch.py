@@ -19,6 +19,7 @@ from typing import TextIO
 import typer
 
 from constrain.api.batch import Outcome, check_shared, progress_bar, row_seed, run_rows
+from constrain.api.explain import contested
 from constrain.api.generation import OutputError, forced_ending_error
 from constrain.api.job import Job, prepare
 from constrain.cli.fingerprints import Provenance, digest, model_digest
@@ -107,6 +108,7 @@ class _Run:
             "tokens": _as_json(len(outcome.token_ids)),
             "logprob": _as_json(round(outcome.logprob, 4) if math.isfinite(outcome.logprob) else None),
             **({"interventions": _as_json([*map(asdict, outcome.interventions)])} if outcome.interventions else {}),
+            **({} if outcome.removed_mass is None else {"contested": _as_json(contested(outcome))}),
         }
 
 

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 
 import typer
 
+from constrain.api.explain import CONTESTED
 from constrain.api.generation import Generation
 from constrain.cli.output import printable, with_layout
 from constrain.engine.alphabet import Alphabet
 from tokenizer_index import Vocabulary
 
-_SHADES = ((0.9, "red"), (0.5, "yellow"), (0.1, "cyan"))
+_SHADES = ((0.9, "red"), (0.5, "yellow"), (CONTESTED, "cyan"))
 _LISTED = 10
 _EOS = "<EOS>"
 
@@ -18,6 +19,7 @@ _EOS = "<EOS>"
 def show_removed_mass(generation: Generation, vocabulary: Vocabulary) -> None:
     """The list says the same in figures, for a log or a reader who cannot see the colours."""
     assert generation.removed_mass is not None
+    assert generation.wanted_tokens is not None
     tokens = list(zip([*_pieces(generation, vocabulary), _EOS], generation.removed_mass, strict=True))
     legend = " ".join(_shaded(f"{least:.0%}+", least) for least, _ in reversed(_SHADES))
     lines = [f"Probability that the mask removed: {legend}", "".join(_shaded(with_layout(t), m) for t, m in tokens)]
@@ -25,7 +27,12 @@ def show_removed_mass(generation: Generation, vocabulary: Vocabulary) -> None:
     for index in sorted(sorted(fought, key=lambda index: -tokens[index][1])[:_LISTED]):
         piece, mass = tokens[index]
         before = "".join(piece for piece, _ in tokens[:index])[-30:]
-        lines.append(f"{mass:7.1%} at token {index + 1}: {printable(before)}{_shaded(f'«{printable(piece)}»', mass)}")
+        line = f"{mass:7.1%} at token {index + 1}: {printable(before)}{_shaded(f'«{printable(piece)}»', mass)}"
+        wanted = generation.wanted_tokens[index]
+        is_taken = wanted.token_id in (generation.token_ids[index : index + 1] or vocabulary.eos_ids)
+        lines.append(
+            line if is_taken else f"{line}, where it wanted «{printable(wanted.text)}» ({wanted.probability:.1%})"
+        )
     if len(fought) > _LISTED:
         lines.append(f"and {len(fought) - _LISTED} more of {_SHADES[-1][0]:.0%} or above")
     typer.echo("\n".join(lines), err=True)

@@ -5,6 +5,7 @@ Invariant: standard output holds the output and nothing else, so that it can be 
 
 import inspect
 from collections.abc import Callable
+from enum import StrEnum
 from typing import Annotated, Any
 
 import typer
@@ -13,8 +14,9 @@ from constrain.api.batch import DEFAULT_BATCH_SIZE
 from constrain.api.generate import generate
 from constrain.api.generation import forced_ending_error
 from constrain.api.job import DEFAULT_MAX_TOKENS, DEFAULT_SLOTS
+from constrain.api.mending import check_mending
 from constrain.cli.batch import answer_file
-from constrain.cli.decoders import decoder_options
+from constrain.cli.decoders import decoder_options, make_decoder
 from constrain.cli.explain import show_removed_mass
 from constrain.cli.fingerprints import Provenance, grammar_provenance, schema_provenance
 from constrain.cli.inputs import (
@@ -40,6 +42,11 @@ from constrain.errors import InvalidError
 _DEFAULT_BUDGET = f"{DEFAULT_MAX_TOKENS}; {DEFAULT_SLOTS} for diffusion"
 
 
+class LoopChoice(StrEnum):
+    CLOSE = "close"
+    KEEP = "keep"
+
+
 def _file_option(name: str, text: str, metavar: str = "FILE", **settings: Any) -> Any:
     return typer.Option(name, help=text, metavar=metavar, rich_help_panel="Many prompts", **settings)
 
@@ -57,6 +64,10 @@ def _generate(
     seed: Annotated[int | None, typer.Option(min=0, help="Makes sampling repeatable.")] = None,
     heal: Annotated[bool, typer.Option("--heal", help="Let the model choose the prompt's last token again.")] = False,
     strict: Annotated[bool, typer.Option("--strict", help="Fail, and not just warn, if the ending is forced.")] = False,
+    loops: Annotated[
+        LoopChoice | None,
+        typer.Option(help="For a JSON value that repeats until the budget is gone.", show_default="close, if it can"),
+    ] = None,
     explain: Annotated[bool, typer.Option("--explain", help="Show where the mask overruled the model.")] = False,
     device: Annotated[str | None, typer.Option(help="Such as cpu or cuda:1.", show_default="cuda, if any")] = None,
     dtype: Annotated[str | None, typer.Option(help="Such as float32.", show_default="the model's, if native")] = None,
@@ -71,12 +82,15 @@ def _generate(
     limits: LimitsOption = None,
     **decoding: Any,
 ) -> None:
-    options = {"max_tokens": max_tokens, "schema_in_prompt": schema_in_prompt, "heal": heal}
+    options: dict[str, Any] = {"max_tokens": max_tokens, "schema_in_prompt": schema_in_prompt, "heal": heal}
+    # A results file holds a digest of the options, which one that is not given must leave as it is.
+    options |= {name: value for name, value in {"loops": loops and loops.value, "explain": explain}.items() if value}
     decoding = decoder_options(**decoding)
+    check_mending(options.get("loops"), 0, make_decoder(decoding), constraint)
     task = Task(constraint, provenance, model, device, dtype, decoding, options, seed, strict, read_limits(limits))
     if source is not None:
-        if prompt is not None or explain:
-            raise InvalidError("--input", "--prompt and --explain are for a single output", "Leave them out")
+        if prompt is not None:
+            raise InvalidError("--input", "--prompt is for a single output", "Leave it out")
         answer_file(
             task, source, target, field and checked_argument(field, "--field"), batch_size or DEFAULT_BATCH_SIZE
         )
@@ -84,15 +98,15 @@ def _generate(
         problem = "they are for a file of prompts"
         raise InvalidError("--output, --field and --batch-size", problem, "Pass --input, or leave them out")
     else:
-        _answer_prompt(task, prompt and read_prompt(prompt), explain)
+        _answer_prompt(task, prompt and read_prompt(prompt))
 
 
-def _answer_prompt(task: Task, prompt: str | None, explain: bool) -> None:
+def _answer_prompt(task: Task, prompt: str | None) -> None:
     with model_code():
         model, decoder = task.load()
-        options = {**task.options, "decoder": decoder, "seed": task.seed, "limits": task.limits, "explain": explain}
+        options = {**task.options, "decoder": decoder, "seed": task.seed, "limits": task.limits}
         generation = generate(model, task.constraint, prompt, **options)
-    if explain:
+    if generation.removed_mass is not None:
         show_removed_mass(generation, model.vocabulary)
     if generation.finish != "complete":
         if task.is_strict:

@@ -28,6 +28,9 @@ class Question(NamedTuple):
     settled: Output = ()
     """Tokens that the result is sure to start with, which a stream may show."""
 
+    is_forced: bool = False
+    """Whether the budget has overruled the model in those. A stream then goes on holding a repetition back."""
+
 
 Decoding: TypeAlias = Generator[Question, Logits, T]
 

@@ -1,12 +1,13 @@
 """Generate an output for each row of a Ray Data set, with one model in each actor.
 
-Invariant: every row comes out once, with its own columns unchanged and three more that are always strings.
+Invariant: every row comes out once, with its own columns unchanged and a few more that are always strings.
 Neither its draws nor its failure depend on the rows that share its batch.
 """
 
+import json
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,9 @@ import pyarrow as pa
 from ray.data import ActorPoolStrategy, Dataset
 
 from constrain.api.batch import DEFAULT_BATCH_SIZE, Outcome, check_shared, run_rows
+from constrain.api.explain import contested
 from constrain.api.job import Job, check_arguments, prepare
+from constrain.api.mending import Loops, check_mending
 from constrain.constraints import Constraint, JsonSchema
 from constrain.constraints.base import walk
 from constrain.constraints.combinations import split_checks
@@ -42,12 +45,16 @@ def generate_dataset(
     seed: int | str | None = None,
     schema_in_prompt: bool = True,
     limits: Limits | None = None,
+    loops: Loops | None = None,
+    retries: int = 0,
+    explain: bool = False,
     batch_size: int = DEFAULT_BATCH_SIZE,
     actors: int = 1,
     **ray_options: Any,
 ) -> Dataset:
     """`dataset`, lazily, with the columns `output`, `output_finish` and `output_error`.
 
+    With `explain`, `output_explanation` holds JSON: a row's interventions, and where the constraint fought the model.
     `model` is a hub id, a folder, or a function that each actor calls to load one. `prompt` is a column, or a
     function of a row. `seed` is a number, from which each prompt gets a seed of its own, or a column of seeds.
     `ray_options`, such as `num_gpus`, go to `map_batches`. The rest is as in `generate_batch`.
@@ -66,11 +73,13 @@ def generate_dataset(
         if not is_count(count):
             raise ValueError(f"{name}: {count!r} is not a positive integer. Pass 1 or more.")
     check_arguments(constraint, decoder, max_tokens)
-    columns = _Columns(prompt, seed, output)
+    check_mending(loops, retries, decoder, split_checks(constraint)[0])
+    columns = _Columns(prompt, seed, output, explain)
     if (schema := dataset.schema(fetch_if_missing=False)) is not None:  # To fetch it would run the steps before ours.
         columns.check(schema.names)
     _check_constraint(constraint, limits)
-    options = {"decoder": decoder, "max_tokens": max_tokens, "schema_in_prompt": schema_in_prompt, "limits": limits}
+    options: dict[str, Any] = {"decoder": decoder, "max_tokens": max_tokens, "schema_in_prompt": schema_in_prompt}
+    options |= {"limits": limits, "loops": loops, "retries": retries, "explain": explain}
     return dataset.map_batches(
         _Generate,
         fn_constructor_args=(model, constraint, columns, int(batch_size), options),
@@ -97,6 +106,7 @@ class _Columns:
     prompt: str | Callable[[dict[str, Any]], Prompt]
     seed: int | str | None
     output: str
+    explains: bool = False
 
     def __post_init__(self) -> None:
         if not isinstance(self.prompt, str) and not callable(self.prompt):
@@ -107,8 +117,9 @@ class _Columns:
             raise ValueError(f"seed: {self.seed!r:.60} is not a seed. Pass a whole number from 0, or a column's name.")
 
     @property
-    def added(self) -> tuple[str, str, str]:
-        return self.output, f"{self.output}_finish", f"{self.output}_error"
+    def added(self) -> list[str]:
+        suffixes = "", "_finish", "_error", *["_explanation"] * bool(self.explains)
+        return [self.output + suffix for suffix in suffixes]
 
     def check(self, names: list[str]) -> None:
         for argument, column in ("prompt", self.prompt), ("seed", self.seed):
@@ -173,8 +184,11 @@ def _without_null_fields(value: Any) -> Any:
     return [_without_null_fields(item) for item in value] if isinstance(value, list) else value
 
 
-def _cells(outcome: Outcome) -> tuple[str | None, str | None, str | None]:
+def _cells(outcome: Outcome) -> tuple[str | None, ...]:
     if isinstance(outcome, Exception):
         # Arrow refuses a lone surrogate, which a message can quote.
-        return None, None, f"{type(outcome).__name__}: {outcome}".encode(errors="backslashreplace").decode()
-    return outcome.text, outcome.finish, None
+        return None, None, f"{type(outcome).__name__}: {outcome}".encode(errors="backslashreplace").decode(), None
+    if outcome.removed_mass is None:
+        return outcome.text, outcome.finish, None
+    explanation = {"interventions": [*map(asdict, outcome.interventions)], "contested": contested(outcome)}
+    return outcome.text, outcome.finish, None, json.dumps(explanation)

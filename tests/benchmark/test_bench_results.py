@@ -97,7 +97,7 @@ def test_coverage_follows_the_papers_definitions():
         row("1", "valid", ending="own", **timed),
         row("2", "valid", ending="forced", **timed),
         row("3", "invalid", ending="cut", **timed),
-        row("4", "unjudged", ending="own", **timed),
+        row("4", "unjudged", ending="closed", loops=2, **timed),
         row("5", "timeout", compile_s=0.1),
         row("6", "timeout", split="t"),
         row("7", "refused", split="t"),
@@ -105,7 +105,7 @@ def test_coverage_follows_the_papers_definitions():
     ]
     figures = summarise(Results(Header(command="generate", cases=8, settings={}), rows))
     shares = {"schemas": 8, "declared": 5 / 8, "empirical": 2 / 8, "compliance": 2 / 5}
-    assert figures["counts"]["a"]["all"] == shares | {"forced": 1, "cut": 1, "unjudged": 1, "failed": 2}
+    assert figures["counts"]["a"]["all"] == shares | {"looped": 1, "forced": 1, "cut": 1, "unjudged": 1, "failed": 2}
     assert figures["counts"]["a"]["t"]["compliance"] is None
     assert list(figures["times"]["a"]["s"].values()) == pytest.approx([4, 100, 500, 100, 1500, 2.5])
     json.dumps(figures, allow_nan=False)

@@ -22,7 +22,7 @@ OPTIONS = [
     {"frequency_penalty": -0.2, "presence_penalty": 0.7, "repetition_penalty": 1.3, "logit_bias": {1: 0.4}},
 ]
 LETTERS = Vocabulary([*(bytes([byte]) for byte in b"abcdef"), None], eos_ids=[6])
-TABLE = np.random.default_rng(0).normal(size=(7, 7))
+TABLE = np.random.default_rng(0).normal(size=(7, 7)) - 1
 BIGRAM = FunctionModel(LETTERS, lambda ids: TABLE[ids[-1] if ids else 6], reads_trees=True)
 
 

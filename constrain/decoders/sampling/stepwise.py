@@ -59,7 +59,7 @@ class Stepwise(Decoder):
         overruled: list[Overruled] = []
         logprobs: list[float] = []
         while True:
-            (logits,) = yield Question([tokens], settled=tokens)
+            (logits,) = yield Question([tokens], settled=tokens, is_forced=finish == "budget")
             total = log_total(logits, len(tokens))
             if finish == "limit":  # Searching again would most likely cost a whole limit at every token.
                 step = _follow_ending(cursor, finish)

@@ -17,7 +17,7 @@ from constrain.decoders.drafters.protocol import Drafter
 from constrain.decoders.drafters.rejection import spread, verify
 from constrain.decoders.drafters.tree import DraftTree
 from constrain.decoders.options import check_options, is_count, is_within
-from constrain.decoders.protocol import Decoded, Decoder, Decoding, Question, Request
+from constrain.decoders.protocol import Decoded, Decoder, Decoding, Request
 from constrain.decoders.sampling.greedy import Greedy
 from constrain.decoders.sampling.sample import Sample
 from constrain.decoders.sampling.stepwise import Stepwise
@@ -100,7 +100,7 @@ def _answered_ahead(decoding: Decoding[Decoded], tree: DraftTree) -> Decoding[De
             if (row := _row_for(output, scored)) is None:
                 scored.clear()
                 outputs = [output, *tree.grow()]
-                rows = yield Question(outputs, question.settled)
+                rows = yield question._replace(outputs=outputs)
                 scored += zip(outputs, rows, strict=True)
                 tree.observe(outputs, rows)
                 row = rows[0]

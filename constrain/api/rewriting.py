@@ -1,0 +1,217 @@
+"""Go back into a finished output, and have its decoder write on from there under a changed rule.
+
+The decoder gets a new request that starts at that place, and the rule changes only the logits that it is sent. So it
+does nothing special, and since this is a coroutine too, calls, batches and streams share it.
+
+Invariant: every `Attempt` is a complete, valid output within the budget of the first request.
+"""
+
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import accumulate
+
+import numpy as np
+
+from constrain.api.generation import Parsed, parse
+from constrain.api.interventions import Intervention
+from constrain.api.outline import Outline
+from constrain.constraints import Constraint
+from constrain.decoders.protocol import (
+    Decoded,
+    Decoder,
+    Decoding,
+    Overruled,
+    Question,
+    Request,
+    StrandedError,
+    resume,
+)
+from constrain.decoders.scores import log_total
+from constrain.engine import Cursor
+from constrain.errors import LimitError
+from constrain.models.bitmask import apply_bitmask
+from constrain.models.protocol import Logits, Output
+from tokenizer_index.trie import View, unpack
+
+ROWS_AT_ONCE = 64
+_FAINTEST = 100.0  # How far below the best logit a token that has to be written is put, at most.
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """An output, and what has been mended in it."""
+
+    decoded: Decoded
+    """After an edit, its `logprobs` stop there and its `logprob` is stale, until it is `scored`."""
+
+    start: Cursor
+    constraint: Constraint
+    healed: int
+    """The bytes at its start that belong to the prompt."""
+
+    mended: tuple[Intervention, ...] = ()
+
+    @cached_property
+    def text(self) -> str:
+        return self.start.text(self.decoded.token_ids)[self.healed :].decode()
+
+    @cached_property
+    def outline(self) -> Outline:
+        return Outline(self.constraint, self.text)
+
+    @cached_property
+    def parsed(self) -> Parsed:
+        """A validator may be slow or keep count, so it sees an output once."""
+        return parse(self.constraint, self.text)
+
+    @cached_property
+    def cursors(self) -> list[Cursor]:
+        """The one before each token and before EOS, as far as no limit is in the way."""
+        return [self.start, *walk(self.start, self.decoded.token_ids)]
+
+    @cached_property
+    def spelling(self) -> bytes:
+        """The bytes of its tokens, which may start with a space or a part of the prompt that the text lacks."""
+        return self.start.alphabet.text(self.decoded.token_ids)
+
+    @cached_property
+    def bounds(self) -> list[int]:
+        """Where each token starts in `spelling`, and where the last ends."""
+        return [0, *accumulate(len(self.start.alphabet.text([token])) for token in self.decoded.token_ids)]
+
+    def place(self, offset: int) -> int:
+        """The offset in `spelling` for one in `text`."""
+        return len(self.spelling) - len(self.text[offset:].encode())
+
+    def fork(self, offset: int, then: str = "", *, settled: int = 0) -> "Fork | None":
+        """Go back to `text[:offset]`, which `then` has to follow. The first `settled` tokens have to stay."""
+        tokens, place = self.decoded.token_ids, self.place(offset)
+        count = bisect_left(self.bounds, place)
+        # The last token is written again, as the model may know one that goes on, such as `",`.
+        if count and self.start.vocabulary.tokens[tokens[count - 1]] is not None:
+            count -= 1
+        if not settled <= count < len(self.cursors):
+            return None
+        overruled = [each for each in self.decoded.overruled if each.position < count]
+        logprobs = self.decoded.logprobs[:count]
+        kept = replace(self.decoded, token_ids=tokens[:count], logprobs=logprobs, overruled=overruled)
+        return Fork(kept, self.cursors[count], self.spelling[self.bounds[count] : place] + then.encode())
+
+
+@dataclass(frozen=True)
+class Fork:
+    """A place to write on from. Outputs are counted from here."""
+
+    kept: Decoded
+    cursor: Cursor
+    lead: bytes
+    """What has to be written first, in whichever tokens the model likes."""
+
+    def steer(self, output: Output, logits: Logits) -> Logits:
+        """Leave only the tokens that agree with what is left of `lead`."""
+        if len(output) >= len(self.lead):
+            return logits
+        text = self.cursor.alphabet.text(output)
+        if len(text) >= len(self.lead) or not self.lead.startswith(text):
+            return logits
+        views = self.views(rest := self.lead[len(text) :])
+        longer = views[-1].tokens_below() if len(views) > len(rest) else b""
+        tokens = unpack(b"".join([view.tokens for view in views]) + longer)
+        tokens, steered = tokens[tokens < len(logits)], np.full_like(logits, -np.inf)
+        steered[tokens] = np.maximum(logits[tokens], logits.max() - _FAINTEST)
+        return steered
+
+    def views(self, text: bytes) -> list[View]:
+        """The root of the vocabulary's trie, and its node after each byte of `text`, for as long as it has one."""
+        views = [self.cursor.vocabulary.trie.root]
+        for byte in text:
+            if (view := views[-1].child(byte)) is None:
+                break
+            views.append(view)
+        return views
+
+    def joined(self, tokens: Sequence[int], overruled: Iterable[Overruled]) -> Decoded:
+        kept, count = self.kept, len(self.kept.token_ids)
+        later = [each._replace(position=count + each.position) for each in overruled]
+        return replace(kept, token_ids=[*kept.token_ids, *tokens], overruled=[*kept.overruled, *later])
+
+
+def write_on(
+    decoder: Decoder,
+    request: Request,
+    fork: Fork,
+    steer: Callable[[Output, Logits], Logits],
+    is_enough: Callable[[Output], bool] = lambda _: False,
+) -> Decoding[Decoded | None]:
+    """What follows the fork, to the end or until what is settled `is_enough`. None if the lead was not written."""
+    kept = tuple(fork.kept.token_ids)
+    resumed = replace(request, prompt_ids=[*request.prompt_ids, *kept], start=fork.cursor, written=kept)
+    with closing(decoder.decode(resumed)) as decoding, suppress(StrandedError, LimitError):
+        step = resume(decoding)
+        while isinstance(step, Question) and not is_enough(step.settled):
+            rows = yield Question([kept + output for output in step.outputs])
+            step = resume(decoding, _steered(step.outputs, rows, steer))
+        if isinstance(step, Question):
+            step = Decoded(token_ids=list(step.settled), logprob=0.0, finish="complete")
+        return step if fork.cursor.alphabet.text(step.token_ids).startswith(fork.lead) else None
+    return None
+
+
+def _steered(outputs: Sequence[Output], rows: Logits, steer: Callable[[Output, Logits], Logits]) -> Logits:
+    changed = rows
+    for index, (output, row) in enumerate(zip(outputs, rows, strict=True)):
+        if (steered := steer(output, row)) is not row and steered.max() > -np.inf:
+            changed = rows.copy() if changed is rows else changed
+            changed[index] = steered
+    return changed
+
+
+def scored(attempt: Attempt) -> Decoding[Attempt]:
+    """Ask the model about the tokens that lack a log-probability, since their context or their logits were changed."""
+    decoded, eos_ids = attempt.decoded, attempt.start.vocabulary.eos_ids
+    tokens, logprobs = tuple(decoded.token_ids), list(decoded.logprobs)
+    overruled = {(each.position, each.cause): each for each in decoded.overruled}
+    while lengths := range(len(logprobs), len(tokens) + 1)[:ROWS_AT_ONCE]:
+        rows = yield Question([tokens[:length] for length in lengths])
+        for position, logits in zip(lengths, rows, strict=True):
+            token = tokens[position] if position < len(tokens) else max(eos_ids, key=logits.__getitem__)
+            total = log_total(logits, position)
+            logprobs.append(float(logits[token]) - total)
+            if position < len(attempt.cursors) and token != logits.argmax():
+                for each in _refusals(attempt.cursors[position], position, logits - total):
+                    overruled.setdefault((position, each.cause), each)
+    in_order = sorted(overruled.values(), key=lambda each: each.position)
+    result = replace(attempt, decoded=replace(decoded, logprob=sum(logprobs), logprobs=logprobs, overruled=in_order))
+    vars(result).update(vars(attempt) | vars(result))  # What is cached depends on the tokens alone.
+    return result
+
+
+def _refusals(cursor: Cursor, position: int, logprobs: Logits) -> Iterator[Overruled]:
+    with suppress(LimitError):
+        best, allowed = int(logprobs.argmax()), int(masked(cursor, logprobs).argmax())
+        if cursor.forbids(best):
+            yield Overruled(position, best, float(logprobs[best]), "constraint")
+        if not cursor.forbids(allowed) and cursor.unchecked_after(allowed) is None:
+            yield Overruled(position, allowed, float(logprobs[allowed]), "budget")
+
+
+def masked(cursor: Cursor, logits: Logits) -> Logits:
+    """A copy, without the tokens that the constraint forbids whatever the budget."""
+    row, left = np.empty(cursor.vocabulary.bitmask_words, dtype=np.int32), logits.copy()
+    cursor.fill_unbudgeted_bitmask(row)
+    apply_bitmask(left, row)
+    return left
+
+
+def walk(cursor: Cursor, tokens: Iterable[int]) -> list[Cursor]:
+    """The cursor after each token, up to one that is refused."""
+    cursors = [cursor]
+    with suppress(LimitError):
+        for token in tokens:
+            if (following := cursors[-1].after(token)) is None:
+                break
+            cursors.append(following)
+    return cursors[1:]
