@@ -53,7 +53,7 @@ def _stops(attempt: Attempt, decoder: Decoder) -> Iterator[int]:
     for _, offset, _ in departures(forced, attempt.decoded.token_ids, attempt.text, attempt.start.alphabet):
         firsts.setdefault(attempt.outline.pointer_at(offset), offset)
     yield from firsts.values()
-    if attempt.decoded.finish == "budget" and not isinstance(base_of(decoder), Stepwise):
+    if attempt.decoded.finish != "complete" and not isinstance(base_of(decoder), Stepwise):
         # A search sees the end of the budget coming, and may close a long value before it is overruled.
         values = [value for _, value in attempt.outline.parts]
         while values := [value for value in values if value.end - value.start > len(attempt.text) * _LONG]:

@@ -32,7 +32,7 @@ class Mending:
         return Mending(by_default if loops is None else loops == "close", int(retries))
 
     def apply(self, attempt: Attempt, decoder: Decoder, request: Request, shown: int = 0) -> Decoding[Attempt]:
-        if self.closes_loops and attempt.decoded.finish == "budget":
+        if self.closes_loops and attempt.decoded.finish != "complete":
             attempt = yield from close_loops(attempt, decoder, request, shown)
         if self.retries and attempt.parsed[1] is not None:
             attempt = yield from retry_fields(attempt, decoder, request, self.retries)

@@ -25,7 +25,7 @@ from constrain.models.protocol import Output
 
 # What one retry may spend on candidates that no validator sees: a tried value in other tokens, or one that does not go
 # with the rest of the output. The second kind may have run to the end of the budget, so it costs more.
-_PATIENCE, _MISFIT = 32, 4
+_PATIENCE, _MISFIT = 16, 3
 _AFTER_A_MISS = 0.1  # The long strings of an object are always improbable, and must not take every retry.
 
 # A number is wrapped so as to differ from a boolean.

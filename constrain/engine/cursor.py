@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from constrain.engine.alphabet import Alphabet
 from constrain.engine.compiled import CompiledConstraint
@@ -82,6 +82,15 @@ class Cursor:
             return not self._unbudgeted().advance(token)
         except LimitError:
             return False
+
+    def reads_any(self, start: bytes, endings: Iterable[bytes]) -> bool:
+        """Whether the constraint can go on with `start` and then one of `endings`, in whichever tokens."""
+
+        def read() -> bool:
+            state = self.state.read(start)
+            return state is not None and any(state.read(ending) is not None for ending in endings)
+
+        return self.dfa.locked(read)
 
     def judge(self, token: int, following: Cursor) -> Cursor | None:
         """Put a token to the predicates. `following` is what `unchecked_after` gave for it."""

@@ -297,3 +297,11 @@ def test_text_from_standard_input_to_standard_output(model, command):
     lines = CliRunner().invoke(app, arguments, input='{"text": "a"}\n{"text": "b"}').stdout.splitlines()
     assert [json.loads(line)["value"] in ("\x1ba\n", "\x1bb\n") for line in lines] == [True, True]
     assert "\x1b" not in "".join(lines)
+
+
+def test_a_record_keeps_its_interventions_and_its_explanation(folder):
+    assert folder.run("--max-tokens", "13", "--explain").exit_code == 0
+    cut = [record for record in folder.records() if record["finish"] == "budget"]
+    assert ("/word", "budget") in [(each["path"], each["cause"]) for record in cut for each in record["interventions"]]
+    first = folder.records()[0]["contested"][0]
+    assert (first["position"], list(first)) == (0, ["position", "removed_mass", "wanted", "probability"])

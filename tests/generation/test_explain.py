@@ -4,12 +4,26 @@ import math
 
 import numpy as np
 import pytest
+from scripted_models import wanting
 
-from constrain import Check, FunctionModel, LimitError, Regex, UnsupportedError, generate, generate_many
+from constrain import (
+    Check,
+    FunctionModel,
+    JsonSchema,
+    LimitError,
+    Regex,
+    UnsupportedError,
+    generate,
+    generate_batch,
+    generate_json,
+    generate_many,
+    stream,
+    stream_json,
+)
 from constrain.decoders import Beam, Cars, Greedy, Sample, Smc
 from constrain.engine import Cursor
 from constrain.models.masked import MaskedFunctionModel
-from support.toy import LANGUAGE, PATTERN, TOY, masked_distribution
+from support.toy import BIGRAMS, LANGUAGE, PATTERN, TOY, masked_distribution
 from tokenizer_index import Vocabulary
 
 
@@ -33,6 +47,24 @@ def test_the_masses_account_for_the_bias_of_masking(constraint):
     for each in generate_many(TOY, constraint, n=20, decoder=Sample(), seed=0, explain=True):
         kept = math.prod(1 - mass for mass in each.removed_mass)
         assert math.exp(each.logprob) / kept == pytest.approx(expected[each.text])
+
+
+def test_it_names_the_token_that_the_model_wanted():
+    generation = generate(TOY, Regex(PATTERN), explain=True)
+    for wanted, last in zip(generation.wanted_tokens, [None, *generation.token_ids], strict=True):
+        best = int(np.argmax(BIGRAMS[last]))
+        assert wanted == (best, ["0", "1", "<EOS>"][best], pytest.approx(BIGRAMS[last][best]))
+
+
+def test_every_generating_function_explains():
+    model, schema = wanting('"12x"'), JsonSchema({"type": "string", "pattern": "^[0-9]*$"})
+    expected = generate(model, schema, explain=True)
+    assert (expected.value, expected.wanted_tokens[3].text) == ("12", "x")
+    *pieces, last = stream(model, schema, explain=True)
+    assert "".join(pieces) == expected.text
+    assert last == generate_json(model, schema, explain=True) == expected
+    assert list(stream_json(model, schema, explain=True))[-2:] == ["12", expected]
+    assert generate_batch(model, schema, [None], explain=True) == [expected]
 
 
 def test_the_budget_counts_and_the_temperature_does_not():

@@ -119,6 +119,32 @@ def test_explain_goes_to_standard_error_and_is_harmless(folder):
     masses = generate(folder, Regex(arguments[1]), explain=True).removed_mass
     assert f"{masses[3]:.1%} at token 4: é\\u001b«[»" in re.sub("\x1b.*?m", "", result.stderr)
     assert "«<EOS>»" in result.stderr
+    wanted = generate(folder, Regex(arguments[1]), explain=True).wanted_tokens[3]
+    assert f"» ({wanted.probability:.1%})" in result.stderr
+
+
+def test_penalties_reach_the_decoder(run, monkeypatch):
+    used = []
+    monkeypatch.setattr(command, "generate", lambda *given, **named: used.append(named) or generate(*given, **named))
+    flags = ["--frequency-penalty", "0.5", "--logit-bias", "7=-2", "--logit-bias", "9=1"]
+    options = {"frequency_penalty": 0.5, "logit_bias": {7: -2, 9: 1}}
+    for more in [], ["--temperature", "2"], ["--decoder", "greedy", "--presence-penalty=1", "--repetition-penalty=2"]:
+        assert run(*flags, *more).exit_code == 0
+    assert [each["decoder"] for each in used] == [
+        Speculative(base=Greedy(**options)),
+        Speculative(base=Sample(2.0, **options)),
+        Greedy(presence_penalty=1, repetition_penalty=2, **options),
+    ]
+
+
+def test_a_loop_is_closed_and_reported_unless_it_is_kept(run):
+    zero, quote = tiny_tokenizer().encode('0"', add_special_tokens=False)
+    options = "--max-tokens", "80", "--no-schema-in-prompt", "--logit-bias", f"{zero}=99", "--logit-bias", f"{quote}=50"
+    schema = json.dumps(SCHEMA).replace("maxLength", "x-length")
+    closed, kept = run(*options, schema=schema), run(*options, "--loops", "keep", schema=schema)
+    assert json.loads(closed.stdout) == {"word": "0"}
+    assert re.search(r"warning: loops: .*\(at /word\)", closed.stderr)
+    assert len(json.loads(kept.stdout)["word"]) > 50
 
 
 @pytest.mark.parametrize(
@@ -131,6 +157,11 @@ def test_explain_goes_to_standard_error_and_is_harmless(folder):
         (["--device", "abacus"], "cannot be loaded"),
         (["--temperature", "1", "--top-p", "2"], "top_p is 2.0"),
         (["--top-k", "5"], "--temperature"),
+        (["--logit-bias", "the=1"], "not a token id and a number"),
+        (["--logit-bias", "99999=1"], "names token 99999"),
+        (["--frequency-penalty", "inf"], "frequency_penalty is inf"),
+        (["--decoder", "beam", "--presence-penalty", "1"], "does not apply to beam"),
+        (["--decoder", "smc", "--loops", "close"], "Smc would lose"),
         (["--decoder", "speculative", "--top-k", "5"], "--temperature"),
         (["--decoder", "magic"], "best-first"),
         (["--width", "2"], "--decoder beam"),

@@ -96,6 +96,15 @@ def test_a_few_options_are_each_tried_once():
     assert sorted(seen) == ["New York", "very bad", "very good"]
 
 
+def test_an_option_that_the_model_is_sure_of_is_left_whatever_its_tokens():
+    options = ["extraordinarily positive", "extraordinarily pleased", "negative"]
+    pieces = {text[start:end] for text in options for start in range(24) for end in range(start + 2, start + 6)}
+    vocabulary = vocabulary_with(*sorted(piece for piece in pieces if len(piece) > 1))
+    scores = np.array([-30.0 * (piece or b"").startswith(b"n") for piece in vocabulary.tokens])
+    model = constrain.FunctionModel(vocabulary, lambda ids: scores)
+    assert generate_json(model, where(Literal[*options], lambda value: value == "negative"), retries=2) == "negative"
+
+
 def test_sampling_draws_from_the_values_that_are_left():
     model = knowing({'"aa"': 0.6, '"ab"': 0.1, '"b"': 0.3})
     kind = where(str, lambda value: value != "aa")

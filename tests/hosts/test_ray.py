@@ -278,3 +278,28 @@ def test_the_manual(tmp_path, monkeypatch, capsys):
     printed = capsys.readouterr().out.splitlines()
     assert {"name='Ada Lovelace' age=36", "name='Alan Turing' age=41"} <= set(printed)
     assert sorted(row["era"] in ("Victorian", "modern") for row in names["labelled"].take_all()) == [True, True]
+
+
+def test_loops_retries_and_explanations():
+    class Word(BaseModel):
+        text: str
+
+        @field_validator("text")
+        @classmethod
+        def is_long_enough(cls, text):
+            assert text != "a"
+            return text
+
+    def model():
+        scores = np.zeros(257)
+        scores[[*b'a"}']] = 3, 2, 1
+        return constrain.FunctionModel(toy_model().vocabulary, lambda token_ids: scores)
+
+    rows = ray.data.from_items([{"prompt": [1]}])
+    (row,) = generate_dataset(model, JsonSchema(Word), rows, max_tokens=99, retries=3, explain=True).take_all()
+    explanation = json.loads(row["output_explanation"])
+    assert (row["output_finish"], row["output_error"]) == ("budget", None)
+    assert [each["cause"] for each in explanation["interventions"]][:2] == ["loop", "retry"]
+    assert explanation["contested"][0]["wanted"] == "a"
+    with pytest.raises(constrain.UnsupportedError, match="loops"):
+        generate_dataset(no_model, Regex(PATTERN), rows, loops="close")
