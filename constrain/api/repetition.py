@@ -19,6 +19,7 @@ from constrain.api.outline import Outline, Value
 _FEWEST_ROUNDS = 3
 _FEWEST_CHARACTERS = 48
 _LEAST_SHARE = 0.2  # Of the output so far. A repeat that takes less is not what used the budget up.
+_EXITS_IN_FULL = 256
 
 _NUMBER = r"(?<![0-9])[0-9]{1,18}(?![0-9])"  # A longer run of digits is text.
 _NUMBERS = re.compile(_NUMBER)
@@ -83,7 +84,7 @@ def _in_string(text: str, quote: int, offset: int, path: str, least: float) -> L
     # In "cats bats bats" the first round is "ats b".
     seams = pairwise(units[first + period - 1 : first + 2 * period])
     phase = next((at for at, (last, following) in enumerate(seams) if not (last.shape + following.shape).isalnum()), 0)
-    exits = [Exit(end, '"', path) for end in dict.fromkeys(ends[phase::period] + ends)]
+    exits = [Exit(end, '"', path) for end in dict.fromkeys([*_thinned(ends[phase::period]), *_thinned(ends)])]
     return _loop(text, units, rounds, exits)
 
 
@@ -98,7 +99,9 @@ def _in_members(text: str, value: Value, offset: int, least: float) -> Loop | No
         if not due.shape.startswith(shape) and not (due.key_length and shape.startswith(due.shape[: due.key_length])):
             return None
     closer = _CLOSERS[text[value.start]]
-    exits = [Exit(unit.end, closer, value.path) for unit in units[first + period - 1 : -period]]
+    exits = [
+        Exit(end, closer, value.path) for end in _thinned([unit.end for unit in units[first + period - 1 : -period]])
+    ]
     return _loop(text, units, rounds, exits)
 
 
@@ -113,6 +116,14 @@ def _in_nesting(text: str, around: list[Value], least: float) -> Loop | None:
         before = outer.members[: outer.members.index(inner)]
         exits.append(Exit(before[-1].end if before else outer.start + 1, _CLOSERS[text[outer.start]], outer.path))
     return _loop(text, units, rounds, exits)
+
+
+def _thinned(ends: list[int]) -> Iterator[int]:
+    """All of the first, and then ever fewer, so that trying them does not grow with the square of a loop."""
+    at = 0
+    while at < len(ends):
+        yield ends[at]
+        at += 1 + at // _EXITS_IN_FULL
 
 
 def _loop(text: str, units: list[_Unit], rounds: tuple[int, int], exits: list[Exit]) -> Loop:

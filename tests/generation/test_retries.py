@@ -12,6 +12,7 @@ from scripted_models import BYTES, CHUNKS, EOS, knowing, own_logprob, vocabulary
 import constrain
 from constrain import Intervention, JsonSchema, OutputError, Text, Tools, generate, generate_json
 from constrain.decoders import Beam, BestFirst, Greedy, JumpForward, Sample, Speculative
+from tokenizer_index import Vocabulary
 
 
 def where(kind, passes, seen=None):
@@ -169,6 +170,28 @@ def test_in_the_second_call_of_a_tool_and_after_text():
     assert result.interventions == [Intervention("/1/arguments/people", "retry", "7")]
     both = Text(stop=":") + JsonSchema(Even) + ";" + JsonSchema(Even)
     assert generate(knowing({"é:7;2": 1, "é:18;4": 0.1}), both, retries=1).value == (18, 2)
+
+
+def test_with_a_dropped_space_a_control_token_and_free_layout():
+    vocabulary = Vocabulary(
+        [*BYTES.tokens, b" [", b" 7", b" 8", None], eos_ids=[EOS], control={"<go>": 260}, strips_leading_space=True
+    )
+
+    def model(*outputs):
+        def logits(ids):
+            scores = np.zeros(len(vocabulary))
+            for rank, output in enumerate(outputs[::-1]):
+                if output[: len(ids)] == ids:
+                    scores[[*output, EOS][len(ids)]] = 20 + 5 * rank
+            return scores
+
+        return constrain.FunctionModel(vocabulary, logits)
+
+    assert generate_json(model([258], [259]), Even, retries=1) == 8
+    assert generate(model([260, *b"7"], [260, *b"8"]), "<go>" + JsonSchema(Even), retries=1).text == "<go>8"
+    assert generate(model([*b"7", 260], [*b"78", 260]), JsonSchema(Even) + "<go>", retries=1).text == "78<go>"
+    spaced = model([257, *b"\n", 258, *b" ,2 ]"], [257, *b"\n", 259, *b"]"])
+    assert generate(spaced, JsonSchema(list[Even], whitespace="flexible"), retries=1).text == "[\n 8 ,2 ]"
 
 
 class Stay(BaseModel):
