@@ -9,14 +9,11 @@ from constrain.constraints import (
     Constraint,
     Contains,
     Excludes,
-    Gbnf,
     JsonSchema,
-    Lark,
     Regex,
     Substring,
     Text,
     Tools,
-    bundled,
     compile,
 )
 from constrain.engine import CompiledConstraint, Matcher, fill_bitmasks
@@ -39,6 +36,7 @@ if TYPE_CHECKING:
     from constrain.api.interventions import Intervention
     from constrain.api.repair import repair
     from constrain.api.stream import stream, stream_json
+    from constrain.constraints.grammar import Gbnf, Lark, bundled
     from constrain.integrations.denoising import CanvasProcessor
     from constrain.integrations.transformers import LogitsProcessor
     from constrain.models import FunctionModel, apply_bitmask, load
@@ -91,11 +89,12 @@ __all__ = [
     "validate",
 ]
 
-# These load on first use: a server that only wants masks need not import torch or pydantic.
+# These load on first use: a server of masks for schemas need not import torch, pydantic or a parser.
 _MODULE_OF = {
     **dict.fromkeys(["BudgetWarning", "Generation", "OutputError"], "api.generation"),
     **dict.fromkeys(["generate", "generate_json", "generate_many"], "api.generate"),
     **dict.fromkeys(["FunctionModel", "apply_bitmask", "load"], "models"),
+    **dict.fromkeys(["Gbnf", "Lark", "bundled"], "constraints.grammar"),
     **dict.fromkeys(["Hole", "infill"], "api.infill"),
     **dict.fromkeys(["stream", "stream_json"], "api.stream"),
     "Intervention": "api.interventions",

@@ -1,8 +1,10 @@
 """The loops whose length grows with the vocabulary. numba checks no bounds: callers size every buffer.
 
-They allocate nothing and call no numpy function, which makes them quicker to compile. Each is always given the same
-types, so that `Trie` can load them all at the start.
+They allocate nothing, and call no numpy function, `min` or `max`, each of which numba would have to compile too. Each
+is always given the same types, so that `Trie` can load them all at the start.
 """
+
+# ruff: noqa: FURB136, SIM109
 
 from __future__ import annotations
 
@@ -15,7 +17,7 @@ import numpy as np
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from tokenizer_index.codec import BROKEN, CLOSE, NON_ASCII, CodecTables
+from tokenizer_index.codec import CLOSE, CodecTables
 
 Ints = NDArray[np.int32]
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -27,8 +29,8 @@ UNLIMITED = 1 << 30
 NO_DETAIL, BY_STATE, BY_LENGTH = range(3)
 """What a scan's arrivals tell apart: nothing, the states that tokens end in, or their lengths too."""
 
-
-_OPTIONS = {"_nrt": False, "no_cfunc_wrapper": True, "error_model": "numpy"}  # Less code to compile.
+_UNSEEN = -3  # In place of a state.
+_OPTIONS = {"_nrt": False, "no_cfunc_wrapper": True, "no_rewrites": True, "error_model": "numpy"}  # Quicker to compile.
 _wide = cast(Callable[[Any], int], np.int64)  # numba compiles a callee again for each width of integer.
 
 
@@ -105,64 +107,6 @@ class ScanBuffers(NamedTuple):
     pending: Ints  # [entry, 4], for `follow`: node, characters read, codec state, codec sum.
 
 
-@kernel
-def build_trie(text: NDArray[np.uint8], offsets: Ints, byte: NDArray[np.uint8], out: Ints) -> int:
-    """For sorted tokens laid end to end, write each node's byte, depth, subtree end, first token and parent.
-
-    Returns how many nodes there are.
-    """
-    depth, subtree_end, first_token, parent = out[0], out[1], out[2], out[3]
-    tip, count = 0, 1
-    for token in range(len(offsets) - 1):
-        start, length = offsets[token], offsets[token + 1] - offsets[token]
-        shared = 0
-        while shared < depth[tip] and shared < length and text[start + shared] == text[offsets[token - 1] + shared]:
-            shared += 1
-        while depth[tip] > shared:
-            subtree_end[tip] = count
-            tip = parent[tip]
-        for at in range(shared, length):
-            byte[count], depth[count], first_token[count], parent[count] = text[start + at], at + 1, token, tip
-            tip = count
-            count += 1
-    while tip:
-        subtree_end[tip] = count
-        tip = parent[tip]
-    subtree_end[0] = count
-    first_token[count] = len(offsets) - 1
-    return count
-
-
-@kernel
-def summarise(
-    byte: NDArray[np.uint8],
-    first_token: Ints,
-    parent: Ints,
-    utf8: Ints,
-    codec_state: Ints,
-    kinds: NDArray[np.int64],
-    height: Ints,
-) -> None:
-    """Write the `Summaries`. The last three arrays start as zeros."""
-    for node in range(1, len(parent)):
-        before = codec_state[parent[node]]
-        codec_state[node] = before if before < 0 else utf8[before, byte[node]]
-    for node in range(len(parent) - 1, 0, -1):
-        above = parent[node]
-        for word in range(3):
-            kinds[above, word] |= kinds[node, word]
-        if byte[node] < 128:
-            kinds[above, byte[node] >> 6] |= 1 << (byte[node] & 63)
-        else:
-            kinds[above, 2] |= NON_ASCII
-        ends_token = first_token[node] < first_token[node + 1]
-        if codec_state[node] < 0 or (codec_state[node] and ends_token):
-            kinds[above, 2] |= BROKEN
-        if codec_state[node]:
-            kinds[node, 2] |= BROKEN  # For a reader who began inside the token, and is between characters here.
-        height[above] = max(height[above], height[node] + (codec_state[node] == 0))
-
-
 @inner_kernel
 def _interval_of(interval_start: Ints, code_point: int) -> int:
     low, high = 0, len(interval_start) - 1
@@ -173,24 +117,6 @@ def _interval_of(interval_start: Ints, code_point: int) -> int:
         else:
             high = middle
     return low
-
-
-@inner_kernel
-def _nearest_finish(
-    automaton: Automaton, state: int, codec: CodecTables, codec_state: int, total: int
-) -> tuple[int, int]:
-    """For an unfinished character: the least distance after it, and its target if it can have only one."""
-    nearest, only, is_first, starts = UNLIMITED, DEAD, True, automaton.interval_start
-    for span in range(codec.first_span[codec_state], codec.first_span[codec_state + 1]):
-        interval = _interval_of(starts, total + codec.spans[span, 0])
-        while starts[interval] <= total + codec.spans[span, 1]:
-            target = automaton.targets[state, automaton.interval_class[interval]]
-            if target != DEAD and automaton.distances[target] < nearest:
-                nearest = automaton.distances[target]
-            only = target if is_first or target == only else DEAD
-            is_first = False
-            interval += 1
-    return nearest, only
 
 
 @kernel
@@ -211,7 +137,7 @@ def scan(
     """
     byte, depth, subtree_end, first_token, tokens = nodes
     ascii_class, interval_start, interval_class, targets, labels, distances, loops, tails = automaton
-    codec_target, codec_amount, verbatim, is_closed = codec.target, codec.amount, codec.verbatim, codec.closes
+    codec_target, codec_amount, first_span, spans, verbatim, is_closed = codec
     kinds, height = below
     found, arrivals, exits, unbuilt, path, _ = out
     found_count = exit_count = unbuilt_count = room_used = 0
@@ -220,18 +146,28 @@ def scan(
         node = top + 1
         while node < subtree_end[top]:
             level = depth[node] - depth[top]
-            state, codec_state = _wide(path[level - 1, 0]), _wide(path[level - 1, 1])
-            total, length = path[level - 1, 2] + codec_amount[codec_state, byte[node]], path[level - 1, 3]
-            codec_state = codec_target[codec_state, byte[node]]
+            before, here, next_byte = path[level - 1], path[level], byte[node]
+            state, codec_state, length = _wide(before[0]), _wide(before[1]), _wide(before[3])
+            total = before[2] + codec_amount[codec_state, next_byte]
+            codec_state = _wide(codec_target[codec_state, next_byte])
             needed, arrival = UNLIMITED, 0
             if codec_state > 0:
-                nearest, only = _nearest_finish(automaton, state, codec, codec_state, total)
+                # An unfinished character: the least distance after it, and its target if it can have only one.
+                nearest, only = UNLIMITED, _UNSEEN
+                for span in range(first_span[codec_state], first_span[codec_state + 1]):
+                    interval = _interval_of(interval_start, total + spans[span, 0])
+                    while interval_start[interval] <= total + spans[span, 1]:
+                        target = targets[state, interval_class[interval]]
+                        if target != DEAD and distances[target] < nearest:
+                            nearest = distances[target]
+                        only = target if only == _UNSEEN or only == target else DEAD
+                        interval += 1
                 needed = length + 1 + nearest
                 arrival = (only << 8 | codec_state) << 21 if only != DEAD else (state << 8 | codec_state) << 21 | total
                 arrival = arrival << 1 | (only == DEAD)
             elif codec_state == 0 and total != CLOSE:
                 kind = ascii_class[total] if total < 128 else interval_class[_interval_of(interval_start, total)]
-                state, total, length = targets[state, kind], 0, length + 1
+                state, total, length = _wide(targets[state, kind]), 0, length + 1
                 if state != DEAD and labels[state] == UNBUILT:
                     unbuilt[unbuilt_count] = state
                     unbuilt_count += 1
@@ -245,30 +181,27 @@ def scan(
                 node = subtree_end[node]
                 continue
             after = node + 1
-            if (
-                codec_state == 0
-                and not counts_lengths
-                and not (kinds[node, 0] & ~verbatim[0] | kinds[node, 1] & ~verbatim[1] | kinds[node, 2] & ~verbatim[2])
-            ):
+            if codec_state == 0 and not counts_lengths:
                 # The whole subtree is inside if the state loops on all of it, or if no text can kill the state.
+                escaped = leaving = 0
+                for word in range(3):
+                    escaped |= kinds[node, word] & ~verbatim[word]
+                    leaving |= kinds[node, word] & ~loops[state, word]
                 most = UNLIMITED
-                if not (
-                    kinds[node, 0] & ~loops[state, 0]
-                    | kinds[node, 1] & ~loops[state, 1]
-                    | kinds[node, 2] & ~loops[state, 2]
-                ):
-                    most = needed + height[node] if is_closed or labels[state] < 0 else UNLIMITED
-                elif is_closed and detail == NO_DETAIL:
-                    most = length + max(tails[state, 0], height[node] + tails[state, 1])
+                if not escaped and not leaving and (is_closed or labels[state] < 0):
+                    most = needed + height[node]
+                elif not escaped and is_closed and detail == NO_DETAIL:
+                    near, far = tails[state, 0], height[node] + tails[state, 1]
+                    most = length + (near if near > far else far)
                 if most <= room and most < UNLIMITED:
                     after, needed = subtree_end[node], most
-            room_used = max(room_used, needed)
+            room_used = needed if needed > room_used else room_used
             for at in range(first_token[node], first_token[after]):
                 found[found_count] = tokens[at]
                 if detail != NO_DETAIL:
-                    arrivals[found_count] = arrival << 10 | (min(length, 1023) if counts_lengths else 0)
+                    arrivals[found_count] = arrival << 10 | counts_lengths * (length if length < 1023 else 1023)
                 found_count += 1
-            path[level, 0], path[level, 1], path[level, 2], path[level, 3] = state, codec_state, total, length
+            here[0], here[1], here[2], here[3] = state, codec_state, total, length
             node = after
     return found_count, exit_count, unbuilt_count, room_used
 
@@ -351,7 +284,7 @@ def fill_row(row: Ints, base: Ints, packed_tokens: bytes) -> bool:
     """Make `row` the bits of `base` and those of the tokens, and clear the rest. False if the row is too short."""
     if len(row) < len(base):
         return False
-    _fill(row, base, len(base), packed_tokens, _wide(0), len(packed_tokens) >> 2)
+    _fill(row, _pointer(_wide(base.ctypes.data)), len(base), packed_tokens, _wide(0), len(packed_tokens) >> 2)
     return True
 
 
@@ -389,20 +322,19 @@ def _fill(row: Ints, base: Ints, words: int, packed_tokens: bytes, start: int, e
 
 
 @partial(kernel, nogil=True)
-def fill_forbidden(logits: NDArray[Any], rows: Ints, value: Any) -> None:
-    """Write the value over each logit whose bit is clear, or lies past its row."""
-    width = logits.shape[1]
+def fill_forbidden(logits: NDArray[np.int16], rows: Ints, bit_of: Ints, value: NDArray[np.int16]) -> None:
+    """Write a value over each logit whose bit is clear. Logits past the end of their row are left alone.
+
+    So that one kernel serves every type of float, logits come in 16-bit pieces. For the pieces of one word's 32 logits,
+    `bit_of` has the bit that decides each, and `value` what it is to become.
+    """
     for index in range(len(logits)):
-        scores, whole = logits[index], min(width >> 5, rows.shape[1])
-        for position in range(whole):
-            word, start = rows[index, position], np.uint64(32 * position)  # Unsigned, so that the loops vectorise.
-            if word == 0:
-                for bit in range(32):
-                    scores[start + np.uint64(bit)] = value
-            elif word != -1:
-                for bit in range(32):
-                    at = start + np.uint64(bit)
-                    scores[at] = scores[at] if word >> bit & 1 else value
-        for token in range(32 * whole, width):
-            if token >> 5 >= rows.shape[1] or not rows[index, token >> 5] >> (token & 31) & 1:
-                scores[token] = value
+        pieces, start = logits[index], np.uint64(0)  # Unsigned, and with no branch inside, the last loop vectorises.
+        size, left = np.uint64(len(value)), np.uint64(len(pieces))
+        for word in rows[index]:
+            size = size if size < left else left
+            if word != -1:
+                for at in range(size):
+                    is_kept = np.int16(np.int32(word & bit_of[at]) != 0)
+                    pieces[start + at] = value[at] ^ (pieces[start + at] ^ value[at]) & -is_kept
+            start, left = start + size, left - size

@@ -13,7 +13,6 @@ import threading
 from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import compress
 from typing import Any, TypeVar
 
 import numba
@@ -23,7 +22,8 @@ from numpy.typing import NDArray
 from tokenizer_index import kernels
 from tokenizer_index.caching import per_view
 from tokenizer_index.codec import BETWEEN, UTF8, Codec, Partial
-from tokenizer_index.kernels import UNLIMITED, Automaton, Ints, Links, Nodes, ScanBuffers, Summaries
+from tokenizer_index.kernels import UNLIMITED, Automaton, Ints, ScanBuffers
+from tokenizer_index.layout import lay_out, sorted_tokens
 
 Packed = bytes
 """Token ids as native int32s. Bytes join quickly, and the cycle collector does not track them."""
@@ -50,25 +50,11 @@ class Trie:
     """Its arrays never change. Its views are a cache, which `within` gives each limit on memory one of."""
 
     def __init__(self, pieces: Sequence[bytes | None]) -> None:
-        order = sorted(compress(range(len(pieces)), pieces), key=pieces.__getitem__)  # type: ignore[arg-type]
-        self.sorted_pieces: list[bytes] = list(map(pieces.__getitem__, order))  # type: ignore[arg-type]
-        offsets = np.cumsum([0, *map(len, self.sorted_pieces)], dtype=np.int32)
-        text = np.frombuffer(b"".join(self.sorted_pieces), np.uint8)
-        self._bytes = len(text)
-        byte, columns = np.zeros(len(text) + 2, np.uint8), np.zeros((4, len(text) + 2), np.int32)
-        count = kernels.build_trie(text, offsets, byte, columns)
-        byte, first_token = byte[:count].copy(), columns[2, : count + 1].copy()
-        depth, subtree_end, parent = (columns[column, :count].copy() for column in (0, 1, 3))
-        self.nodes = Nodes(byte, depth, subtree_end, first_token, np.array(order, np.int32))
-        self.summaries = Summaries(np.zeros((count, 3), np.int64), np.zeros(count, np.int32))
-        kernels.summarise(byte, first_token, parent, UTF8.tables.target, np.zeros(count, np.int32), *self.summaries)
-
-        child = (np.argsort(parent[1:], kind="stable") + 1).astype(np.int32)
-        first_child = np.searchsorted(parent[child], np.arange(len(byte) + 1)).astype(np.int32)
-        self.links = Links(first_child, byte[child], child)
-
-        self.tokens_and_links = first_token, self.nodes.tokens, *self.links
-
+        tokens, self.sorted_pieces = sorted_tokens(pieces)
+        self.nodes, self.links, self.summaries = lay_out(tokens, self.sorted_pieces)
+        _, depth, subtree_end, first_token, _ = self.nodes
+        self.tokens_and_links = first_token, tokens, *self.links
+        self._bytes = int(depth @ np.diff(first_token).astype(np.int64))
         self.height = int(depth.max())
         self.no_tokens = np.zeros((len(pieces) + 31) // 32, np.int32)
         # Python indexes a memoryview several times faster than an array.
@@ -89,8 +75,7 @@ class Trie:
         automaton = Automaton(one, one, one, two, one, one, two.astype(np.int64), two)
         kernels.scan(self.nodes, self.summaries, one, UTF8.tables, automaton, 0, 0, self.buffers)
         kernels.fill_rows(two, 0, two.astype(np.int64), b"")
-        for bits in np.int16, np.int32, np.int64:
-            kernels.fill_forbidden(two.astype(bits), two, bits(0))
+        kernels.fill_forbidden(two.astype(np.int16), two, one, one.astype(np.int16))
 
     def _start_cache(self) -> None:
         self._views: dict[tuple[int, ...], View] = {}

@@ -17,12 +17,16 @@ from tokenizer_index.kernels import fill_forbidden
 if TYPE_CHECKING:
     import torch
 
-# numba has no 16-bit floats, so the kernel sees every float as the integer with the same bits.
+# The kernel sees every float as an integer with the same bits.
 _MINUS_INFINITY: dict[str, np.signedinteger[Any]] = {
     "float16": np.float16("-inf").view(np.int16),
     "bfloat16": np.int16(np.float32("-inf").view(np.int32) >> 16),
     "float32": np.float32("-inf").view(np.int32),
     "float64": np.float64("-inf").view(np.int64),
+}
+_PIECES = {
+    name: ((1 << np.arange(32)).astype(np.int32).repeat(value.itemsize // 2), np.full(32, value).view(np.int16))
+    for name, value in _MINUS_INFINITY.items()
 }
 
 
@@ -40,25 +44,27 @@ def apply_bitmask(logits: NDArray[Any] | torch.Tensor, rows: NDArray[np.int32] |
         words = words.cpu().numpy()
     _check_together(scores, words)
 
-    minus_infinity = _MINUS_INFINITY[_type_name(scores)]
+    minus_infinity = _MINUS_INFINITY[name := _type_name(scores)]
     if isinstance(scores, np.ndarray):
-        _fill_forbidden(scores.view(minus_infinity.dtype), words, minus_infinity)
+        _fill_forbidden(scores.view(minus_infinity.dtype), words, name)
     elif scores.is_cpu and not scores.requires_grad and isinstance(words, np.ndarray):
         bits = scores.view(getattr(sys.modules["torch"], minus_infinity.dtype.name))
-        _fill_forbidden(bits.numpy(), words, minus_infinity)
+        _fill_forbidden(bits.numpy(), words, name)
     else:
         _fill_forbidden_on_device(scores, words)
 
 
-def _fill_forbidden(bits: NDArray[Any], rows: NDArray[np.int32], value: np.signedinteger[Any]) -> None:
+def _fill_forbidden(bits: NDArray[Any], rows: NDArray[np.int32], type_name: str) -> None:
     """The kernel is loaded for contiguous arrays alone."""
     rows = np.require(rows, requirements=["C", "A", "W"])
+    if (covered := 32 * rows.shape[1]) < bits.shape[1]:
+        bits[:, covered:] = _MINUS_INFINITY[type_name]
     if bits.flags.carray:
-        fill_forbidden(bits, rows, value)
+        fill_forbidden(bits.view(np.int16), rows, *_PIECES[type_name])
         return
     for index in range(len(bits)):  # As for the last position of each sequence.
         scores = np.require(own := bits[index : index + 1], requirements=["C", "A"])
-        fill_forbidden(scores, rows[index : index + 1], value)
+        fill_forbidden(scores.view(np.int16), rows[index : index + 1], *_PIECES[type_name])
         if scores is not own:
             own[:] = scores
 
