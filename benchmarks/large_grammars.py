@@ -1,10 +1,12 @@
 """Time masks on the grammars of programming languages, beside llguidance's, on the Llama 3 vocabulary.
 
-    python benchmarks/large_grammars.py GRAMMARS QUERIES.txt [--only go,java] [--budget] [--runs 3]
+    python benchmarks/large_grammars.py GRAMMARS QUERIES.txt SOURCES [--only go,java] [--budget] [--runs 3]
 
 GRAMMARS is the folder syncode/parsers/grammars of the `syncode` package. QUERIES.txt has one SQL query a line, such as
-those of Spider. The Python texts are modules of the standard library, and the others are in benchmarks/programs. Only
-the texts that both engines take are counted. It needs llguidance and llama-models, and a system that can fork.
+those of Spider. SOURCES is a folder with .c, .go and .java files at any depth: their top-level declarations are shuffled,
+and the first that the grammar accepts are taken, until they have `--tokens` tokens. The Python texts are modules of the
+standard library. Only the texts that both engines take are counted. It needs llguidance and llama-models, and a system
+that can fork.
 
 Each run is a new process that has the vocabulary and has read one tiny grammar. The first mask is the time from the
 grammar's text to one filled row. A later mask is one fill and one advance, first visits included. Times are of the
@@ -26,13 +28,14 @@ os.environ["RAYON_NUM_THREADS"] = "1"
 import lark
 import llguidance
 import numpy as np
+from declarations import declarations
 from llama_models.llama3.tokenizer import Tokenizer
 from llguidance.tiktoken import lltokenizer_from_encoding
 
 import constrain
 from tokenizer_index import Vocabulary
+from tokenizer_index.vocabulary import byte_vocabulary
 
-HERE = Path(__file__).parent
 MODULES = ["bisect", "colorsys", "fnmatch", "glob", "heapq", "shlex"]
 DISTANT_BUDGET = 100_000
 TINY = 'start: "(" start ")" | /[0-9]+/'
@@ -47,26 +50,42 @@ WITHOUT_LAZY_REPEATS = {  # llguidance reads a lazy repeat as a greedy one. Thes
 
 
 def cases(folder, queries):
-    """For each name: the grammar's text, our options for it, whether llguidance reads it, and texts."""
+    """For each name: the grammar's text, our options for it, whether llguidance reads it, and texts or their language."""
 
     def read(path):
         return path.read_text(encoding="utf-8")
-
-    def programs(language):
-        return [read(path) for path in sorted(HERE.glob(f"programs/*.{language}.txt"))]
 
     python = [read(Path(os.__file__).parent / f"{name}.py") for name in MODULES]
     sql = random.Random(0).sample(read(queries).splitlines(), 120)
     larks = read(Path(lark.__file__).parent / "grammars" / "python.lark")
     return {
-        **{name: (read(folder / f"{name}.lark"), {}, True, programs(name)) for name in ("c", "go", "java")},
+        **{name: (read(folder / f"{name}.lark"), {}, True, name) for name in ("c", "go", "java")},
         "sql": (read(folder / "sql.lark"), {}, True, sql),
         "python": (read(folder / "python.lark"), {"indentation": True}, False, python),
         "lark-python": (larks, {"indentation": True, "start": "file_input"}, False, python),
         "bundled-python": ("python", None, False, python),
         "bundled-sql": ("sql", None, False, sql),
-        "bundled-c": ("c", None, False, programs("c")),
+        "bundled-c": ("c", None, False, "c"),
     }
+
+
+def grammar_of(source, options):
+    return constrain.bundled(source) if options is None else constrain.Lark(source, **options)
+
+
+def programs(source, options, folder, language, encoding, most_tokens):
+    by_bytes = constrain.compile(grammar_of(source, options), byte_vocabulary())
+    texts, tokens = [], 0
+    for text in (found := declarations(folder, language)):
+        if all(map(by_bytes.matcher().advance, [*text.encode(), *by_bytes.vocabulary.eos_ids])):
+            texts.append(text)
+            if (tokens := tokens + len(encoding.encode_ordinary(text))) >= most_tokens:
+                break
+    if not texts:
+        raise ValueError(f"{folder} has no .{language} file with a declaration that the grammar accepts")
+    tried = found.index(text) + 1
+    print(f"{language}: the grammar accepts {len(texts)} of the first {tried} declarations", flush=True)
+    return texts
 
 
 class Ours:
@@ -78,8 +97,7 @@ class Ours:
         self.vocabulary, self.budget = Vocabulary(pieces, [eos]), budget
 
     def compile(self, source, options, row):
-        grammar = constrain.bundled(source) if options is None else constrain.Lark(source, **options)
-        compiled = constrain.compile(grammar, self.vocabulary)
+        compiled = constrain.compile(grammar_of(source, options), self.vocabulary)
 
         def start():
             matcher = compiled.matcher(max_tokens=self.budget)
@@ -172,6 +190,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("grammars", type=Path)
     parser.add_argument("queries", type=Path)
+    parser.add_argument("sources", type=Path)
+    parser.add_argument("--tokens", type=int, default=5000, help="of each of C, Go and Java")
     parser.add_argument("--only", help="names of grammars, with commas between them")
     parser.add_argument("--budget", action="store_true", help=f"give our matchers max_tokens={DISTANT_BUDGET}")
     parser.add_argument("--runs", type=int, default=3)
@@ -190,6 +210,10 @@ def main():
 
     print(f"{'milliseconds':28}{'first mask':>11}{'mean':>11}{'99th':>11}{'slowest':>11}{'less gc':>11}")
     for name, (source, options, has_peer, texts) in chosen.items():
+        if isinstance(texts, str):  # In a process of its own, so that the runs find no cache warm.
+            texts = in_new_process(programs, source, options, arguments.sources, texts, encoding, arguments.tokens)
+            if texts is None:
+                continue
         encoded = [[*encoding.encode_ordinary(text), eos] for text in texts]
         results = {}
         for engine in [ours, theirs] if has_peer else [ours]:
