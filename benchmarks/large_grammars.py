@@ -3,10 +3,10 @@
     python benchmarks/large_grammars.py GRAMMARS QUERIES.txt SOURCES [--only go,java] [--budget] [--runs 3]
 
 GRAMMARS is the folder syncode/parsers/grammars of the `syncode` package. QUERIES.txt has one SQL query a line, such as
-those of Spider. SOURCES is a folder with .c, .go and .java files at any depth: their top-level declarations are shuffled,
-and the first that the grammar accepts are taken, until they have `--tokens` tokens. The Python texts are modules of the
-standard library. Only the texts that both engines take are counted. It needs llguidance and llama-models, and a system
-that can fork.
+those of Spider. SOURCES is a folder with .c, .go and .java files at any depth: their top-level declarations are
+shuffled, and the first that the grammar accepts are taken, until they have `--tokens` tokens. The Python texts are
+modules of the standard library. Only the texts that both engines take are counted. It needs llguidance and
+llama-models, and a system that can fork.
 
 Each run is a new process that has the vocabulary and has read one tiny grammar. The first mask is the time from the
 grammar's text to one filled row. A later mask is one fill and one advance, first visits included. Times are of the
@@ -50,7 +50,7 @@ WITHOUT_LAZY_REPEATS = {  # llguidance reads a lazy repeat as a greedy one. Thes
 
 
 def cases(folder, queries):
-    """For each name: the grammar's text, our options for it, whether llguidance reads it, and texts or their language."""
+    """For each name: the grammar, our options for it, whether llguidance reads it, and texts or their language."""
 
     def read(path):
         return path.read_text(encoding="utf-8")

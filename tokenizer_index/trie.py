@@ -13,6 +13,7 @@ import threading
 from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import count
 from typing import Any, TypeVar
 
 import numba
@@ -31,6 +32,7 @@ Packed = bytes
 _Owner = TypeVar("_Owner")
 _VIEW_BYTES, _BYTES_A_NODE = 700, 48
 _MOST_LIMITS = 8
+_serials = count()
 
 
 def pack(token_ids: Iterable[int]) -> Packed:
@@ -147,10 +149,12 @@ class Trie:
 
 
 class View:
-    __slots__ = ("_children", "array", "is_leaf", "is_root", "nodes", "tables", "tokens", "trie")
+    __slots__ = ("_children", "array", "is_leaf", "is_root", "nodes", "rank", "tables", "tokens", "trie")
 
     def __init__(self, trie: Trie, nodes: tuple[int, ...]) -> None:
         self.trie, self.nodes = trie, nodes
+        self.rank = (nodes[0] if nodes else 0) << 48 | next(_serials)
+        """No other view ever has it, and the views below this one have higher ones."""
         self.array = np.array(nodes, np.int32)
         first, ids = trie.first_token, trie.nodes.tokens.data
         self.tokens: Packed = b"".join([ids[first[node] : first[node + 1]] for node in nodes])

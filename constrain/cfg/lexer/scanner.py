@@ -6,6 +6,7 @@ and its survey of the vocabulary.
 
 from __future__ import annotations
 
+from itertools import count
 from typing import NamedTuple
 
 from constrain import automata
@@ -24,12 +25,25 @@ SKIPPED = -1
 
 Ending = tuple[int, Lookaround]
 """A terminal that has been read, and the lookaround after it."""
-Exit = tuple[tuple[Ending, ...], View, Packed]
-"""Terminals that end together inside tokens, the nodes where they do, and the tokens that are undecided there."""
 
 _NOT_ASCII = (1 << 256) - (1 << 128)
 _WORTH_PRUNING = 40_000  # Bytes of undecided tokens. So many are never all taken by another terminal.
 _FEW_NODES = 400  # Below a view. Stepping through these in Python is quicker than a kernel's scan for each terminal.
+_KEY_STEP = 0x9E3779B97F4B  # More than any place's number, and odd, so that keys differ in their low bits.
+_keys = count(_KEY_STEP, _KEY_STEP)
+
+
+class Endings:
+    """Terminals that end together. `key`, added to the number of the place where they began, names the pair."""
+
+    __slots__ = ("each", "key")
+
+    def __init__(self, each: tuple[Ending, ...]) -> None:
+        self.each, self.key = each, next(_keys)
+
+
+Exit = tuple[Endings, View, Packed]
+"""Terminals that end inside tokens, the nodes where they do, and the tokens that are undecided there."""
 
 
 class Thread(NamedTuple):
@@ -42,12 +56,17 @@ class Thread(NamedTuple):
 class Scanner:
     __slots__ = ("endings", "first_bytes", "is_fresh", "partial", "threads")
 
-    def __init__(self, threads: tuple[Thread, ...], partial: Partial, is_fresh: bool, first_bytes: int = 0) -> None:
-        self.partial, self.is_fresh = partial, is_fresh
+    def __init__(
+        self,
+        threads: tuple[Thread, ...],
+        partial: Partial,
+        is_fresh: bool,
+        first_bytes: int = 0,
+        endings: Endings | None = None,
+    ) -> None:
+        self.partial, self.is_fresh, self.endings = partial, is_fresh, endings
         self.first_bytes = first_bytes
         """A bit for each byte that it may take next."""
-        ending = [thread.ending for thread in threads if thread.node.verdicts is not None and partial == BETWEEN]
-        self.endings = tuple(ending)
         self.threads = tuple([thread for thread in threads if thread.node.terms[0].max_length])
 
 
@@ -66,6 +85,7 @@ class Scanners:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self._interned: dict[tuple[tuple[Thread, ...], Partial, bool], Scanner] = workspace.table()
+        self._endings: dict[tuple[Ending, ...], Endings] = workspace.table()
         self._first_bytes: dict[Node, int] = workspace.table()
         self.steps: dict[tuple[Scanner, int], Scanner | None] = workspace.table()
         self._surveys: dict[tuple[Scanner, View], Survey] = workspace.table()
@@ -75,8 +95,13 @@ class Scanners:
             first_bytes, known = 0 if partial == BETWEEN else _NOT_ASCII, self._first_bytes
             for thread in threads if partial == BETWEEN else ():
                 first_bytes |= known.get(thread.node) or self._first(thread.node)
-            scanner = self._interned[threads, partial, is_fresh] = Scanner(threads, partial, is_fresh, first_bytes)
+            ended = [thread.ending for thread in threads if thread.node.verdicts is not None and partial == BETWEEN]
+            scanner = Scanner(threads, partial, is_fresh, first_bytes, self.endings(*ended) if ended else None)
+            self._interned[threads, partial, is_fresh] = scanner
         return scanner
+
+    def endings(self, *each: Ending) -> Endings:
+        return self._endings.get(each) or self._endings.setdefault(each, Endings(each))
 
     def step(self, scanner: Scanner, byte: int) -> Scanner | None:
         after = None
@@ -122,7 +147,7 @@ class Scanners:
             trie.subtree_end,
         )
         inside: list[int] = []
-        ends: list[tuple[tuple[Ending, ...], int]] = []
+        ends: list[tuple[Endings, int]] = []
         pending = [(start, node) for node in view.nodes]
         for scanner, parent in pending:
             node, last, first_bytes = parent + 1, subtree_end[parent], scanner.first_bytes
@@ -137,7 +162,7 @@ class Scanners:
                             ends.append((after.endings, node))
                 node = end
         taken = set(inside)
-        exits: dict[tuple[Ending, ...], tuple[list[int], set[int]]] = {}
+        exits: dict[Endings, tuple[list[int], set[int]]] = {}
         for endings, node in ends:
             if not taken.issuperset(below := ids[first_token[node + 1] : first_token[subtree_end[node]]]):
                 nodes, tokens = exits.setdefault(endings, ([], set()))
@@ -152,17 +177,18 @@ class Scanners:
             for each in self.starting(scanner, view)
         ]
         rows = [(row, self._first_bytes.get(thread.node, -1)) for thread, scan in scans for row in scan.dense]
-        exits: dict[View, Exit] = {}
+        exits: dict[View, tuple[tuple[Ending, ...], Packed]] = {}
         for (node, ending, _), (_, _, exit_view, undecided) in scans:
             # A keyword's exit is of no use where a name takes all the tokens that go on from it.
             for row, first_bytes in rows if len(undecided) < _WORTH_PRUNING else ():
                 if undecided and first_bytes & self._first_bytes.get(node, -1):
                     undecided = not_in(row, unpack(undecided)).tobytes()
             if exit_view is not None and undecided:
-                endings, _, earlier = exits.get(exit_view) or ((), exit_view, b"")
-                exits[exit_view] = (*endings, ending), exit_view, earlier + undecided
+                endings, earlier = exits.get(exit_view) or ((), b"")
+                exits[exit_view] = (*endings, ending), earlier + undecided
         listed = b"".join([scan.listed for _, scan in scans])
-        return Survey(listed, tuple([row for row, _ in rows]), tuple(exits.values()))
+        kept = [(self.endings(*endings), exit_view, tokens) for exit_view, (endings, tokens) in exits.items()]
+        return Survey(listed, tuple([row for row, _ in rows]), tuple(kept))
 
     def starting(self, scanner: Scanner, view: View) -> list[Thread]:
         """The threads that may take the next byte of some token."""

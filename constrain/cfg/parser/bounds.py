@@ -17,7 +17,7 @@ from constrain.cfg.indentation import Indentation
 from constrain.cfg.lexer.scanner import SKIPPED, Thread, is_small
 from constrain.cfg.lexer.scans import longest_rest, scan_terminal
 from constrain.cfg.parser.earley import EarleySet
-from constrain.cfg.parser.masks import Outside, Summary, Visits
+from constrain.cfg.parser.masks import Outside, Summary, Visits, pairs
 from constrain.cfg.parser.places import Place, Places
 from constrain.engine.protocol import UNKNOWN, Pricer
 from constrain.engine.workspace import Workspace
@@ -31,20 +31,19 @@ class Bounds:
         self._places, self._indentation = places, indentation
         self._lengths: dict[Summary, int] = workspace.table()
 
-    def note(self, visits: Visits, outside: Outside | None, pricer: Pricer, after: int) -> int:
+    def note(self, visits: Visits, beside: Outside | None, pricer: Pricer, after: int) -> int:
         """As `State.bound`, for the visits from a real place. `after` is for what follows the grammar."""
         most, below = 0, self._places.completions.length_below
-        for place, summary in visits:
+        for place, summary in pairs(visits):
             if (length := self._lengths.get(summary)) is None:
                 length = self._length(summary)
             if length >= 0:
                 tokens = partial(self._tokens, place, pricer, after)
                 bound = tokens(length + below(place.earley_set))
                 most = max(most, bound if bound <= pricer.room else self._note_dear(place, summary, tokens, pricer))
-            for state in (
-                outside(place) if outside is not None and place.has_outside and summary.scanner.is_fresh else ()
-            ):
-                most = max(most, pricer.once(state, summary.view, state.bound))
+            if beside is not None and place.has_outside and summary.scanner.is_fresh:
+                for state in beside.outside(place):
+                    most = max(most, pricer.once(state, summary.view, state.bound))
         return most
 
     def _tokens(self, place: Place, pricer: Pricer, after: int, length: int) -> int:
@@ -56,7 +55,7 @@ class Bounds:
         """UNKNOWN or more where a stub cannot tell."""
         lengths, below = self._lengths, self._places.completions.length_below
         most = max([length for _, length in self._inside(summary, summary.stub.earley_set)], default=_NO_TOKEN)
-        for place, inner in summary.visits:
+        for place, inner in pairs(summary.visits):
             if (length := lengths.get(inner)) is None:
                 length = descend(self._length, inner)
             if length >= 0:
@@ -83,7 +82,7 @@ class Bounds:
         pending = [(top, owed)]
         seen = set(pending)
         for summary, owed in pending:
-            for passed, inner in summary.visits:
+            for passed, inner in pairs(summary.visits):
                 if (length := self._length(inner) if inner not in self._lengths else self._lengths[inner]) < 0:
                     continue
                 deeper = owed + below(passed.earley_set)

@@ -65,9 +65,7 @@ class Completions:
             return length
         pending = [earley_set]
         while pending:
-            origins = [
-                (each, items) for each, items in pending[-1].items.items() if each and each is not UNKNOWN_ORIGIN
-            ]
+            origins = [(each, items) for each, items in pending[-1].items() if each not in (None, UNKNOWN_ORIGIN)]
             if missing := [origin for origin, _ in origins if origin not in known]:
                 pending += missing
             else:
@@ -125,7 +123,7 @@ class Completions:
         for point in points:
             if point[1] is FREE and point[0] is LOST:
                 offer(point, 0, 0, (), _ARRIVED)
-            for origin, items in point[0].items.items():
+            for origin, items in point[0].items():
                 for item in bits(items):
                     for after, (length, steps) in self._planner.rest(item, point[1]).items():
                         if origin is None or origin is UNKNOWN_ORIGIN:

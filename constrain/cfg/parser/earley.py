@@ -9,20 +9,32 @@ Invariant: every Earley set can be finished, and nothing here recurses.
 from __future__ import annotations
 
 from collections.abc import Iterable
+from itertools import count
 from typing import NamedTuple
 
 from constrain.cfg.productions import DONE, Productions, bits
 from constrain.engine.workspace import Workspace
 from constrain.guard import tick
 
+_serials = count()
 
-class EarleySet:
-    """The parser's state between two terminals. Equal ones are one object, until the workspace forgets them."""
 
-    __slots__ = ("items", "prediction")
+class EarleySet(dict["EarleySet | None", int]):
+    """The parser's state between two terminals: the items that began at each origin.
+
+    Equal ones are one object, until the workspace forgets them. Each mask makes a dozen, and the cycle collector walks
+    them all. So a set is its own dictionary, and tables know it by its number: keys of integers are not tracked.
+    """
+
+    __slots__ = ("number", "prediction")
+    __hash__, __eq__, __ne__ = object.__hash__, object.__eq__, object.__ne__  # type: ignore[assignment]
 
     def __init__(self, items: dict[EarleySet | None, int], prediction: Prediction) -> None:
-        self.items, self.prediction = items, prediction
+        self.update(items)
+        self.number, self.prediction = next(_serials), prediction
+
+    def __repr__(self) -> str:
+        return f"<EarleySet {self.number}>"
 
 
 class Prediction(NamedTuple):
@@ -48,8 +60,11 @@ class Recogniser:
         for item, symbol in enumerate(productions.symbol_at):
             self._waiting[symbol] = self._waiting.get(symbol, 0) | 1 << item
         self._openings: dict[int, tuple[int, set[int]]] = {}
-        self._earley_sets: dict[frozenset[tuple[EarleySet | None, int]], EarleySet] = workspace.table()
-        self._after: dict[tuple[EarleySet, int], EarleySet] = workspace.table()
+        self._earley_sets: dict[tuple[int, ...], EarleySet] = workspace.table()
+        self._symbols = (
+            max([productions.end, *productions.bodies]) + 1 | 1
+        )  # Odd, so that keys differ in their low bits.
+        self._after: dict[int, EarleySet] = workspace.table()
         self._predictions: dict[int, Prediction] = workspace.table()
         self._advanced: dict[int, tuple[int, tuple[int, ...]]] = workspace.table()
         self._local: dict[tuple[int, int], tuple[int, int]] = workspace.table()
@@ -57,20 +72,20 @@ class Recogniser:
 
     def after(self, earley_set: EarleySet, symbol: int) -> EarleySet:
         """The Earley set after a terminal that it expects, or a rule that began in it."""
-        known = self._after
-        if (found := known.get((earley_set, symbol))) is not None:
+        known, symbols = self._after, self._symbols
+        if (found := known.get(wanted := earley_set.number * symbols + symbol)) is not None:
             return found
         pending = [(earley_set, symbol)]
         while pending:
-            current, read = key = pending.pop()
-            if key in known:
+            current, read = pending.pop()
+            if (key := current.number * symbols + read) in known:
                 continue
             tick()
             predicted = current.prediction.predicted
             begun, moving = self._local.get((predicted, read)) or self._read_locally(predicted, read)
             items: dict[EarleySet | None, int] = {current: begun} if begun else {}
             missing, is_lost = [], False
-            for origin, own in current.items.items():
+            for origin, own in current.items():
                 if not (hit := own & moving):
                     continue
                 moved, finished = self._advanced.get(hit) or self._advance(hit)
@@ -81,19 +96,19 @@ class Recogniser:
                     break
                 for rule in finished:
                     assert origin is not None, "the end of the text is never read"
-                    if (outer := known.get((origin, rule))) is None:
+                    if (outer := known.get(origin.number * symbols + rule)) is None:
                         missing.append((origin, rule))
                         continue
                     is_lost |= outer is LOST
-                    for older, more in outer.items.items():
+                    for older, more in outer.items():
                         items[older] = items.get(older, 0) | more
             if is_lost:
                 known[key] = LOST
             elif missing:
-                pending += [key, *missing]
+                pending += [(current, read), *missing]
             else:
                 known[key] = self._earley_set(items)
-        return known[earley_set, symbol]
+        return known[wanted]
 
     def stub(self, earley_set: EarleySet) -> EarleySet:
         """The same items, without their origins."""
@@ -102,12 +117,16 @@ class Recogniser:
     def union(self, earley_sets: Iterable[EarleySet]) -> EarleySet:
         items: dict[EarleySet | None, int] = {}
         for earley_set in earley_sets:
-            for origin, own in earley_set.items.items():
+            for origin, own in earley_set.items():
                 items[origin] = items.get(origin, 0) | own
         return self._earley_set(items)
 
     def _earley_set(self, items: dict[EarleySet | None, int]) -> EarleySet:
-        key = frozenset(items.items())
+        if len(items) == 1:
+            key = (*map(id, items), *items.values())  # The set holds its origins, so they keep their ids.
+        else:
+            origins = sorted(items, key=id)
+            key = (*map(id, origins), *map(items.__getitem__, origins))
         if (earley_set := self._earley_sets.get(key)) is None:
             every = 0
             for own in items.values():

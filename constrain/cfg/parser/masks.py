@@ -10,8 +10,9 @@ After `f(a + `, the tokens `b`, `-b` and `[]` are in the summary of "an operand 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Iterator
 from heapq import heappop, heappush
+from typing import Any, Protocol
 
 from constrain.cfg.lexer.scanner import SKIPPED, Exit, Scanner, next_bytes
 from constrain.cfg.lexer.scans import are_set
@@ -24,12 +25,16 @@ from constrain.guard import tick
 from tokenizer_index.trie import Packed, View, pack, unpack
 
 _DEEPEST = 60  # Summaries within summaries, each of which takes Python frames. Past this, every exit is left open.
-_BYTES_A_VISIT = 64
+_BYTES_A_VISIT = 16
 _FEW_BYTES = 1000  # Of tokens. Python's sets are quicker than numpy for these.
 _FEW_ROWS = 2  # More bitmasks than this are made into one.
 
-Outside = Callable[[Place], Iterable[State]]
-"""The states of other kinds that can read on from a place."""
+
+class Outside(Protocol):
+    number: int
+
+    def outside(self, place: Place) -> Iterable[State]:
+        """The states of other kinds that can read on from a place."""
 
 
 class Summary:
@@ -42,34 +47,40 @@ class Summary:
         self.visits: Visits = ()
 
 
-Visits = tuple[tuple[Place, Summary], ...]
-"""The places that tokens pass, each with the summary of what can be read from there."""
+Visits = tuple[Any, ...]
+"""The places that tokens pass, each followed by the summary of what can be read from there. See `pairs`."""
+
+
+def pairs(visits: Visits) -> Iterator[tuple[Place, Summary]]:
+    """They are not kept as pairs, which would be most of what the cycle collector walks."""
+    return zip(visits[::2], visits[1::2])  # noqa: B905
 
 
 class Masks:
     def __init__(self, places: Places, workspace: Workspace) -> None:
         self.places, self._workspace = places, workspace
         self._summaries: dict[tuple[Scanner, Place, View], Summary] = workspace.table()
-        self._whole: dict[tuple[Scanner, Place, View, Outside | None], tuple[SparseMask, Visits]] = workspace.table()
+        self._whole: dict[tuple[int, int, int, int], tuple[Any, ...]] = workspace.table()
+        """A sparse mask, and then its visits. The first of those holds the scanner, so that it keeps its id."""
 
-    def of(self, scanner: Scanner, place: Place, view: View, outside: Outside | None) -> tuple[SparseMask, Visits]:
+    def of(self, scanner: Scanner, place: Place, view: View, beside: Outside | None) -> tuple[SparseMask, Visits]:
         """For a real place."""
-        if (known := self._whole.get(key := (scanner, place, view, outside))) is None:
+        key = id(scanner), place.number, view.rank, -1 if beside is None else beside.number
+        if (known := self._whole.get(key)) is None:
             top = self._summaries.get((scanner, place.stub, view)) or self._summarise(scanner, place.stub, view, 0)
-            visits = [(place, top), *self._follow(place, top.open, 0)[0]]
-            listed = b"".join([summary.listed for _, summary in visits])
-            dense, dependent = tuple([row for _, summary in visits for row in summary.dense]), b""
-            if outside is not None:
+            visits = (place, top, *self._follow(place, top.open, 0)[0])
+            (listed, dense), dependent = _tokens_of(visits), b""
+            if beside is not None:
                 parts = [
                     state.mask(summary.view)
-                    for passed, summary in visits
+                    for passed, summary in pairs(visits)
                     if passed.has_outside and summary.scanner.is_fresh
-                    for state in outside(passed)
+                    for state in beside.outside(passed)
                 ]
                 listed, dense, dependent = united([(listed, dense, b""), *parts])
-            known = self._whole[key] = (*self._compact(view, listed, dense), dependent), tuple(visits)
-            self._workspace.extra_bytes += len(dependent) + _BYTES_A_VISIT * len(visits)
-        return known
+            known = self._whole[key] = (*self._compact(view, listed, dense), dependent, *visits)
+            self._workspace.extra_bytes += len(dependent) + _BYTES_A_VISIT * len(visits) // 2
+        return known[:3], known[3:]
 
     def _summarise(self, scanner: Scanner, stub: Place, view: View, depth: int) -> Summary:
         listed, dense, exits = self.places.scanners.survey(scanner, view)
@@ -81,11 +92,10 @@ class Masks:
         elif exits:
             visits, blocked = self._follow(stub, exits, depth + 1)
             if visits:
-                listed += b"".join([each.listed for _, each in visits])
-                dense += tuple([row for _, each in visits for row in each.dense])
-                summary.listed, summary.dense = self._compact(view, listed, dense)
-                summary.visits = tuple(visits)
-                self._workspace.extra_bytes += _BYTES_A_VISIT * len(visits)
+                more_listed, more_dense = _tokens_of(visits)
+                summary.listed, summary.dense = self._compact(view, listed + more_listed, dense + more_dense)
+                summary.visits = visits
+                self._workspace.extra_bytes += _BYTES_A_VISIT * len(visits) // 2
             if blocked:
                 summary.open = _left_open(exits, blocked, summary)
                 self._workspace.extra_bytes += sum([len(tokens) for _, _, tokens in summary.open])
@@ -95,50 +105,49 @@ class Masks:
     def _comes_back(self, summary: Summary, exit_: Exit) -> bool:
         """Whether it leads to nothing new. The view after a run of blanks has the ends of all longer runs already."""
         endings, view, _ = exit_
-        if len(endings) > 1 or endings[0][0] != SKIPPED or not set(summary.view.nodes).issuperset(view.nodes):
+        if len(endings.each) > 1 or endings.each[0][0] != SKIPPED or not set(summary.view.nodes).issuperset(view.nodes):
             return False
-        landed = self.places.landings.get((summary.stub, endings)) or self.places.land(summary.stub, endings)
+        landed = self.places.land(summary.stub, endings)
         return landed is not NEEDS_STACK and landed[0].scanner is summary.scanner
 
     def _follow(
         self, start: Place, first_exits: tuple[Exit, ...], depth: int
-    ) -> tuple[list[tuple[Place, Summary]], dict[int, list[Packed]]]:
+    ) -> tuple[Visits, dict[int, list[Packed]]]:
         """The visits past some exits, and the tokens that need more than a stub, by the first exits that they take.
 
         Views are taken in the trie's order, so all the ways to one have met before it is left. Otherwise the stacks
         for `--------`, as `-` and `--`, would multiply at each step.
         """
-        places, summaries, landings = self.places, self._summaries, self.places.landings
-        visits: list[tuple[Place, Summary]] = []
+        places, summaries, land = self.places, self._summaries, self.places.land
+        visits: list[Place | Summary] = []
         blocked: dict[int, list[Packed]] = {}
-        arrivals: dict[View, tuple[tuple[Place, ...], int]] = {}
+        arrivals: dict[int, tuple[View, tuple[Place, ...], int]] = {}  # By the view's rank.
         wanted: dict[int, set[int] | None] = {}  # A summary on the way may leave open what the first has settled.
-        queue: list[tuple[tuple[int, ...], int, View]] = []
+        queue: list[int] = []
         taking = [(start, exit_, 1 << number) for number, exit_ in enumerate(first_exits)]
         while True:
             for place, (endings, view, undecided), sources in taking:  # `sources` has a bit for each first exit.
-                landed = landings.get((place, endings)) or places.land(place, endings)
-                if landed is NEEDS_STACK:
+                if (landed := land(place, endings)) is NEEDS_STACK:
                     blocked.setdefault(sources, []).append(undecided)
-                elif (earlier := arrivals.get(view)) is None:
-                    arrivals[view] = landed, sources
-                    heappush(queue, (view.nodes, id(view), view))
+                elif (earlier := arrivals.get(rank := view.rank)) is None:
+                    arrivals[rank] = view, landed, sources
+                    heappush(queue, rank)
                 else:
-                    arrivals[view] = places.merge(earlier[0] + landed), earlier[1] | sources
+                    arrivals[rank] = view, places.merge(earlier[1] + landed), earlier[2] | sources
             if not queue:
-                return visits, blocked
-            landed, sources = arrivals.pop(view := heappop(queue)[2])
+                return tuple(visits), blocked
+            view, landed, sources = arrivals.pop(heappop(queue))
             taking = []
-            if start.is_real and sources not in wanted:
-                wanted[sources] = _few_tokens([first_exits[number][2] for number in bits(sources)])
-            among = wanted.get(sources)
             for place in landed:
                 if (summary := summaries.get((place.scanner, place.stub, view))) is None:
                     if not (place.has_outside or place.scanner.first_bytes & next_bytes(view)):
                         continue
                     tick()
                     summary = self._summarise(place.scanner, place.stub, view, depth)
-                visits.append((place, summary))
+                visits += place, summary
+                if summary.open and start.is_real and sources not in wanted:
+                    wanted[sources] = _few_tokens([first_exits[number][2] for number in bits(sources)])
+                among = wanted.get(sources)
                 for exit_ in summary.open:
                     if among is None or not among.isdisjoint(memoryview(exit_[2]).cast("i")):
                         taking.append((place, exit_, sources))
@@ -155,6 +164,11 @@ class Masks:
             self._workspace.extra_bytes += row.nbytes
         self._workspace.extra_bytes += len(listed)
         return listed, dense
+
+
+def _tokens_of(visits: Visits) -> tuple[Packed, Dense]:
+    summaries = visits[1::2]
+    return b"".join([each.listed for each in summaries]), tuple([row for each in summaries for row in each.dense])
 
 
 def _few_tokens(parts: list[Packed]) -> set[int] | None:

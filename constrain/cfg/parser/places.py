@@ -6,12 +6,13 @@ Invariant: a place is made only if it has a completion, and a thread is started 
 from __future__ import annotations
 
 from collections.abc import Iterable
+from itertools import count
 
 from constrain.automata import repeat
 from constrain.cfg.analysis import Analysis
 from constrain.cfg.indentation import Layout
 from constrain.cfg.lexer.lexicon import Lookaround, Readings
-from constrain.cfg.lexer.scanner import SKIPPED, Ending, Scanner, Scanners, Thread
+from constrain.cfg.lexer.scanner import SKIPPED, Ending, Endings, Scanner, Scanners, Thread
 from constrain.cfg.parser.completions import Completions
 from constrain.cfg.parser.earley import LOST, EarleySet, Recogniser
 from constrain.cfg.parser.plans import FREE, Planner
@@ -22,6 +23,7 @@ from tokenizer_index.codec import BETWEEN
 
 _IN_BRACKETS = 1 << 30
 """A stub's depth of brackets, if it is in any. Once it has closed one of those, only the real depth can tell."""
+_serials = count()
 
 
 class Place:
@@ -33,6 +35,7 @@ class Place:
         "layout",
         "lookaround",
         "needs_stack",
+        "number",
         "scanner",
         "stub",
     )
@@ -44,7 +47,7 @@ class Place:
         self, earley_set: EarleySet, lookaround: Lookaround, layout: Layout, scanner: Scanner, is_real: bool
     ) -> None:
         self.earley_set, self.lookaround, self.layout, self.scanner = earley_set, lookaround, layout, scanner
-        self.is_real = is_real
+        self.number, self.is_real = next(_serials), is_real
         """False for a stub, and for the places that it leads to."""
         self.can_end = self.needs_stack = False
         self.has_outside = False
@@ -65,23 +68,25 @@ class Places:
         self.recogniser = Recogniser(analysis.productions, workspace)
         self.completions = Completions(analysis, planner, self.recogniser, workspace)
         self.scanners = Scanners(workspace)
-        self._interned: dict[tuple[EarleySet, Lookaround, Layout], Place] = workspace.table()
+        self._interned: dict[tuple[int, int, tuple[int, ...], int], Place] = workspace.table()
         self._stubs: dict[tuple[int, int], Place] = workspace.table()
         self._menus: dict[tuple[int, Lookaround, bool], tuple[Scanner, frozenset[Ending]]] = workspace.table()
         self._threads: dict[tuple[int, Lookaround, int], list[Thread]] = workspace.table()
         self._completion_texts: dict[Place, bytes] = workspace.table()
-        self._merged: dict[frozenset[Place], tuple[Place, ...]] = workspace.table()
-        self.landings: dict[tuple[Place, tuple[Ending, ...]], tuple[Place, ...]] = workspace.table()
+        self._merged: dict[tuple[int, ...], tuple[Place, ...]] = workspace.table()
+        self._layouts: dict[Layout, Layout] = workspace.table()
+        self._landings: dict[int, Place | tuple[Place, ...]] = workspace.table()
+        """From `land`. A single place is kept without a tuple, which the cycle collector would have to walk."""
 
     def at(self, earley_set: EarleySet, lookaround: Lookaround, layout: Layout, is_real: bool = True) -> Place:
-        if (place := self._interned.get((earley_set, lookaround, layout))) is not None:
+        if (place := self._interned.get(point := (earley_set.number, id(lookaround), *layout))) is not None:
             return place
         expected = earley_set.prediction.expected
         key = 0 if lookaround.margin else expected, lookaround, layout.brackets > 0
         scanner, doubtful = self._menus.get(key) or self._menu(*key)
         if is_real and doubtful and (dead := {ending for ending in doubtful if not self.can_take(earley_set, ending)}):
             scanner = self.scanners.of(tuple([each for each in scanner.threads if each.ending not in dead]))
-        place = Place(earley_set, lookaround, layout, scanner, is_real)
+        place = Place(earley_set, lookaround, self._layouts.setdefault(layout, layout), scanner, is_real)
         place.has_outside = bool(lookaround.margin or expected & self._foreign)
         if not is_real:
             place.needs_stack = place.has_outside or bool(doubtful)
@@ -94,7 +99,7 @@ class Places:
             )
             self._stubs[earley_set.prediction.items, brackets] = stub
         place.stub = stub
-        self._interned[earley_set, lookaround, layout] = place
+        self._interned[point] = place
         return place
 
     def can_take(self, earley_set: EarleySet, ending: Ending) -> bool:
@@ -104,10 +109,12 @@ class Places:
             earley_set if terminal == SKIPPED else self.recogniser.after(earley_set, terminal), lookaround
         )
 
-    def land(self, place: Place, endings: tuple[Ending, ...]) -> tuple[Place, ...]:
+    def land(self, place: Place, endings: Endings) -> tuple[Place, ...]:
         """The places after some terminals that began at one place and end together."""
+        if (known := self._landings.get(key := place.number + endings.key)) is not None:
+            return known if isinstance(known, tuple) else (known,)
         indentation, points = self._analysis.indentation, []
-        for terminal, lookaround in endings:
+        for terminal, lookaround in endings.each:
             earley_set, layout = place.earley_set, place.layout
             if terminal != SKIPPED:
                 earley_set = self.recogniser.after(earley_set, terminal)
@@ -121,14 +128,15 @@ class Places:
             landed = (self.at(*points[0], place.is_real),) if len(points) == 1 else self._unite(points, place.is_real)
             if not place.is_real and any(each.needs_stack for each in landed):
                 landed = NEEDS_STACK
-        self.landings[place, endings] = landed
+        self._landings[key] = landed[0] if len(landed) == 1 and landed is not NEEDS_STACK else landed
         return landed
 
     def merge(self, places: Iterable[Place]) -> tuple[Place, ...]:
         """Places at one point in the text, as few as can be. Apart, ambiguous stacks would double at each terminal."""
-        if (merged := self._merged.get(key := frozenset(places))) is None:
-            points = [(place.earley_set, place.lookaround, place.layout) for place in key]
-            merged = self._merged[key] = self._unite(points, all(place.is_real for place in key))
+        distinct = {place.number: place for place in places}
+        if (merged := self._merged.get(key := tuple(sorted(distinct)))) is None:
+            points = [(place.earley_set, place.lookaround, place.layout) for place in distinct.values()]
+            merged = self._merged[key] = self._unite(points, all(place.is_real for place in distinct.values()))
         return merged
 
     def completion(self, place: Place) -> bytes:

@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache, reduce
+from itertools import count
 from operator import or_
 from typing import NamedTuple
 
@@ -36,6 +37,7 @@ _Pair = tuple[Scanner, Place]
 
 _REHEARSED = 12  # Texts, and bytes of each.
 _UNKNOWN = Scanner((), BETWEEN, False)
+_serials = count()
 
 
 def entrance(analysis: Analysis, planner: Planner, embedded: Mapping[int, Enter], workspace: Workspace) -> Enter:
@@ -67,8 +69,8 @@ class _Tables(NamedTuple):
     """Shared by all the readers of a grammar: a repeat makes one for each round."""
 
     states: dict[Hashable, Parse]
-    steps: dict[tuple[Parse, int], State | None]
-    outside: dict[tuple[Reader, Place], tuple[State, ...]]
+    steps: dict[int, State | None]
+    outside: dict[tuple[int, int], tuple[State, ...]]
 
 
 class Reader:
@@ -85,7 +87,7 @@ class Reader:
     ) -> None:
         self.analysis, self._embedded, self._then = analysis, embedded, then
         self._masks, self._places, self.scanners = masks, masks.places, masks.places.scanners
-        self._bounds = bounds
+        self._bounds, self.number = bounds, next(_serials)
         self._states, self.steps, self._outside = tables
         self._after_end = Accept() if then is None else then
         self.is_alone = then is None and not embedded
@@ -118,7 +120,7 @@ class Reader:
 
     def advance(self, pairs: Collection[_Pair], data: Iterable[int]) -> Collection[_Pair]:
         places = self._places
-        steps, landings = places.scanners.steps, places.landings
+        steps = places.scanners.steps
         for byte in data:
             going = set()
             landed: tuple[Place, ...] = ()
@@ -129,7 +131,7 @@ class Reader:
                     if after.threads:
                         going.add((after, place))
                     if after.endings:
-                        landed += landings.get((place, after.endings)) or places.land(place, after.endings)
+                        landed += places.land(place, after.endings)
             for place in places.merge(landed) if len(landed) > 1 else landed:
                 going.add((place.scanner, place))
             pairs = going
@@ -155,8 +157,8 @@ class Reader:
         """What can read on from a place, apart from its scanner."""
         if not place.has_outside:
             return ()
-        if (states := self._outside.get((self, place))) is None:
-            states = self._outside[self, place] = tuple(self._find_outside(place))
+        if (states := self._outside.get(key := (self.number, place.number))) is None:
+            states = self._outside[key] = tuple(self._find_outside(place))
         return states
 
     def can_stop(self, place: Place) -> bool:
@@ -165,12 +167,12 @@ class Reader:
         return not self.is_closed and any(state.accepting for state in self.outside(place))
 
     def mask(self, scanner: Scanner, place: Place, view: View) -> SparseMask:
-        return self._masks.of(scanner, place, view, None if self.is_closed else self.outside)[0]
+        return self._masks.of(scanner, place, view, None if self.is_closed else self)[0]
 
     def bound(self, scanner: Scanner, place: Place, view: View, pricer: Pricer) -> int:
-        outside = None if self.is_closed else self.outside
-        visits = self._masks.of(scanner, place, view, outside)[1]
-        return self._bounds.note(visits, outside, pricer, pricer.completion(self._after_end))
+        beside = None if self.is_closed else self
+        visits = self._masks.of(scanner, place, view, beside)[1]
+        return self._bounds.note(visits, beside, pricer, pricer.completion(self._after_end))
 
     def completions(self, scanner: Scanner, place: Place) -> Iterator[tuple[bytes, State]]:
         places = self._places
@@ -184,7 +186,7 @@ class Reader:
                 code_point, term = min(options, key=lambda option: option[1].min_length)
                 text = UTF8.complete(scanner.partial, code_point)
             text += shortest_text(term, self.analysis.limits)
-            (after,) = places.landings.get((place, (ending,))) or places.land(place, (ending,))
+            (after,) = places.land(place, self.scanners.endings(ending))
             yield text + places.completion(after), self._after_end
 
     def _state_at(self, place: Place) -> Parse:
@@ -211,16 +213,16 @@ class Reader:
         for terminal, enter in self._embedded.items() if self._embedded and place.lookaround.admits_embedded else ():
             ending = terminal, lexicon.start
             if place.earley_set.prediction.expected >> terminal & 1 and places.can_take(place.earley_set, ending):
-                yield enter(self._state_at(places.land(place, (ending,))[0]))
+                yield enter(self._state_at(places.land(place, self.scanners.endings(ending))[0]))
 
 
 class Parse(State):
     """`others` are states of embedded constraints, of what follows the grammar, or of a line's margin."""
 
-    __slots__ = ("others", "pairs", "reader")
+    __slots__ = ("number", "others", "pairs", "reader")
 
     def __init__(self, reader: Reader, pairs: frozenset[_Pair], others: tuple[State, ...]) -> None:
-        self.reader, self.pairs, self.others = reader, pairs, others
+        self.reader, self.pairs, self.others, self.number = reader, pairs, others, next(_serials)
 
     @property
     def accepting(self) -> bool:
@@ -231,14 +233,14 @@ class Parse(State):
 
     def step(self, byte: int) -> State | None:
         reader = self.reader
-        if (self, byte) not in reader.steps:
+        if (key := self.number * 257 + byte) not in reader.steps:
             others = list(self.others)
             if not reader.is_closed:
                 others += [
                     state for scanner, place in self.pairs if scanner.is_fresh for state in reader.outside(place)
                 ]
-            reader.steps[self, byte] = reader.state(reader.advance(self.pairs, [byte]), [o.step(byte) for o in others])
-        return reader.steps[self, byte]
+            reader.steps[key] = reader.state(reader.advance(self.pairs, [byte]), [o.step(byte) for o in others])
+        return reader.steps[key]
 
     def read(self, data: bytes) -> State | None:
         if not self.reader.is_closed:
