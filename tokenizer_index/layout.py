@@ -17,13 +17,13 @@ from tokenizer_index.kernels import Ints, Links, Nodes, Summaries
 _KINDS_OF_BYTE = np.array([character_kinds(1 << byte, False) for byte in range(128)] + [character_kinds(0, True)] * 128)
 
 
-def sorted_tokens(pieces: Sequence[bytes | None]) -> tuple[Ints, list[bytes]]:
+def sorted_tokens(pieces: Sequence[bytes | None]) -> tuple[Ints, tuple[bytes, ...]]:
     """The ids and the bytes of the tokens that are text, by their bytes and then by their ids."""
     order = sorted(compress(range(len(pieces)), pieces), key=pieces.__getitem__)  # type: ignore[arg-type]
-    return np.array(order, np.int32), list(map(pieces.__getitem__, order))  # type: ignore[arg-type]
+    return np.array(order, np.int32), tuple(map(pieces.__getitem__, order))  # type: ignore[arg-type]
 
 
-def lay_out(tokens: Ints, pieces: list[bytes]) -> tuple[Nodes, Links, Summaries]:
+def lay_out(tokens: Ints, pieces: Sequence[bytes]) -> tuple[Nodes, Links, Summaries]:
     """In sorted order, each token adds a node for each byte that it does not share with the token before it.
 
     So `ab`, `abc` and `ad` add the nodes a and b, then c, then d. That is the preorder.

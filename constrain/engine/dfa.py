@@ -216,7 +216,9 @@ class TokenDfa:
     @property
     def nbytes(self) -> int:
         """About how much it can forget."""
-        return self.workspace.entries * _BYTES_AN_ENTRY + self.workspace.extra_bytes
+        workspace = self.workspace
+        entries = workspace.entries + workspace.unfreed
+        return entries * _BYTES_AN_ENTRY + workspace.extra_bytes + workspace.lasting_bytes
 
     @contextmanager
     def pinning(self) -> Iterator[None]:
@@ -234,7 +236,8 @@ class TokenDfa:
         self._budgeting.forget()
         self.completions.forget_texts()
         self.fixed_bytes += self.nbytes
-        self._pinned_states, self.workspace.extra_bytes = len(self.states), 0
+        self._pinned_states = len(self.states)
+        self.workspace.extra_bytes = self.workspace.lasting_bytes = 0
         self.workspace.pin()
 
     def forget(self) -> None:
@@ -252,9 +255,10 @@ class TokenDfa:
             return
         entries = self.workspace.entries - _ENTRIES_OF_A_STATE * (len(self.states) - self._pinned_states)
         if entries > self.limits.cache_entries:
-            self.forget()
+            self.workspace.make_room()
         else:
-            self._meter.report(self, self.nbytes, self.trie, self.limits.cache_bytes)
+            self.workspace.free_some()
+        self._meter.report(self, self.nbytes, self.trie, self.limits.cache_bytes)
 
     def _is_offered(self, number: int, state: State, token: int) -> bool:
         return bool(int(self.mask(number, state)[0][token >> 5]) >> (token & 31) & 1)

@@ -8,6 +8,8 @@ from constrain.engine.alphabet import Alphabet
 from constrain.engine.scan.masks import SparseMask
 from constrain.limits import Limits
 
+_SLOW_TO_FREE = 5_000  # Entries of a table, which take about a millisecond.
+
 
 class Workspace:
     """States point at what follows them, and only these tables point back.
@@ -16,6 +18,8 @@ class Workspace:
     """
 
     __slots__ = (
+        "_discarded",
+        "_lasting",
         "_pinned",
         "_tables",
         "alphabet",
@@ -23,6 +27,7 @@ class Workspace:
         "extra_bytes",
         "intersects",
         "is_searching",
+        "lasting_bytes",
         "limits",
     )
 
@@ -36,13 +41,23 @@ class Workspace:
         """Whether a search for a joint completion is under way."""
         self.extra_bytes = 0
         """What the tables hold beyond their entries: lists of tokens, bitmasks and long texts."""
+        self.lasting_bytes = 0
+        """The same for the lasting tables."""
         self._tables: list[dict[Any, Any]] = []
+        self._lasting: set[int] = set()
+        self._discarded: list[dict[Any, Any]] = []
+        """Forgotten, and not yet freed."""
         self._pinned: dict[int, int] = {}
         """By a table's id: how many of its entries, which are its oldest, `forget` leaves."""
 
     def table(self) -> dict[Any, Any]:
         self._tables.append({})
         return self._tables[-1]
+
+    def lasting_table(self) -> dict[Any, Any]:
+        """For what holds wherever an output goes, such as what a grammar's lexer makes of the vocabulary."""
+        self._lasting.add(id(table := self.table()))
+        return table
 
     def counted(self, mask: SparseMask) -> SparseMask:
         """For a mask that a table is about to keep. Its last bitmask is taken to be its own."""
@@ -54,13 +69,35 @@ class Workspace:
         """Those that can be forgotten."""
         return sum(map(len, self._tables)) - sum(self._pinned.values())
 
+    @property
+    def unfreed(self) -> int:
+        """The entries that `make_room` has left to `free_some`."""
+        return sum(map(len, self._discarded))
+
     def pin(self, tables: list[dict[Any, Any]] | None = None) -> None:
         """Keep what these tables now hold, or what all do."""
         self._pinned = {id(table): len(table) for table in tables or self._tables}
 
+    def make_room(self) -> None:
+        """Forget without holding up one token for long. The lasting tables stay, unless they fill half the limit."""
+        tables = [table for table in self._tables if id(table) not in self._lasting]
+        lasting = self.entries - sum([len(table) - self._pinned.get(id(table), 0) for table in tables])
+        if lasting > self.limits.cache_entries // 2:
+            tables, self.lasting_bytes = self._tables, 0
+        # To copy a table is several times quicker than to free what it holds.
+        self._discarded = [table.copy() for table in tables if len(table) > _SLOW_TO_FREE]
+        self._empty(tables)
+
+    def free_some(self) -> None:
+        del self._discarded[-1:]
+
     def forget(self) -> None:
+        self._discarded, self.lasting_bytes = [], 0
+        self._empty(self._tables)
+
+    def _empty(self, tables: list[dict[Any, Any]]) -> None:
         self.extra_bytes = 0
-        for table in self._tables:
+        for table in tables:
             if not (pinned := self._pinned.get(id(table))):
                 table.clear()
             for _ in range(len(table) - (pinned or 0)):

@@ -30,7 +30,7 @@ _NOT_ASCII = (1 << 256) - (1 << 128)
 _WORTH_PRUNING = 40_000  # Bytes of undecided tokens. So many are never all taken by another terminal.
 _FEW_NODES = 400  # Below a view. Stepping through these in Python is quicker than a kernel's scan for each terminal.
 _KEY_STEP = 0x9E3779B97F4B  # More than any place's number, and odd, so that keys differ in their low bits.
-_keys = count(_KEY_STEP, _KEY_STEP)
+_keys, _numbers = count(_KEY_STEP, _KEY_STEP), count(0, 257)
 
 
 class Endings:
@@ -54,7 +54,7 @@ class Thread(NamedTuple):
 
 
 class Scanner:
-    __slots__ = ("endings", "first_bytes", "is_fresh", "partial", "threads")
+    __slots__ = ("endings", "first_bytes", "is_fresh", "number", "partial", "threads")
 
     def __init__(
         self,
@@ -65,6 +65,8 @@ class Scanner:
         endings: Endings | None = None,
     ) -> None:
         self.partial, self.is_fresh, self.endings = partial, is_fresh, endings
+        self.number = next(_numbers)
+        """Adding a byte to it gives a key of `Scanners.steps`."""
         self.first_bytes = first_bytes
         """A bit for each byte that it may take next."""
         self.threads = tuple([thread for thread in threads if thread.node.terms[0].max_length])
@@ -84,11 +86,11 @@ _EMPTY_SURVEY = Survey(b"", (), ())
 class Scanners:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
-        self._interned: dict[tuple[tuple[Thread, ...], Partial, bool], Scanner] = workspace.table()
-        self._endings: dict[tuple[Ending, ...], Endings] = workspace.table()
-        self._first_bytes: dict[Node, int] = workspace.table()
-        self.steps: dict[tuple[Scanner, int], Scanner | None] = workspace.table()
-        self._surveys: dict[tuple[Scanner, View], Survey] = workspace.table()
+        self._interned: dict[tuple[tuple[Thread, ...], Partial, bool], Scanner] = workspace.lasting_table()
+        self._endings: dict[tuple[Ending, ...], Endings] = workspace.lasting_table()
+        self._first_bytes: dict[Node, int] = workspace.lasting_table()
+        self.steps: dict[int, Scanner | None] = workspace.lasting_table()
+        self._surveys: dict[tuple[int, int], Survey] = workspace.lasting_table()
 
     def of(self, threads: tuple[Thread, ...], partial: Partial = BETWEEN, is_fresh: bool = True) -> Scanner:
         if (scanner := self._interned.get((threads, partial, is_fresh))) is None:
@@ -114,14 +116,14 @@ class Scanners:
                 threads = [Thread(to, *each[1:]) for each in threads if (to := each.node.step(partial[1]))]
             if threads:
                 after = self.of(tuple(threads), partial if partial[0] else BETWEEN, is_fresh=False)
-        self.steps[scanner, byte] = after
+        self.steps[scanner.number + byte] = after
         return after
 
     def read_inside(self, scanner: Scanner, data: bytes) -> Scanner | None:
         """A short cut for bytes within which no terminal ends. None for any others, and for steps not yet known."""
         steps = self.steps
         for byte in data:
-            after = steps.get((scanner, byte))
+            after = steps.get(scanner.number + byte)
             if after is None or after.endings:
                 return None
             scanner = after
@@ -130,12 +132,12 @@ class Scanners:
     def survey(self, scanner: Scanner, view: View) -> Survey:
         if not scanner.first_bytes & next_bytes(view):
             return _EMPTY_SURVEY
-        if (survey := self._surveys.get((scanner, view))) is None:
-            survey = self._surveys[scanner, view] = (self._walk if is_small(view) else self._scan)(scanner, view)
+        if (survey := self._surveys.get(key := (scanner.number, view.rank))) is None:
+            survey = self._surveys[key] = (self._walk if is_small(view) else self._scan)(scanner, view)
             own = [
                 len(tokens) for _, _, tokens in survey.exits if len(tokens) < _WORTH_PRUNING
             ]  # The rest are the scans'.
-            self._workspace.extra_bytes += len(survey.listed) + sum(own)
+            self._workspace.lasting_bytes += len(survey.listed) + sum(own)
         return survey
 
     def _walk(self, start: Scanner, view: View) -> Survey:
@@ -153,7 +155,7 @@ class Scanners:
             node, last, first_bytes = parent + 1, subtree_end[parent], scanner.first_bytes
             while node < last:
                 byte, end = byte_at[node], subtree_end[node]
-                if first_bytes >> byte & 1 and (after := steps.get((scanner, byte)) or self.step(scanner, byte)):
+                if first_bytes >> byte & 1 and (after := steps.get(scanner.number + byte) or self.step(scanner, byte)):
                     inside += ids[first_token[node] : first_token[node + 1]]
                     if end > node + 1:
                         if after.threads:

@@ -29,7 +29,7 @@ _NO_TOKEN = -UNKNOWN  # The length of a summary that is empty. It stays negative
 class Bounds:
     def __init__(self, places: Places, indentation: Indentation | None, workspace: Workspace) -> None:
         self._places, self._indentation = places, indentation
-        self._lengths: dict[Summary, int] = workspace.table()
+        self._lengths: dict[Summary, int] = workspace.lasting_table()
 
     def note(self, visits: Visits, beside: Outside | None, pricer: Pricer, after: int) -> int:
         """As `State.bound`, for the visits from a real place. `after` is for what follows the grammar."""

@@ -38,8 +38,8 @@ class Completions:
         self._analysis, self._planner, self._recogniser = analysis, planner, recogniser
         self._ways: dict[_Point, _Way | None] = workspace.table()
         self._below: dict[EarleySet, int] = workspace.table()
-        self._within: dict[tuple[int, int], int] = workspace.table()
-        self._verdicts: dict[tuple[Lookaround, int], bool | None] = workspace.table()
+        self._within: dict[tuple[int, int], int] = workspace.lasting_table()
+        self._verdicts: dict[tuple[Lookaround, int], bool | None] = workspace.lasting_table()
 
     def verdict(self, lookaround: Lookaround, expected: int) -> bool | None:
         if (lookaround, expected) not in self._verdicts:

@@ -65,9 +65,9 @@ class Recogniser:
             max([productions.end, *productions.bodies]) + 1 | 1
         )  # Odd, so that keys differ in their low bits.
         self._after: dict[int, EarleySet] = workspace.table()
-        self._predictions: dict[int, Prediction] = workspace.table()
-        self._advanced: dict[int, tuple[int, tuple[int, ...]]] = workspace.table()
-        self._local: dict[tuple[int, int], tuple[int, int]] = workspace.table()
+        self._predictions: dict[int, Prediction] = workspace.lasting_table()
+        self._advanced: dict[int, tuple[int, tuple[int, ...]]] = workspace.lasting_table()
+        self._local: dict[tuple[int, int], tuple[int, int]] = workspace.lasting_table()
         self.start = self._earley_set({None: self._settle(productions.first_items[productions.goal])[0]})
 
     def after(self, earley_set: EarleySet, symbol: int) -> EarleySet:

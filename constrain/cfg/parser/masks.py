@@ -59,17 +59,22 @@ def pairs(visits: Visits) -> Iterator[tuple[Place, Summary]]:
 class Masks:
     def __init__(self, places: Places, workspace: Workspace) -> None:
         self.places, self._workspace = places, workspace
-        self._summaries: dict[tuple[Scanner, Place, View], Summary] = workspace.table()
+        self._summaries: dict[tuple[int, int, int], Summary] = workspace.lasting_table()
+        self._joined: dict[tuple[Summary, ...], tuple[Packed, Dense]] = workspace.table()
+        """Stacks that differ only where no token reaches pass the same summaries."""
         self._whole: dict[tuple[int, int, int, int], tuple[Any, ...]] = workspace.table()
-        """A sparse mask, and then its visits. The first of those holds the scanner, so that it keeps its id."""
+        """A sparse mask, and then its visits."""
 
     def of(self, scanner: Scanner, place: Place, view: View, beside: Outside | None) -> tuple[SparseMask, Visits]:
         """For a real place."""
-        key = id(scanner), place.number, view.rank, -1 if beside is None else beside.number
+        key = scanner.number, place.number, view.rank, -1 if beside is None else beside.number
         if (known := self._whole.get(key)) is None:
-            top = self._summaries.get((scanner, place.stub, view)) or self._summarise(scanner, place.stub, view, 0)
+            top = self._summaries.get((scanner.number, place.stub.number, view.rank))
+            top = top or self._summarise(scanner, place.stub, view, 0)
             visits = (place, top, *self._follow(place, top.open, 0)[0])
-            (listed, dense), dependent = _tokens_of(visits), b""
+            if (joined := self._joined.get(summaries := visits[1::2])) is None:
+                joined = self._joined[summaries] = self._compact(view, *_tokens_of(summaries))
+            mask: SparseMask = (*joined, b"")
             if beside is not None:
                 parts = [
                     state.mask(summary.view)
@@ -77,9 +82,11 @@ class Masks:
                     if passed.has_outside and summary.scanner.is_fresh
                     for state in beside.outside(passed)
                 ]
-                listed, dense, dependent = united([(listed, dense, b""), *parts])
-            known = self._whole[key] = (*self._compact(view, listed, dense), dependent, *visits)
-            self._workspace.extra_bytes += len(dependent) + _BYTES_A_VISIT * len(visits) // 2
+                if parts:
+                    listed, dense, dependent = united([mask, *parts])
+                    mask = (*self._compact(view, listed, dense), dependent)
+            known = self._whole[key] = (*mask, *visits)
+            self._workspace.extra_bytes += len(mask[2]) + _BYTES_A_VISIT * len(summaries)
         return known[:3], known[3:]
 
     def _summarise(self, scanner: Scanner, stub: Place, view: View, depth: int) -> Summary:
@@ -92,14 +99,16 @@ class Masks:
         elif exits:
             visits, blocked = self._follow(stub, exits, depth + 1)
             if visits:
-                more_listed, more_dense = _tokens_of(visits)
-                summary.listed, summary.dense = self._compact(view, listed + more_listed, dense + more_dense)
+                more_listed, more_dense = _tokens_of(visits[1::2])
+                summary.listed, summary.dense = self._compact(
+                    view, listed + more_listed, dense + more_dense, lasts=True
+                )
                 summary.visits = visits
-                self._workspace.extra_bytes += _BYTES_A_VISIT * len(visits) // 2
+                self._workspace.lasting_bytes += _BYTES_A_VISIT * len(visits) // 2
             if blocked:
                 summary.open = _left_open(exits, blocked, summary)
-                self._workspace.extra_bytes += sum([len(tokens) for _, _, tokens in summary.open])
-        self._summaries[scanner, stub, view] = summary
+                self._workspace.lasting_bytes += sum([len(tokens) for _, _, tokens in summary.open])
+        self._summaries[scanner.number, stub.number, view.rank] = summary
         return summary
 
     def _comes_back(self, summary: Summary, exit_: Exit) -> bool:
@@ -139,7 +148,7 @@ class Masks:
             view, landed, sources = arrivals.pop(heappop(queue))
             taking = []
             for place in landed:
-                if (summary := summaries.get((place.scanner, place.stub, view))) is None:
+                if (summary := summaries.get((place.scanner.number, place.stub.number, view.rank))) is None:
                     if not (place.has_outside or place.scanner.first_bytes & next_bytes(view)):
                         continue
                     tick()
@@ -152,22 +161,23 @@ class Masks:
                     if among is None or not among.isdisjoint(memoryview(exit_[2]).cast("i")):
                         taking.append((place, exit_, sources))
 
-    def _compact(self, view: View, listed: Packed, dense: Dense) -> tuple[Packed, Dense]:
+    def _compact(self, view: View, listed: Packed, dense: Dense, lasts: bool = False) -> tuple[Packed, Dense]:
         """The same tokens, in a form that is quick to fill a row from."""
         listed, own = listed_or_dense(view.trie, listed)
-        dense = distinct(dense)
+        dense, size = distinct(dense), len(listed)
         if own or len(dense) > _FEW_ROWS:
             row = own[0] if own else view.trie.no_tokens.copy()
             for other in dense:
                 row |= other
-            dense = (row,)
-            self._workspace.extra_bytes += row.nbytes
-        self._workspace.extra_bytes += len(listed)
+            dense, size = (row,), size + row.nbytes
+        if lasts:
+            self._workspace.lasting_bytes += size
+        else:
+            self._workspace.extra_bytes += size
         return listed, dense
 
 
-def _tokens_of(visits: Visits) -> tuple[Packed, Dense]:
-    summaries = visits[1::2]
+def _tokens_of(summaries: tuple[Summary, ...]) -> tuple[Packed, Dense]:
     return b"".join([each.listed for each in summaries]), tuple([row for each in summaries for row in each.dense])
 
 

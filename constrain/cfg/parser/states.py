@@ -125,7 +125,7 @@ class Reader:
             going = set()
             landed: tuple[Place, ...] = ()
             for scanner, place in pairs:
-                if (after := steps.get((scanner, byte), _UNKNOWN)) is _UNKNOWN:
+                if (after := steps.get(scanner.number + byte, _UNKNOWN)) is _UNKNOWN:
                     after = places.scanners.step(scanner, byte)
                 if after is not None:
                     if after.threads:
