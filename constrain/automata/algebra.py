@@ -22,6 +22,7 @@ from constrain.automata.terms import (
     Deferred,
     Intersection,
     Repeat,
+    Scope,
     Term,
     Texts,
     Union,
@@ -186,6 +187,9 @@ def _merge_counters(parts: set[Term]) -> list[Term]:
 
 def _merge_pair(first: Term, second: Term) -> Term | None:
     """One sequence for the union of two, if one holds the other or they differ in one counter without a gap."""
+    if type(first) is Scope and type(second) is Scope and first.watchers == second.watchers:
+        merged = _merge_pair(first.body, second.body)
+        return merged and node(Scope, merged, first.watchers, first.accepts_empty or second.accepts_empty)
     first_holds = second_holds = True
     differences, gapless = 0, False
     widened: list[Term] = []

@@ -5,9 +5,23 @@ Invariant: a clamped term has the same members and the same live prefixes as the
 
 from functools import lru_cache
 
-from constrain.automata.algebra import concat, counted, intersection, union
+from constrain.automata.algebra import ahead, complement, concat, counted, intersection, union
+from constrain.automata.derivatives import scope
 from constrain.automata.phrases import Phrases
-from constrain.automata.terms import UNBOUNDED, Chars, Concat, Intersection, Repeat, Term, Union, into
+from constrain.automata.terms import (
+    UNBOUNDED,
+    Ahead,
+    Chars,
+    Complement,
+    Concat,
+    Intersection,
+    Repeat,
+    Scope,
+    Term,
+    Union,
+    factors,
+    into,
+)
 
 
 def clamp(term: Term, horizon: int) -> Term:
@@ -40,3 +54,33 @@ def _clamp_counters(term: Term, horizon: int) -> Term:
         heads.append(clamp(term.head, horizon))
         term = term.tail
     return concat(*heads, clamp(term, horizon))
+
+
+def without_idle_maxima(term: Term, room: int) -> Term:
+    r"""A term with the same members of up to `room` characters, without the maxima that those cannot pass.
+
+    In 255 characters, `(.{1,63}\.){1,127}` has no room for a 128th round, so it need not count its rounds.
+    """
+    if not term.counted_length:
+        return term
+
+    def inner(part: Term) -> Term:
+        return into(without_idle_maxima, part, room)
+
+    match term:
+        case Repeat():
+            is_idle = (term.high + 1) * term.body.min_length > room
+            return counted(inner(term.body), term.low, UNBOUNDED if is_idle else term.high)
+        case Concat():
+            return concat(*map(inner, factors(term)))
+        case Union():
+            return union(*map(inner, term.parts))
+        case Intersection():
+            return intersection(*map(inner, term.parts))
+        case Complement():
+            return complement(inner(term.body))
+        case Ahead():
+            return ahead(inner(term.remainder))
+        case Scope():
+            return scope(inner(term.body), term.watchers)
+    return term

@@ -111,6 +111,10 @@ class Excerpt(Indexed):
     def sets(self) -> tuple[CharSet, ...]:
         return self.passage.sets
 
+    @property
+    def longest_witness(self) -> int:
+        return 0
+
     def edges(self) -> list[tuple[CharSet, Term]]:
         passage = self.passage
         return [(single(ord(data.decode())), passage.term(run)) for data, run in passage.characters_after(self.run)]

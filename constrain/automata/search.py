@@ -16,10 +16,22 @@ from typing import TypeVar
 from constrain.automata.algebra import ANYTHING, NOTHING, intersection, is_length_window
 from constrain.automata.charset import ranked_character, single
 from constrain.automata.derivatives import CACHED_STATES, after_text, moves
-from constrain.automata.passages import Excerpt
 from constrain.automata.phrases import Phrases
 from constrain.automata.pieces import Lengths, lengths, steps, weight
-from constrain.automata.terms import Chars, Concat, Deferred, Intersection, Repeat, Term, Texts, Union, factors, into
+from constrain.automata.terms import (
+    Chars,
+    Concat,
+    Deferred,
+    Indexed,
+    Intersection,
+    Repeat,
+    Term,
+    Texts,
+    Union,
+    factors,
+    into,
+)
+from constrain.automata.whole_dfa import whole_dfa
 from constrain.errors import LimitError
 from constrain.guard import tick
 from constrain.limits import Limits
@@ -30,6 +42,7 @@ _Trail = dict[Term, tuple[int, Term, str]]
 """For each piece that a search has reached: its depth, the piece before it, and the text between them."""
 
 _FAR = 256  # Characters that a search would rather not walk one by one.
+_LONG_SEARCH = 10_000  # States after which the whole DFA is worth a try.
 _CYCLE_BUDGET = 4096  # States spent on finding that lengths repeat, before searching after all.
 
 _liveness: dict[Term, bool] = {}
@@ -145,7 +158,7 @@ def _member(term: Term, limits: Limits, exact: bool) -> str | None:
         return chr(term.charset.example)
     if type(term) is Texts:
         return min(term.texts, key=len)
-    if type(term) is Phrases and not exact:
+    if isinstance(term, Indexed) and (term.is_plain or not exact):
         return term.witness()
     if type(term) is Concat:
         return "".join([_member(factor, limits, exact) or "" for factor in factors(term)])
@@ -187,7 +200,7 @@ def longest_witness(term: Term) -> int:
     if type(term) is Repeat:
         return max(term.min_length, into(longest_witness, term.body) + max(0, term.low - 1) * term.body.min_length)
     if type(term) is not Concat:
-        return 0 if type(term) is Excerpt else term.max_length
+        return term.longest_witness if isinstance(term, Indexed) else term.max_length
     longest = after = 0
     for factor in reversed(factors(term)):
         longest = max(longest, (1 if type(factor) is Chars else into(longest_witness, factor)) + after)
@@ -245,6 +258,8 @@ def _search(start: Term, limits: Limits, exact: bool, shared: bool) -> tuple[str
     queue = [(0, 0, 0, 0, start)]
     is_too_long = start.min_length > limits.instance_length  # Then it is worth only a glance for a quick answer.
     budget = min(limits.automaton_states, _CYCLE_BUDGET) if is_too_long else limits.automaton_states
+    # When a search gets long depends on what earlier ones have learnt, so its text must not be the answer.
+    spent, may_build = 0, shared
     while queue:
         tick()
         *_, piece = heappop(queue)
@@ -266,8 +281,14 @@ def _search(start: Term, limits: Limits, exact: bool, shared: bool) -> tuple[str
                 heappush(queue, (reached + remaining, -reached, effort, next(order), target))
             else:
                 heappush(queue, (effort, target.min_length, reached, next(order), target))
-            budget -= weight(target)
-        if budget < 0:
+            spent += weight(target)
+        if may_build and spent > _LONG_SEARCH:
+            may_build = False
+            if (whole := whole_dfa(start, start.max_length, limits.pattern_states)) is not None:
+                if whole is NOTHING or whole.min_length > start.max_length:
+                    break
+                return "", whole
+        if spent > budget:
             _check_length(start, limits)
             raise LimitError.exceeded("automaton_states", limits.automaton_states, "finding a text that fits patterns")
     for piece in trail:

@@ -52,7 +52,7 @@ class Term:
     min_length: int
     """Exact for a plain term, otherwise a lower bound."""
     max_length: int
-    """Exact for a plain term, otherwise an upper bound."""
+    """An upper bound, which is exact for a plain term with no `Indexed` part."""
     counted_length: int
     """The most characters that any one counter keeps track of."""
     fingerprint: int
@@ -163,6 +163,15 @@ class Indexed(Term):
 
     def edges(self) -> list[tuple[CharSet, Term]]:
         """Their sets are disjoint."""
+        raise NotImplementedError
+
+    def witness(self) -> str:
+        """A member. For a plain term, a shortest one."""
+        raise NotImplementedError
+
+    @property
+    def longest_witness(self) -> int:
+        """For a plain term: the most characters in the witness of any of its derivatives."""
         raise NotImplementedError
 
 
@@ -317,6 +326,7 @@ class Scope(Term):
         self.body, self.watchers = body, watchers
         self._summarise(accepts_empty, body.min_length or int(not accepts_empty), body.max_length, 0, 10)
         self.traits = NEEDS_SEARCH
+        self.outline = hash((10, body.outline, *[watcher.fingerprint for _, watcher in watchers]))
 
     def children(self) -> tuple[Term, ...]:
         return self.body, *(watcher for _, watcher in self.watchers)

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from functools import partial, reduce
 from typing import NamedTuple
 
+from constrain.automata.large_patterns import scannable
 from constrain.engine.protocol import Fragment
-from constrain.engine.scan.language import check_size
 from constrain.engine.spelling import completion_characters
 from constrain.engine.workspace import Workspace
 from constrain.errors import ConstraintError, UnsupportedError
@@ -28,6 +28,7 @@ from constrain.schema.translation.conflicts import explain
 from constrain.schema.translation.scopes import pointer
 from constrain.schema.translation.site import Mentions
 from constrain.schema.translation.translator import Translator
+from tokenizer_index.kernels import UNLIMITED
 
 _STRUCTURAL = frozenset(
     ["$schema", "$id", "id", "$anchor", "$dynamicAnchor", "$recursiveAnchor", "$defs", "definitions"]
@@ -89,9 +90,10 @@ class Translation:
         """Now, and not in the middle of an output: each pattern, and the combinations that a valid value needs."""
         for pattern, path in self._translator.mentions.patterns.items():
             if not pattern.surely.is_plain:
-                check_size(pattern.surely, self._algebra.limits, pointer(path))
+                scannable(pattern.surely, UNLIMITED, self._algebra.limits, pointer(path))
         for formula in solver.strings_met():
-            check_size(scalars.strings(self._algebra, formula).term, self._algebra.limits)
+            strings = scalars.strings(self._algebra, formula)
+            scannable(strings.term, strings.room, self._algebra.limits)
 
     def _narrowed(self, style: Style) -> Iterator[Formula]:
         solver = Solver(self._algebra, style, is_repeatable=True)

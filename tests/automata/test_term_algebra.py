@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -11,8 +12,9 @@ from itertools import islice, product
 import pytest
 
 from constrain import automata
-from constrain.automata import ANY_CHAR, ANYTHING, EMPTY, NOTHING, CharSet, Term
+from constrain.automata import ANY_CHAR, ANYTHING, EMPTY, NOTHING, CharSet, Term, search
 from constrain.automata.charset import one_of
+from constrain.automata.whole_dfa import whole_dfa
 from constrain.errors import ConstraintError, LimitError
 from constrain.limits import Limits
 
@@ -73,6 +75,40 @@ def test_terms_hold_the_enumerated_strings(seed: int) -> None:
         listed = list(automata.members(over_three, DEPTH, LIMITS))
         assert sorted(listed) == sorted(strings)
         assert listed == sorted(listed, key=len)
+
+
+def test_a_whole_dfa_holds_the_enumerated_strings_that_have_room() -> None:
+    rng = random.Random(5)
+    for _ in range(200):
+        term, strings = random_language(rng, 4)
+        room = rng.randint(2, DEPTH)
+        whole, texts = whole_dfa(term, room, 2000), {text for text in UNIVERSE if len(text) <= room}
+        assert {text for text in texts if automata.matches(whole, text)} == strings & texts, term
+        if strings & texts:
+            assert len(best := automata.shortest(whole, LIMITS)) == min(map(len, strings)) == whole.min_length
+            assert automata.matches(term, best)
+
+
+def test_a_long_search_is_settled_by_the_whole_dfa(monkeypatch) -> None:
+    monkeypatch.setattr(search, "_LONG_SEARCH", 0)
+    monkeypatch.setattr(search, "_liveness", {})
+    monkeypatch.setattr(search, "_distances", {})
+    rng = random.Random(6)
+    for _ in range(300):
+        (first, firsts), (second, seconds) = random_language(rng, 3), random_language(rng, 3)
+        term = automata.intersection(first, automata.complement(second), automata.repeat(DOT, 0, DEPTH))
+        assert automata.distance(term, LIMITS) == min(map(len, firsts - seconds), default=None), term
+
+
+@pytest.mark.parametrize("ending", ["(?!b+$)[ab]+$", "[ab.]+(?<!b)$", "(?=.{2}$).*"])
+def test_counters_merge_beside_a_lookaround(ending) -> None:
+    source = r"^(.{1,3}\.){1,3}" + ending
+    term, rng = automata.ecma_pattern(source), random.Random(7)
+    for _ in range(2000):
+        text = "".join(rng.choices("ab..", k=rng.randrange(15)))
+        assert automata.matches(term, text) == bool(re.search(source, text)), text
+    state = reduce(automata.derive, b"a." * 25, automata.ecma_pattern(r"^(.{1,60}\.)+" + ending))
+    assert len(state.parts) < 8
 
 
 def test_moves_are_disjoint_and_refined_by_char_sets() -> None:

@@ -31,7 +31,7 @@ def requiring(schema):
         ({"$ref": "https://example.com/other.json"}, InvalidError, "/$ref", "resources"),
         ({"allOf": [{"$ref": "#/properties/a~1b"}]}, InvalidError, "", "refers to itself"),
         ({"pattern": "(a)\\1"}, UnsupportedError, "/pattern, column 4", "backreference"),
-        ({"pattern": "^(?=.{1,255}$)(.{1,63}\\.){1,127}(?!\\d+$)\\w+$"}, LimitError, "/pattern", "pattern_states"),
+        ({"pattern": "^(?=.*[a-m].{12}$)(?=.*[h-z].{11}$)"}, LimitError, "/pattern", "pattern_states"),
         ({"type": "integer", "minimum": 5, "maximum": 3, "multipleOf": 1}, UnsatisfiableError, "", "`maximum: 3`"),
         ({"type": "array", "minItems": 1, "items": {"enum": []}}, UnsatisfiableError, "/items", "`enum`"),
         (False, UnsatisfiableError, "", "`false`"),

@@ -17,31 +17,30 @@ from numpy.typing import NDArray
 
 from constrain import automata
 from constrain.automata import ANYTHING, NOTHING, UNBOUNDED, CharSet, Term
-from constrain.automata.algebra import distance_bounds, is_length_window
+from constrain.automata.algebra import is_length_window
 from constrain.automata.search import longest_witness
 from constrain.automata.terms import Concat, Intersection
 from constrain.engine.scan.masks import Dense, Scan, by_label, listed_or_dense
+from constrain.engine.scan.tables import Table, Terms, table_for
 from constrain.errors import LimitError
-from constrain.guard import tick
 from constrain.limits import Limits
 from constrain.locks import cached_property
 from tokenizer_index import kernels
 from tokenizer_index.caching import ViewTable, per_view
-from tokenizer_index.codec import BETWEEN, CLOSE, Codec, Partial, character_kinds
-from tokenizer_index.kernels import BY_LENGTH, BY_STATE, DEAD, NO_DETAIL, UNBUILT, UNLIMITED, Automaton, Ints
+from tokenizer_index.codec import BETWEEN, Codec, Partial
+from tokenizer_index.kernels import BY_LENGTH, BY_STATE, NO_DETAIL, UNLIMITED, Ints
 from tokenizer_index.trie import Packed, View
 
 Verdicts = tuple[bool, ...]
 """For each observer of a language, whether the text is in it. The label of an exit."""
 
-ScanKey = tuple[tuple[Term, ...], Codec, Partial, bool]
+ScanKey = tuple[Terms, Codec, Partial, bool]
 """The terms, the codec, the unfinished character, and whether distances are exact."""
 
 _Exit = tuple[int, int, Verdicts]
 """Its node, the node that the walk began at, and its label."""
 
 _KEPT_NODES = 20_000
-_PROBED_LENGTH = 10
 _STATE_SHIFT, _CODEC_STATE, _IS_UNDECIDED, _LONGEST_COUNTED = 40, 255 << 32, 1 << 10, 1023  # In the kernel's arrivals.
 
 _SCANS: ViewTable[ScanKey | tuple[ScanKey, int], TextScan] = ViewTable()
@@ -54,7 +53,7 @@ class Node:
 
     __slots__ = ("distance", "language", "links", "terms", "verdicts")
 
-    def __init__(self, language: Language, terms: tuple[Term, ...], distance: int) -> None:
+    def __init__(self, language: Language, terms: Terms, distance: int) -> None:
         self.language, self.terms, self.distance = language, terms, distance
         self.verdicts = tuple([term.accepts_empty for term in terms[1:]]) if terms[0].accepts_empty else None
         self.links: dict[int, Node | None] = {}
@@ -135,7 +134,7 @@ class Node:
         arrivals = view.trie.buffers.arrivals[: run.tokens]
 
         def terms_of(some: NDArray[np.int64]) -> set[Term]:
-            return {run.nodes[index].terms[0] for index in np.flatnonzero(np.bincount(some >> _STATE_SHIFT))}
+            return set(map(run.table.term, np.flatnonzero(np.bincount(some >> _STATE_SHIFT)).tolist()))
 
         undecided = terms_of(arrivals[arrivals & _IS_UNDECIDED != 0]) | ({self.terms[0]} if partial[0] else set())
         after_character = {target for term in undecided for _, target in automata.moves(term)}
@@ -148,7 +147,7 @@ class Node:
         if is_window and is_usual and (terms[0].min_length or room < UNLIMITED):
             return _scan_of_lengths(view, codec, terms[0].min_length, room)
         run, buffers = self.language.run_kernel(view, key, room, NO_DETAIL), view.trie.buffers
-        places = [(node, top, run.labels[label]) for node, top, label in buffers.exits[: run.exits].tolist()]
+        places = [(node, top, run.table.labels[label]) for node, top, label in buffers.exits[: run.exits].tolist()]
         listed, dense = listed_or_dense(view.trie, buffers.tokens[: run.tokens].tobytes())
         return TextScan(view, key[1], key[2], listed, dense, places, run.room_used)
 
@@ -233,10 +232,8 @@ class Run(NamedTuple):
     tokens: int
     exits: int
     room_used: int
-    labels: list[Verdicts]
-    """What the numbers in the exits stand for."""
-    nodes: list[Node]
-    """What the numbers in the arrivals stand for."""
+    table: Table
+    """It knows what the numbers in the exits and the arrivals stand for."""
 
 
 class Language:
@@ -246,15 +243,15 @@ class Language:
     and one that finds none builds another.
     """
 
-    def __init__(self, terms: tuple[Term, ...], is_limited: bool, limits: Limits) -> None:
+    def __init__(self, terms: Terms, is_limited: bool, limits: Limits) -> None:
         self._terms, self.is_limited, self.limits = terms, is_limited, limits
         # Exact distances cost a search unless the term is plain, and only a limit on length needs them.
         self.is_measured = is_limited or terms[0].is_plain
         self.has_counters = any(term.counted_length for term in terms)
         parts = terms[0].parts if type(terms[0]) is Intersection else ()
         self._takes_any_start = bool(parts) and all(type(part) is Concat and part.head is ANYTHING for part in parts)
-        self._nodes: dict[tuple[Term, ...], Node | None] = {}
-        self._spare_table: deque[_Table] = deque(maxlen=1)
+        self._nodes: dict[Terms, Node | None] = {}
+        self._spare_table: deque[Table] = deque(maxlen=1)
         self._widths: dict[Callable[[str], bytes], int] = {}
 
     @cached_property
@@ -276,7 +273,7 @@ class Language:
             return automata.distance(term, self.limits)
         return 0 if self.way_out is not None or automata.is_live(term, self.limits) else None
 
-    def node(self, terms: tuple[Term, ...]) -> Node | None:
+    def node(self, terms: Terms) -> Node | None:
         if terms[0] is NOTHING:
             return None
         nodes = self._nodes
@@ -292,128 +289,38 @@ class Language:
         for node in filter(None, list(nodes.values())):
             node.links = {}
 
+    def _live_distance(self, terms: Terms) -> int | None:
+        return None if (node := self.node(terms)) is None else node.distance
+
     def run_kernel(self, view: View, key: ScanKey, room: int, detail: int = BY_STATE) -> Run:
         """Scan into the trie's buffers."""
         try:
             table = self._spare_table.pop()
         except IndexError:
-            table = _Table(self._terms)
+            table = table_for(self._terms)
         try:
             return self._run(table, view, key, room, detail)
         finally:
-            if len(table.nodes) <= _KEPT_NODES:
+            if len(table.states) <= _KEPT_NODES:
                 self._spare_table.append(table)
 
-    def _run(self, table: _Table, view: View, key: ScanKey, room: int, detail: int) -> Run:
+    def _run(self, table: Table, view: View, key: ScanKey, room: int, detail: int) -> Run:
         terms, codec, partial, _ = key
-        start, trie = self.node(terms), view.trie
-        assert start is not None
+        start, trie = table.index(terms), view.trie
         missing, batch, built, buffers = [start], 8, 0, trie.buffers
         while True:
             # Building a little past what is missing saves runs of the kernel.
-            built += self._build(table, missing, len(missing) + batch)
+            built += table.build(missing, len(missing) + batch, self._live_distance)
             if built > self.limits.automaton_states:
                 raise LimitError.exceeded("automaton_states", self.limits.automaton_states, "the mask of a pattern")
-            buffers.path[0] = table.index(start), *partial, 0
+            buffers.path[0] = start, *partial, 0
             count, exit_count, unbuilt, room_used = kernels.scan(
                 trie.nodes, trie.summaries, view.array, codec.tables, table.automaton, room, detail, buffers
             )
             if not unbuilt:
-                return Run(count, exit_count, room_used, table.labels, table.nodes)
-            missing = [table.nodes[index] for index in np.unique(buffers.unbuilt[:unbuilt]).tolist()]
+                return Run(count, exit_count, room_used, table)
+            missing = np.unique(buffers.unbuilt[:unbuilt]).tolist()
             batch = min(4 * batch, 256)
-
-    def _build(self, table: _Table, missing: list[Node], most: int) -> int:
-        queue, built = deque(missing), 0
-        while queue and built < most:
-            node = queue.popleft()
-            if table.has_row(index := table.index(node)):
-                continue
-            tick()
-            row = list(zip(*[table.targets_by_class(term) for term in node.terms], strict=True))
-            live = {terms: target for terms in dict.fromkeys(row) if (target := self.node(terms))}
-            indices = {terms: table.index(target) for terms, target in live.items()}
-            if node.verdicts is not None and node.verdicts not in table.labels:
-                table.labels.append(node.verdicts)
-            table.reserve(len(table.nodes))
-            automaton = table.automaton
-            table.set_row(index, [indices.get(terms, DEAD) for terms in row])
-            automaton.distances[index] = node.distance
-            for terms, target in live.items():
-                automaton.distances[indices[terms]] = target.distance
-            automaton.tails[index] = [min(bound, UNLIMITED) for bound in distance_bounds(node.terms[0])]
-            automaton.labels[index] = DEAD if node.verdicts is None else table.labels.index(node.verdicts)
-            queue += live.values()
-            built += 1
-        return built
-
-
-class _Table:
-    """The kernel's arrays for one language, over the classes of characters that it tells apart."""
-
-    def __init__(self, terms: tuple[Term, ...]) -> None:
-        self.nodes: list[Node] = []
-        self.labels: list[Verdicts] = []
-        self._indices: dict[tuple[Term, ...], int] = {}
-        classes = automata.partition(set().union(*map(automata.char_sets, terms)))
-        self._examples = [charset.example for charset in classes]
-        self._classes_in: dict[CharSet, list[int]] = {}
-        starts = sorted((low, number) for number, charset in enumerate(classes) for low, _ in charset.ranges)
-        interval_start = np.array([*(low for low, _ in starts), CLOSE], np.int32)
-        interval_class = np.array([number for _, number in starts], np.int32)
-        self.automaton = Automaton(
-            ascii_class=interval_class[np.searchsorted(interval_start, np.arange(128), "right") - 1],
-            interval_start=interval_start,
-            interval_class=interval_class,
-            targets=np.empty((16, len(classes)), np.int32),
-            labels=np.full(16, UNBUILT, np.int32),
-            distances=np.zeros(16, np.int32),
-            loops=np.zeros((16, 3), np.int64),
-            tails=np.zeros((16, 2), np.int32),
-        )
-
-    def index(self, node: Node) -> int:
-        if node.terms not in self._indices:
-            self.nodes.append(node)
-            self._indices[node.terms] = len(self.nodes) - 1
-        return self._indices[node.terms]
-
-    def set_row(self, index: int, targets: list[int]) -> None:
-        automaton = self.automaton
-        automaton.targets[index] = targets
-        if index in targets:
-            stays = automaton.targets[index] == index
-            ascii_bits = int.from_bytes(
-                np.packbits(stays[automaton.ascii_class], bitorder="little").tobytes(), "little"
-            )
-            first_other = np.searchsorted(automaton.interval_start, 128, "right") - 1
-            automaton.loops[index] = character_kinds(
-                ascii_bits, bool(stays[automaton.interval_class[first_other:]].all())
-            )
-
-    def has_row(self, index: int) -> bool:
-        return index < len(self.automaton.labels) and self.automaton.labels[index] != UNBUILT
-
-    def reserve(self, count: int) -> None:
-        old = self.automaton
-        if count > len(old.labels):
-            self.automaton = old._replace(
-                targets=np.concatenate([old.targets, np.empty((count, len(self._examples)), np.int32)]),
-                labels=np.concatenate([old.labels, np.full(count, UNBUILT, np.int32)]),
-                distances=np.concatenate([old.distances, np.zeros(count, np.int32)]),
-                loops=np.concatenate([old.loops, np.zeros((count, 3), np.int64)]),
-                tails=np.concatenate([old.tails, np.zeros((count, 2), np.int32)]),
-            )
-
-    def targets_by_class(self, term: Term) -> list[Term]:
-        targets = [NOTHING] * len(self._examples)
-        for charset, target in automata.moves(term):
-            if (classes := self._classes_in.get(charset)) is None:
-                classes = [number for number, example in enumerate(self._examples) if example in charset]
-                self._classes_in[charset] = classes
-            for number in classes:
-                targets[number] = target
-        return targets
 
 
 def forget_token_classes(root: View) -> None:
@@ -422,38 +329,12 @@ def forget_token_classes(root: View) -> None:
 
 
 @lru_cache(maxsize=256)
-def _language(terms: tuple[Term, ...], is_limited: bool, limits: Limits) -> Language:
+def _language(terms: Terms, is_limited: bool, limits: Limits) -> Language:
     return Language(terms, is_limited, limits)
 
 
-def start_node(term: Term, limits: Limits, room: int = UNLIMITED, observers: tuple[Term, ...] = ()) -> Node | None:
+def start_node(term: Term, limits: Limits, room: int = UNLIMITED, observers: Terms = ()) -> Node | None:
     """The first state of a language, or None if it has no member within `room` characters."""
     terms = (term, *observers)
     node = _language(terms, room < UNLIMITED, limits).node(terms)
     return node if node is not None and node.distance <= room else None
-
-
-def check_size(term: Term, limits: Limits, where: str = "a combination of patterns") -> None:
-    """Refuse a term whose every state needs a search, if a mask would need too many of its states."""
-    parts = [part for part in term.children() if not is_length_window(part)] if type(term) is Intersection else [term]
-    needs_search = len(parts) > 1 or not all(part.is_plain for part in parts)
-    if needs_search and not _is_small(term, limits.pattern_states):
-        raise LimitError(
-            where,
-            f"its first {_PROBED_LENGTH} characters lead to more than {limits.pattern_states:,} states",
-            "Simplify it, or accept masks that take seconds and pass a larger Limits(pattern_states=...)",
-        )
-
-
-@lru_cache(maxsize=4096)
-def _is_small(term: Term, most: int) -> bool:
-    seen, layer = {term}, [term]
-    for _ in range(_PROBED_LENGTH):
-        before, layer = layer, []
-        for state in before:
-            fresh = [target for _, target in automata.moves(state) if target not in seen]
-            seen.update(fresh)
-            layer += fresh
-            if len(seen) > most:
-                return False
-    return True

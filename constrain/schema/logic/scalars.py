@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from constrain import automata
 from constrain.automata import ANY_CHAR, ANYTHING, NOTHING, Term
+from constrain.automata.large_patterns import cheapest_form
 from constrain.automata.terms import Chars, Repeat
 from constrain.errors import LimitError
 from constrain.limits import Limits
@@ -84,11 +85,12 @@ def strings(algebra: Algebra, formula: Formula) -> Strings:
         return Strings(formula.words.ordered, _as_special([formula]), NOTHING, UNLIMITED)
     listed = [atom for atom in leaves(formula) if type(atom) is Words]
     if not listed:
-        return Strings((), frozenset(), *_language(formula))
+        return Strings((), frozenset(), *_language(formula, algebra.limits))
     # A word that the whole formula rules out needs no look: a unique array's past can be long.
     allowing = [atom for atom in listed if not atom.negated or atom not in conjuncts(formula)]
     candidates = list(dict.fromkeys([word for atom in allowing for word in atom.words.ordered]))
-    return Strings(accepted(formula, candidates), _as_special(listed), *_language(without_words(algebra, formula)))
+    term, room = _language(without_words(algebra, formula), algebra.limits)
+    return Strings(accepted(formula, candidates), _as_special(listed), term, room)
 
 
 def _as_special(atoms: list[Words]) -> Collection[str]:
@@ -127,7 +129,7 @@ def accepted(formula: Formula, words: list[str]) -> list[str]:
     raise AssertionError(formula)
 
 
-def _language(formula: Formula) -> tuple[Term, int]:
+def _language(formula: Formula, limits: Limits) -> tuple[Term, int]:
     """A term, and a limit on length that is kept out of it."""
     sizes = [part for part in conjuncts(formula) if type(part) is Size]
     term = automata.intersection(*[term_of(part) for part in conjuncts(formula) if type(part) is not Size])
@@ -142,7 +144,7 @@ def _language(formula: Formula) -> tuple[Term, int]:
         term = automata.repeat(term.body, max(low, term.low), None)
     if low > term.min_length:
         term = automata.intersection(term, automata.repeat(automata.chars(ANY_CHAR), low, None))
-    return term, UNLIMITED if term.max_length <= room else room
+    return cheapest_form(term, UNLIMITED if term.max_length <= room else room, limits)
 
 
 def term_of(formula: Formula) -> Term:

@@ -19,8 +19,9 @@ import numpy as np
 from constrain import automata
 from constrain.automata import ANYTHING, NOTHING, Term
 from constrain.automata.algebra import is_length_window
+from constrain.automata.large_patterns import scannable
 from constrain.engine.protocol import UNKNOWN, Pricer, State, passing
-from constrain.engine.scan.language import Node, TextScan, Verdicts, check_size, start_node
+from constrain.engine.scan.language import Node, TextScan, Verdicts, start_node
 from constrain.engine.scan.masks import NO_TOKENS, SparseMask, flags
 from constrain.limits import Limits
 from constrain.schema.logic.scalars import Strings, others
@@ -56,7 +57,7 @@ class Options(NamedTuple):
     def of(strings: Strings, observers: tuple[Term, ...], limits: Limits) -> Options:
         """`observers` are the languages that what follows the string depends on."""
         words, special, term, room = strings
-        check_size(term, limits)
+        term, room = scannable(term, room, limits)
         if special and term is not NOTHING and (term is not ANYTHING or room < UNLIMITED):
             is_safe = type(special) is Remainders and room == UNLIMITED and _always_goes_on(term, limits)
             term = term if is_safe else _without_dead_ends(term, room, special, limits)
