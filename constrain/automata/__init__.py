@@ -20,9 +20,10 @@ from constrain.automata.derivatives import char_sets, derive, first_characters, 
 from constrain.automata.ecma_syntax import ecma_pattern
 from constrain.automata.horizon import clamp
 from constrain.automata.passages import substrings
-from constrain.automata.phrases import containing_all, containing_any
+from constrain.automata.phrases import containing_all
 from constrain.automata.python_syntax import python_regex
 from constrain.automata.search import distance, is_live, members, shortest, witness
+from constrain.automata.stops import containing_any
 from constrain.automata.terms import UNBOUNDED, Term
 
 __all__ = [

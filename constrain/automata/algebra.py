@@ -47,12 +47,17 @@ def chars(charset: CharSet) -> Term:
 
 def literal(text: str) -> Term:
     if len(text) > _LONGEST_SPELT and not SURROGATE.search(text):
-        sets, halves = tuple(map(single, sorted(map(ord, set(text))))), (text[: len(text) // 2], text[len(text) // 2 :])
-        return concat(*[deferred(literal, half, lengths=(len(half), len(half)), sets=sets) for half in halves])
+        return join(lazy_literal(text[: len(text) // 2]), lazy_literal(text[len(text) // 2 :]))
     term = EMPTY
     for character in reversed(text):
         term = join(chars(single(ord(character))), term)
     return term
+
+
+def lazy_literal(text: str) -> Term:
+    """For a text without surrogates. It gets its nodes only where it is read."""
+    sets = tuple(map(single, sorted(map(ord, set(text)))))
+    return deferred(literal, text, lengths=(len(text), len(text)), sets=sets)
 
 
 def any_text(texts: Iterable[str]) -> Term:

@@ -12,14 +12,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
-from constrain.automata.algebra import ANYTHING, any_text, concat
+from constrain.automata.algebra import ANYTHING
 from constrain.automata.charset import CharSet, one_of, single
+from constrain.automata.stops import containing_any
 from constrain.automata.terms import NEEDS_SEARCH, UNBOUNDED, Indexed, Term, digest, node
 from constrain.guard import tick
-
-
-def containing_any(phrases: Iterable[str]) -> Term:
-    return concat(ANYTHING, any_text(phrases), ANYTHING)
 
 
 def containing_all(phrases: Iterable[str]) -> Term:

@@ -9,13 +9,15 @@ from functools import lru_cache
 from typing import ClassVar, NoReturn
 
 from constrain.automata import assertions
-from constrain.automata.algebra import ANYTHING, chars, concat, counted, union
-from constrain.automata.charset import CharSet, single
+from constrain.automata.algebra import ANYTHING, chars, concat, counted, lazy_literal, union
+from constrain.automata.charset import SURROGATE, CharSet, single
 from constrain.automata.terms import MAX_NESTING, UNBOUNDED, Term, too_deep
 from constrain.errors import InvalidError
 from constrain.stack import descend
 
 _ORDINARY_RUN = re.compile(r"[^\\^$.*+?()\[\]{}|]+")
+LONG_RUN = 256
+"""More ordinary characters in a row than this are one term, and not one each."""
 _SHORT_REPEATS = {"*": (0, UNBOUNDED), "+": (1, UNBOUNDED), "?": (0, 1)}
 CONTROL_ESCAPES = {"f": 0x0C, "n": 0x0A, "r": 0x0D, "t": 0x09, "v": 0x0B}
 
@@ -129,6 +131,8 @@ class Reader(ABC):
             elif run := self.take_match(_ORDINARY_RUN):
                 if "i" in self.flags:
                     sequence += [chars(self.in_any_case(single(ord(letter)))) for letter in run[0]]
+                elif len(run[0]) > LONG_RUN and not SURROGATE.search(run[0]):
+                    sequence += lazy_literal(run[0][:-1]), _character(run[0][-1])
                 else:
                     sequence += map(_character, run[0])
                 sequence[-1] = self.repeated(sequence[-1])

@@ -11,9 +11,10 @@ from collections.abc import Iterator
 from functools import lru_cache
 from heapq import heappop, heappush
 from itertools import count, islice
+from operator import attrgetter
 from typing import TypeVar
 
-from constrain.automata.algebra import ANYTHING, NOTHING, intersection, is_length_window
+from constrain.automata.algebra import ANYTHING, EMPTY, NOTHING, intersection, is_length_window
 from constrain.automata.charset import ranked_character, single
 from constrain.automata.derivatives import CACHED_STATES, after_text, moves
 from constrain.automata.phrases import Phrases
@@ -42,6 +43,7 @@ _Trail = dict[Term, tuple[int, Term, str]]
 """For each piece that a search has reached: its depth, the piece before it, and the text between them."""
 
 _FAR = 256  # Characters that a search would rather not walk one by one.
+_FEW_PARTS = 6
 _LONG_SEARCH = 10_000  # States after which the whole DFA is worth a try.
 _CYCLE_BUDGET = 4096  # States spent on finding that lengths repeat, before searching after all.
 
@@ -69,7 +71,7 @@ def is_live(term: Term, limits: Limits) -> bool:
             known = is_live(term.body, limits)
         elif type(term) is Union:
             known = _live_part(term, limits) is not None
-        elif _phrases_first(term, limits) is not None:
+        elif _phrases_first(term, limits) or _in_turn(term, limits):
             known = True
         elif _rules_out_a_phrase(term, limits):
             known = False
@@ -103,6 +105,27 @@ def _phrases_first(term: Term, limits: Limits) -> tuple[str, Term] | None:
         return None
     rest = after_text(split[1], text := split[0].witness())
     return (text, rest) if is_live(rest, limits) else None
+
+
+def _in_turn(term: Term, limits: Limits) -> tuple[str, Term] | None:
+    """Like `_search`, if the parts of a wide intersection can be satisfied one after another, as `a`, `b` and `c` can.
+
+    Each step of a search would try every combination of their steps.
+    """
+    if type(term) is not Intersection or len(term.parts) <= _FEW_PARTS or term.min_length > _FAR:
+        return None
+    texts, parts = [], sorted(term.parts, key=attrgetter("min_length"))
+    for _ in term.parts:
+        waiting = next((part for part in parts if not part.accepts_empty), None)
+        if waiting is None or waiting.traits or waiting is NOTHING:
+            break
+        texts.append(text := witness(waiting, limits) or "")
+        parts = [after for part in parts if (after := _after_phrase(part, text)) is not ANYTHING]
+        tick()
+    return ("".join(texts), EMPTY) if all(part.accepts_empty for part in parts) else None
+
+
+_after_phrase = lru_cache(maxsize=CACHED_STATES)(after_text)
 
 
 def _rules_out_a_phrase(term: Term, limits: Limits) -> bool:
@@ -185,7 +208,8 @@ def _chosen_member(term: Term, limits: Limits, exact: bool) -> str | None:
         return lengths_found.member(distance(term, limits) or 0)
     if (core := _without_far_maximum(term)) is not term and _decides(text := _member(core, limits, exact), term):
         return text
-    found = (None if exact else _phrases_first(term, limits)) or _search(term, limits, exact, shared=False)
+    guess = None if exact else _phrases_first(term, limits) or _in_turn(term, limits)
+    found = guess or _search(term, limits, exact, shared=False)
     return None if found is None else found[0] + (_member(found[1], limits, exact) or "")
 
 

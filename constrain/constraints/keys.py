@@ -5,6 +5,8 @@ import sys
 from collections import OrderedDict
 from collections.abc import Hashable
 from decimal import Decimal
+from itertools import chain, islice
+from operator import length_hint
 from typing import Any
 
 from constrain.limits import Limits
@@ -12,7 +14,7 @@ from constrain.schema.sources.hints import Hinted
 from constrain.schema.sources.size import limits_for_size
 
 _LARGEST_SNAPSHOT = 16 << 20
-_LONG_LIST = 64
+_LONG_LIST, _FIRST_PARTS = 64, 2000
 
 
 def snapshot(data: object) -> Hashable:
@@ -28,7 +30,7 @@ def snapshot(data: object) -> Hashable:
 
 
 class Oversized:
-    """Stands for a constraint that has too many parts to be listed, and equals nothing else."""
+    """Stands for a constraint that is too large to be listed, and equals nothing else."""
 
     def __init__(self, size: int) -> None:
         self._size = size
@@ -45,26 +47,33 @@ class _Unlike(Oversized):
 
     def size(self, most: int) -> int:
         if not self._size:
+            if (size := _size_of_any(self._data, most, _FIRST_PARTS)) > most:
+                return size
             chunks = _Chunks(most)
             try:
                 _Pickler(chunks, pickle.HIGHEST_PROTOCOL).dump(self._data)
             except Exception:
-                if chunks.size > most:
-                    return chunks.size
-                self._size = _size_of_any(self._data)
+                size = chunks.size if chunks.size > most else _size_of_any(self._data, most)
             else:
-                self._size = chunks.size
+                size = chunks.size
+            if size > most:
+                return size
+            self._size = size
         return self._size
 
 
-def _size_of_any(data: object) -> int:
-    size, pending, seen = 0, [data], set()
-    while pending:
-        part = pending.pop()
-        size += 2 + (len(part) if isinstance(part, str) else 0)
-        if isinstance(part, dict | list | tuple) and id(part) not in seen:
+def _size_of_any(data: object, most: int, most_parts: int = sys.maxsize) -> int:
+    """Breadth first, until it is past `most`. A dict's keys count at once, so a few parts can show that it is."""
+    size, levels, seen = 0, [iter([data])], set()
+    for part in islice(chain.from_iterable(levels), most_parts):
+        if isinstance(part, str):
+            size += len(part)
+        elif isinstance(part, dict | list | tuple) and id(part) not in seen:
             seen.add(id(part))
-            pending += [*part, *part.values()] if isinstance(part, dict) else part
+            size += 5 * len(part) + sum(map(length_hint, part)) if isinstance(part, dict) else len(part)
+            levels.append(iter(part.values() if isinstance(part, dict) else part))
+        if size > most:
+            break
     return size
 
 

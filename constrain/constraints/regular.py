@@ -22,7 +22,7 @@ from constrain.engine.states.exact_bytes import ControlToken
 from constrain.engine.states.excerpt import Excerpts
 from constrain.engine.states.text import TextState
 from constrain.engine.workspace import Workspace
-from constrain.errors import InvalidError, UnsatisfiableError
+from constrain.errors import InvalidError, LimitError, UnsatisfiableError
 from constrain.guard import guarded
 from constrain.limits import Limits, checked_limits
 from constrain.locks import cached_property
@@ -74,6 +74,12 @@ def checked_phrases(phrases: str | Iterable[str], where: str) -> tuple[str, ...]
         place = f"{where}, item {listed.index('')}"
         raise InvalidError(place, "it is empty, and every text contains that", "Leave it out")
     return tuple(listed if len(listed) > _MOST_COMPARED else dict.fromkeys(listed))
+
+
+def check_phrase_length(phrase: str, limits: Limits) -> None:
+    """For one that the output must have, before it is indexed."""
+    if len(phrase) > limits.instance_length:
+        raise LimitError.exceeded("instance_length", limits.instance_length, "a phrase that the text must have")
 
 
 class _Regular(Constraint):
@@ -158,6 +164,10 @@ class Contains(_Regular):
 
     def _term(self) -> Term:
         return automata.containing_all(self.phrases)
+
+    def _open(self, workspace: Workspace) -> Fragment:
+        check_phrase_length(max(self.phrases, key=len, default=""), workspace.limits)
+        return super()._open(workspace)
 
 
 class Excludes(_Regular):

@@ -7,8 +7,16 @@ from itertools import filterfalse
 
 from constrain import automata
 from constrain.automata import ANY_CHAR, ANYTHING, EMPTY, Term
+from constrain.automata.stops import has_long, up_to_any
 from constrain.constraints.base import Constraint
-from constrain.constraints.regular import Verbatim, checked_phrases, control_names, live_node, open_term
+from constrain.constraints.regular import (
+    Verbatim,
+    check_phrase_length,
+    checked_phrases,
+    control_names,
+    live_node,
+    open_term,
+)
 from constrain.engine.protocol import Fragment, State
 from constrain.engine.states.combinators import any_of, in_sequence
 from constrain.engine.states.counted import CountedText
@@ -61,6 +69,8 @@ class Text(Constraint):
 
     def _through(self, stops: list[str]) -> Term:
         """The texts that end with one of `stops`, and have no stop that ends earlier."""
+        if len(stops) == len(self._stops) and has_long(stops):
+            return up_to_any(stops)
         going_on = automata.concat(ANYTHING, automata.any_text(self._stops), automata.chars(ANY_CHAR), ANYTHING)
         return automata.intersection(automata.concat(ANYTHING, automata.any_text(stops)), automata.complement(going_on))
 
@@ -72,8 +82,9 @@ class Text(Constraint):
             before = self._limited(automata.complement(automata.containing_any(self._stops)), EMPTY, workspace)
             ways += [in_sequence([before, token]) for token in tokens]
         if spelt := [stop for stop in self._stops if stop not in control]:
-            rests = automata.any_text(stop[at:] for stop in spelt for at in range(len(stop) + 1))
-            ways.append(self._limited(self._through(spelt), rests, workspace))
+            check_phrase_length(min(spelt, key=len), workspace.limits)
+            ends = () if self.max_tokens is None else (stop[at:] for stop in spelt for at in range(len(stop) + 1))
+            ways.append(self._limited(self._through(spelt), automata.any_text(ends), workspace))
         return any_of(ways, workspace)
 
     def _limited(self, term: Term, closing: Term, workspace: Workspace) -> Fragment:

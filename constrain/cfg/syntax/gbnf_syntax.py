@@ -30,6 +30,7 @@ _SPACE = re.compile(r"(?:\s+|#.*)*")
 _NAME = re.compile(r"[A-Za-z0-9_-]+")
 _HEAD = re.compile(r"([A-Za-z0-9_-]+)\s*::=")
 _COUNT = re.compile(r"\{\s*([0-9]{0,18})\s*(?:(,)\s*([0-9]{0,18})\s*)?\}")
+_PLAIN_RUN = re.compile(r'[^"\\]+')
 _HEX_ESCAPE = re.compile(r"\\(?:x([0-9a-fA-F]{2})|u([0-9a-fA-F]{4})|U([0-9a-fA-F]{8}))")
 _ESCAPES = {"t": "\t", "r": "\r", "n": "\n"} | {mark: mark for mark in "\\\"[]-^'/"}
 
@@ -163,12 +164,12 @@ class _Reader:
         if self._skip("["):
             return automata.chars(self._class(site))
         if self._skip('"'):
-            characters = []
+            parts = []
             while not self._skip('"'):
-                characters.append(self._character(site))
-                if characters[-1] not in ANY_CHAR:
+                parts.append(run[0] if (run := self._take(_PLAIN_RUN)) else chr(self._character(site)))
+                if ord(parts[-1][0]) not in ANY_CHAR:
                     raise site.invalid("this string holds a surrogate", r"Write the whole character, as \UXXXXXXXX")
-            return automata.literal("".join(map(chr, characters)))
+            return automata.literal("".join(parts))
         if self._text.startswith(("<", "!<"), self._at):
             raise site.unsupported("a token cannot be named in a grammar", "Write its text as a string")
         raise site.invalid(f"{self._peek()!r} was not expected", 'Write a "string", a [class], a rule or a (group)')

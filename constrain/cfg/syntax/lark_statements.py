@@ -21,8 +21,8 @@ _TOKEN = re.compile(
     r"""(?:\s*(?://|\#)[^\n]*|[ \t]+|\\[ ]*\n)*(?:
     (?P<rule>_?[a-z][_a-z0-9]*)
     |(?P<terminal>_?[A-Z][_A-Z0-9]*)
-    |(?P<string>"(?:\\.|[^"\\\n])*"i?)
-    |(?P<regex>/(?:\\[\s\S]|[^/\\])*/[imslux]*)
+    |(?P<string>"(?:\\.|[^"\\\n]++)*+"i?)
+    |(?P<regex>/(?:\\[\s\S]|[^/\\]++)*+/[imslux]*)
     |(?P<bar>\n\s*\||\|)
     |(?P<newline>\n\s*)
     |(?P<number>[+-]?\d+)

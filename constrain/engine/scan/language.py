@@ -19,7 +19,8 @@ from constrain import automata
 from constrain.automata import ANYTHING, NOTHING, UNBOUNDED, CharSet, Term
 from constrain.automata.algebra import is_length_window
 from constrain.automata.search import longest_witness
-from constrain.automata.terms import Concat, Intersection
+from constrain.automata.stops import takes_any_start
+from constrain.automata.terms import Intersection
 from constrain.engine.scan.masks import Dense, Scan, by_label, listed_or_dense
 from constrain.engine.scan.tables import Table, Terms, table_for
 from constrain.errors import LimitError
@@ -249,7 +250,7 @@ class Language:
         self.is_measured = is_limited or terms[0].is_plain
         self.has_counters = any(term.counted_length for term in terms)
         parts = terms[0].parts if type(terms[0]) is Intersection else ()
-        self._takes_any_start = bool(parts) and all(type(part) is Concat and part.head is ANYTHING for part in parts)
+        self._takes_any_start = bool(parts) and all(map(takes_any_start, parts))
         self._nodes: dict[Terms, Node | None] = {}
         self._spare_table: deque[Table] = deque(maxlen=1)
         self._widths: dict[Callable[[str], bytes], int] = {}
