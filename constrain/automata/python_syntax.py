@@ -44,9 +44,9 @@ def python_regex(pattern: str | re.Pattern[str], flags: int = 0) -> Term:
     return _read(pattern, int(flags), EMPTY)
 
 
-def python_search(source: str) -> Term:
-    """The texts for which `re.search(source, text)` succeeds."""
-    return _read(source, 0, ANYTHING)
+def python_search(source: str, flags: int = 0) -> Term:
+    """The texts for which `re.search(source, text, flags)` succeeds."""
+    return _read(source, flags, ANYTHING)
 
 
 @lru_cache(maxsize=2048)

@@ -12,7 +12,13 @@ from constrain.automata.algebra import EMPTY, chars, union
 from constrain.automata.charset import ANY_CHAR, NO_CHAR, CharSet, one_of, single
 from constrain.automata.reader import CONTROL_ESCAPES, Reader
 from constrain.automata.terms import Term
-from constrain.automata.unicode_tables import in_any_case, known_property, simple_fold, unicode_property
+from constrain.automata.unicode_tables import (
+    in_any_case,
+    known_property,
+    recently_assigned,
+    simple_fold,
+    unicode_property,
+)
 from constrain.errors import UnsupportedError
 
 _NEWLINE = one_of("\n")
@@ -32,6 +38,16 @@ _HEX_WIDTHS = {"x": 2, "u": 4, "U": 8}
 def rust_class(letter: str) -> CharSet:
     r"""What `\d`, `\s` or `\w` means to Rust."""
     return known_property({"d": "gc=Nd", "s": "White_Space", "w": "Word"}[letter])
+
+
+@cache
+def _too_new() -> CharSet:
+    """The characters that are newer than the Unicode tables in this build of pydantic."""
+    from pydantic_core import SchemaValidator, core_schema
+
+    is_unassigned = SchemaValidator(core_schema.str_schema(pattern=r"\p{Cn}")).isinstance_python
+    recent = (chr(point) for low, high in recently_assigned().ranges for point in range(low, high + 1))
+    return one_of("".join(filter(is_unassigned, recent)))
 
 
 def rust_search(source: str) -> Term | None:
@@ -100,20 +116,22 @@ class _RustReader(Reader):
         if self.take("z"):
             return assertions.END
         if edge := self.take_match(_WORD_EDGE):
-            start, end, neither = assertions.word_edges(rust_class("w"), ~rust_class("w"))
+            start, end, neither = assertions.word_edges(word := rust_class("w") - _too_new(), ~word)
             return start if edge[1] else end if edge[2] else neither if edge[3] else union(start, end)
         return chars(self._class_escape())
 
     def _class_escape(self) -> CharSet:
         letter = self.take_character("it ends in a backslash")
         if letter in "dswDSW":
-            return ~rust_class(letter.lower()) if letter.isupper() else rust_class(letter)
+            known = rust_class(letter.lower()) - _too_new()
+            return ~known if letter.isupper() else known
         if letter in "pP":
             name = self._argument(1)
             members = unicode_property(name)
             if members is None:
                 self.fail(f"the property {name} is unknown")
-            return ~self.cased(members) if letter == "P" else self.cased(members)
+            known = self.cased(members) - _too_new()
+            return ~known if letter == "P" else known
         self.position -= 1
         return self.cased(single(self._escaped_character()))
 

@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Container, Hashable, Iterator
 from functools import partial
 from threading import RLock
+from types import DynamicClassAttribute
 from typing import Any
 
 from constrain.automata import Term
@@ -21,7 +22,8 @@ from constrain.engine.states.exact_bytes import ExactBytes
 from constrain.engine.states.leading_space import LeadingSpace
 from constrain.engine.workspace import Workspace
 from constrain.guard import guarded, tick
-from constrain.limits import Limits, checked_limits
+from constrain.limits import DEFAULT_LIMITS, Limits, checked_limits
+from constrain.schema.sources.hints import Language
 from constrain.stack import too_deep
 from tokenizer_index import Vocabulary
 
@@ -68,6 +70,24 @@ class Constraint(ABC):
     def _has_value(self) -> bool:
         """Whether `parse` gives more than the text."""
         return type(self).parse is not Constraint.parse
+
+    def _as_keywords(self) -> dict[str, Any]:
+        """What a prompt shows of it on a field, as JSON Schema."""
+        return {}
+
+    @DynamicClassAttribute  # The class must lack it, or pydantic could not have a field that holds a constraint.
+    def __get_pydantic_core_schema__(self) -> Callable[..., Any]:
+        """pydantic calls this for a constraint in `Annotated`."""
+        from constrain.schema.sources.python_types.annotated import restricted
+
+        is_regular, name = self._may_be_regular, f"{self!r:.80}"
+        language = Language(f"allowed by {name}", _key_of(self, DEFAULT_LIMITS), self._term_of_field)
+        return partial(restricted, name, language if is_regular else None, self._as_keywords())
+
+    def _term_of_field(self) -> Term:
+        term = self._as_term(())  # Inside a JSON string, the name of a control token is only text.
+        assert term is not None
+        return term
 
     def start(self, limits: Limits) -> State:
         limits = limits_for(_key_of(self, limits), limits)

@@ -151,3 +151,17 @@ def for_canvas(constraint: Constraint) -> Constraint:
     if not isinstance(constraint, JsonSchema):
         return constraint._with_parts(for_canvas)
     return reread(constraint, key_order="strict") if constraint._reading.key_order == "declared" else constraint
+
+
+def has_type(constraint: Constraint) -> bool:
+    """Whether a schema in it came from a Python type."""
+    if isinstance(constraint, JsonSchema):
+        return constraint.document.adapter is not None
+    found = []
+
+    def visit(part: Constraint) -> Constraint:
+        found.append(has_type(part))
+        return part
+
+    constraint._with_parts(visit)
+    return any(found)

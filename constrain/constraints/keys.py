@@ -10,7 +10,7 @@ from operator import length_hint
 from typing import Any
 
 from constrain.limits import Limits
-from constrain.schema.sources.hints import Hinted
+from constrain.schema.sources.hints import BareNumber, Hinted, Language, Refusal
 from constrain.schema.sources.size import limits_for_size
 
 _LARGEST_SNAPSHOT = 16 << 20
@@ -26,7 +26,7 @@ def snapshot(data: object) -> Hashable:
         pickler.dump(data)
     except Exception:  # Whatever the flaw, it is for the compiler to report, if it matters.
         return _Unlike(data)
-    return b"".join(chunks)
+    return (b"".join(chunks), *pickler.hints) if pickler.hints else b"".join(chunks)
 
 
 class Oversized:
@@ -98,10 +98,16 @@ def limits_for(key: Hashable, limits: Limits) -> Limits:
 
 
 class _Pickler(pickle.Pickler):
+    hints: tuple[Hashable, ...] = ()
+    """What stands for the hints, in order. A language may hold a whole document, which is then not copied."""
+
     def reducer_override(self, part: Any) -> Any:
         """Anything else may be written by a name that can come to mean another value, as an Enum's member is."""
         if (part if isinstance(part, type) else type(part)) in (Decimal, OrderedDict, Hinted):
             return NotImplemented
+        if type(part) in (Language, Refusal, BareNumber):
+            self.hints += (part.key if type(part) is Language else part,)
+            return Decimal, (len(self.hints),)
         raise TypeError
 
 

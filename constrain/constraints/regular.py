@@ -106,6 +106,11 @@ class Regex(_Regular):
     def _fields(self) -> Hashable:
         return self.pattern, self.flags
 
+    def _as_keywords(self) -> dict[str, Any]:
+        source = getattr(self.pattern, "pattern", self.pattern)
+        is_flagged = (self.flags | getattr(self.pattern, "flags", 0)) & ~(re.UNICODE | re.ASCII)
+        return {} if is_flagged else {"pattern": f"^(?:{source})$"}
+
     @staticmethod
     def from_fsm(fsm: Any) -> Constraint:
         """The texts that an `interegular.FSM` accepts."""
@@ -145,6 +150,9 @@ class Choice(_Regular):
 
     def _fields(self) -> Hashable:
         return self.options
+
+    def _as_keywords(self) -> dict[str, Any]:
+        return {"enum": list(self.options)}
 
     def _term(self) -> Term:
         return automata.any_text(self.options)

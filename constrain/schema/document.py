@@ -86,6 +86,11 @@ class Document:
         return "" if self.path is None else self.path.as_uri()
 
     @property
+    def adapter(self) -> TypeAdapter[Any] | None:
+        """If the schema came from a Python type."""
+        return self._adapter
+
+    @property
     def index(self) -> Index:
         if self._index is None:
             folder = None if self.path is None else self.path.parent

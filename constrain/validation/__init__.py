@@ -5,12 +5,13 @@ from functools import partial
 
 from constrain.constraints import Constraint, JsonSchema
 from constrain.constraints.combinations import split_checks
-from constrain.constraints.json_schema import read_exactly
+from constrain.constraints.json_schema import has_type, read_exactly
+from constrain.errors import UnsupportedError
 from constrain.guard import guarded
 from constrain.limits import Limits, checked_limits
 from constrain.validation.json_documents import judge_json
 from constrain.validation.plain_text import judge_text
-from constrain.validation.predicates import judge_checks
+from constrain.validation.predicates import judge_checks, judge_parsed
 from constrain.validation.report import Report
 from constrain.validation.subschema import Schemas
 
@@ -21,8 +22,8 @@ def validate(text: str | bytes, constraint: object, *, limits: Limits | None = N
     """Judge `text` by a constraint, or by anything that `JsonSchema` takes. The result is truthy if it is valid.
 
     A schema is read as the standard reads it, so any key order and spelling passes, inside other constraints
-    too. A control token is its name, and tokens are not counted. Bytes must be UTF-8.
-    A malformed constraint raises `ConstraintError`; a malformed text never raises.
+    too. For a Python type, pydantic is the judge. A control token is its name, and tokens are not counted.
+    Bytes must be UTF-8. A malformed constraint raises `ConstraintError`; a malformed text never raises.
     """
     if not isinstance(text, str | bytes):
         raise TypeError(f"validate takes text, not {type(text).__name__}. Pass json.dumps(value) to judge a value.")
@@ -36,7 +37,18 @@ def judge_for(constraint: object, limits: Limits | None = None) -> Callable[[str
         masked, checks = split_checks(constraint)
         if checks:
             return partial(judge_checks, judge_for(masked, limits), checks)
-        return partial(judge_text, guarded(limits, read_exactly, constraint).start(limits), limits)
+        exact = guarded(limits, read_exactly, constraint)
+        judge = partial(judge_text, exact.start(limits), limits)
+        return partial(judge_parsed, judge, exact) if guarded(limits, has_type, constraint) else judge
     schema = constraint if isinstance(constraint, JsonSchema) else JsonSchema.exact(constraint, limits=limits)
-    schema.check(limits=limits)
-    return partial(judge_json, Schemas(schema.document, formats=schema.formats, nullable=schema.nullable))
+    schemas = Schemas(schema.document, formats=schema.formats, nullable=schema.nullable)
+    if (adapter := schema.document.adapter) is None:
+        schema.check(limits=limits)
+        return partial(judge_json, schemas)
+    from constrain.validation.python_types import judge_type  # Only a caller who has a type pays for pydantic.
+
+    try:
+        schema.check(limits=limits)
+    except UnsupportedError:  # pydantic can run a pattern that no automaton can.
+        return partial(judge_type, adapter, None)
+    return partial(judge_type, adapter, schemas)

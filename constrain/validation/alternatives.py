@@ -30,7 +30,7 @@ def explain(keyword: str, node: Node, alternatives: list[list[Fault]]) -> list[F
 
     closest = sorted(candidates, key=lambda number: len(candidates[number]))[:_SHOWN_ALTERNATIVES]
     reasons = [f"({number}) {_summary(node, candidates[number])}" for number in sorted(closest)]
-    return [Fault(node, f"no alternative of {keyword} fits: {'; '.join(reasons)}")]
+    return [Fault(node, f"no alternative of {keyword} fits: {'; '.join(reasons)}", is_vague=True)]
 
 
 def _expected_at(place: Node, faults: list[Fault]) -> tuple[str, ...]:

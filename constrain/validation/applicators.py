@@ -115,7 +115,7 @@ def _property_names(schema: Subschema, keyword: str, node: Node, outcome: Outcom
         for key, member in node.value.items():
             for fault in (yield schema.child(keyword), Node(key, member.key_offset, node, key)).faults:
                 message = f"the key {shown(key)} is not allowed: {fault.message}"
-                outcome.faults.append(Fault(member, message, is_about_key=True))
+                outcome.faults.append(Fault(member, message, is_about_key=True, is_vague=fault.is_vague))
 
 
 def _items(schema: Subschema, keyword: str, node: Node, outcome: Outcome) -> Steps:

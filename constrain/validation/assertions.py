@@ -10,6 +10,7 @@ from decimal import Decimal
 from constrain.automata import ecma_pattern, matches
 from constrain.schema.drafts import Draft
 from constrain.schema.formats import string_format
+from constrain.schema.sources.hints import BareNumber, Language
 from constrain.schema.sources.json_syntax import Node, Number
 from constrain.validation.subschema import Fault, Subschema
 from constrain.validation.values import canonical, exact, is_multiple, listed, look_alike_note, shown, type_names
@@ -37,7 +38,7 @@ _SIZES = {"Length": (str, "character"), "Items": (list, "item"), "Properties": (
 def mismatch(node: Node, expected: tuple[str, ...]) -> Fault:
     found = shown(node)
     message = f"expected {listed(expected) or 'nothing'}, found {found}{look_alike_note(found, expected)}"
-    return Fault(node, message, expected)
+    return Fault(node, message, expected, is_vague=True)
 
 
 def counted(count: int | float | Decimal, noun: str) -> str:
@@ -109,6 +110,14 @@ def _format(schema: Subschema, keyword: str, node: Node) -> Iterator[Fault]:
         known = string_format(name)
         if known is not None and not known.is_valid(node.value):
             yield Fault(node, f"{shown(node)} is not a valid {name}")
+
+
+def hint_faults(hint: object, node: Node) -> Iterator[Fault]:
+    """For what stands in place of a subschema in the hints of a Python type."""
+    if isinstance(hint, Language) and isinstance(node.value, str) and not matches(hint.term(), node.value):
+        yield Fault(node, f"{shown(node)} is not {hint.name}", is_vague=True)
+    if isinstance(hint, BareNumber) and isinstance(node.value, Number) and not node.value.text.lstrip("-").isdigit():
+        yield Fault(node, f"expected no point and no exponent, found {shown(node)}")
 
 
 def _unique_items(schema: Subschema, keyword: str, node: Node) -> Iterator[Fault]:

@@ -9,7 +9,7 @@ from collections.abc import Generator
 from constrain.schema.sources.json_syntax import Node
 from constrain.schema.translation.translator import endless_reference
 from constrain.validation.applicators import APPLICATORS, LAST_APPLICATORS, Outcome
-from constrain.validation.assertions import ASSERTIONS
+from constrain.validation.assertions import ASSERTIONS, hint_faults
 from constrain.validation.subschema import Fault, Subschema
 
 _Question = tuple[Subschema, Node]
@@ -45,6 +45,8 @@ def _judge(schema: Subschema, node: Node) -> Generator[_Question, Outcome, Outco
     outcome = Outcome()
     if schema.contents is False:
         outcome.faults.append(Fault(node, "no value is allowed here"))
+    elif not schema.keywords:
+        outcome.faults += hint_faults(schema.contents, node)
     for keyword in schema.keywords:
         if keyword in ASSERTIONS:
             outcome.faults += ASSERTIONS[keyword](schema, keyword, node)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from constrain.locks import cached_property
 from constrain.schema.document import Document
 from constrain.schema.drafts import Draft
+from constrain.schema.sources.hints import Hinted
 from constrain.schema.sources.json_syntax import Node
 from constrain.schema.translation.scopes import Scope, Scopes, Target
 from constrain.validation.values import canonical, shown
@@ -24,6 +25,8 @@ class Fault(NamedTuple):
     """The types or values that would have done, where that is all that is wrong."""
 
     is_about_key: bool = False
+    is_vague: bool = False
+    """It says what the value should be, and not which of that kind's conditions it fails."""
 
 
 class Schemas:
@@ -48,6 +51,9 @@ class Subschema:
         self.is_shared = False
         """Whether there are several ways to it, so that it may be asked about one value twice."""
         self.contents, self._scope, self.path = target
+        if type(self.contents) is Hinted:
+            keywords = self.contents.keywords
+            self.contents = keywords | {"allOf": [*keywords.get("allOf", ()), self.contents.exact]}
         self.draft = self._scope.dialect.draft
         self._reached: dict[tuple[str | int, ...], Subschema] = {}
         self.keywords: dict[str, Any] = {}

@@ -9,6 +9,9 @@ from constrain.automata import UNBOUNDED, Term, any_text, deferred, python_regex
 from constrain.automata.charset import one_of
 from constrain.schema.formats.base import Format, optional, sequence
 
+MOST_DECIMALS = 30
+"""Of a second. A model that has written so many is in a loop."""
+
 _MINUTES_IN_DAY = 24 * 60
 _LAST_MINUTE = "23:59"
 _LEAP_SECOND_SETS = (*map(one_of, "0123456789:.+-"), one_of("Zz"))
@@ -33,15 +36,14 @@ def time() -> Format:
     clock = python_regex(f"{_HOUR_AND_MINUTE}:[0-5][0-9]")
     offset = python_regex(f"Z|[+-]{_HOUR_AND_MINUTE}")
     exact = sequence(clock, python_regex(r"(?:\.[0-9]+)?"), union(offset, sequence("z")))
-    return Format.regular(
-        union(exact, _leap_second_after("")), sequence(clock, python_regex(r"(?:\.[0-9]{1,9})?"), offset)
-    )
+    agreed = sequence(clock, python_regex(rf"(?:\.[0-9]{{1,{MOST_DECIMALS}}})?"), offset)
+    return Format.regular(union(exact, _leap_second_after("")), agreed)
 
 
 @cache
 def date_time() -> Format:
     exact = sequence(date().exact, python_regex("[Tt]"), time().exact)
-    return Format.regular(exact, sequence(date().agreed, "T", time().agreed))
+    return Format.regular(exact, sequence(date().agreed, python_regex("[Tt]"), time().agreed))
 
 
 def _leap_second_after(clock: str) -> Term:

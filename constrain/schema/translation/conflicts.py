@@ -7,6 +7,7 @@ from typing import Any
 
 from constrain.errors import LimitError, UnsatisfiableError
 from constrain.schema.logic.solver import Solver
+from constrain.schema.sources.hints import Hinted
 from constrain.schema.translation.scopes import Target, pointer
 from constrain.schema.translation.site import Site
 from constrain.schema.translation.translator import Translator
@@ -26,7 +27,10 @@ def explain(translator: Translator, solver: Solver) -> UnsatisfiableError:
             problem = "every value would have to contain another such value, without end"
             return UnsatisfiableError(pointer(target.path), problem, "Make the recursive property or item optional")
         visited.add(id(target.schema))
-        core = {keyword: value for keyword, value in target.schema.items() if keyword in target.scope.dialect.keywords}
+        keywords = target.schema.keywords if type(target.schema) is Hinted else target.schema
+        core = {keyword: value for keyword, value in keywords.items() if keyword in target.scope.dialect.keywords}
+        if type(target.schema) is Hinted and not is_empty(target._replace(schema=core)):
+            return UnsatisfiableError(pointer(target.path), "no value meets all of its type's conditions", "Loosen one")
         for keyword in list(core):
             fewer = {other: value for other, value in core.items() if other != keyword}
             core = fewer if is_empty(target._replace(schema=fewer)) else core

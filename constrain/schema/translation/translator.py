@@ -6,13 +6,26 @@ from collections.abc import Callable
 from typing import Any
 
 from constrain import automata
-from constrain.errors import ConstraintError, InvalidError, placed_in
+from constrain.errors import ConstraintError, InvalidError, UnsupportedError, placed_in
 from constrain.guard import tick
 from constrain.schema.document import Document
 from constrain.schema.drafts import Dialect, Draft
 from constrain.schema.logic.algebra import Algebra
-from constrain.schema.logic.formula import FALSE, TRUE, AllOf, AnyOf, Atom, Formula, Not, OneOf, Pattern, Reference
-from constrain.schema.sources.hints import Hinted
+from constrain.schema.logic.formula import (
+    BARE_NUMBERS,
+    FALSE,
+    TRUE,
+    AllOf,
+    AnyOf,
+    Atom,
+    Formula,
+    Matches,
+    Not,
+    OneOf,
+    Pattern,
+    Reference,
+)
+from constrain.schema.sources.hints import BareNumber, Hinted, Language, Refusal
 from constrain.schema.translation.keywords import LEAF_TYPES, TRANSLATORS
 from constrain.schema.translation.scopes import Path, Scope, Scopes, Target, pointer
 from constrain.schema.translation.site import Mentions, Site, shown
@@ -97,9 +110,14 @@ class Translator:
         if schema is True or schema is False:
             return TRUE if schema else FALSE
         if not isinstance(schema, dict):
-            raise InvalidError(pointer(path), f"{shown(schema)} is not a schema", "Give an object, true or false")
+            return self._hint(schema, path)
         if (known := self._translated.get(place := (id(schema), scope))) is not None:
             return known[1]
+        if type(schema) is Hinted:
+            both = schema.keywords, schema.hint if self.needs_agreement else schema.exact
+            formula = self.algebra.all_of([self._translate(each, scope, path) for each in both])
+            self._translated[place] = schema, formula
+            return formula
         site = Site(self, schema, scope, path)
         in_force = _REF_ALONE if "$ref" in schema and site.is_bare_reference else scope.dialect.keywords
         translators: dict[Callable[[Site], Formula], None] = {}
@@ -115,10 +133,22 @@ class Translator:
                 self.annotations.append((path, keyword))
         parts = [translate(site) for translate in translators]
         formula = parts[0] if len(parts) == 1 else self.algebra.all_of(parts)
-        if type(schema) is Hinted and self.needs_agreement:
-            formula = self.algebra.both(formula, self._translate(schema.hint, scope, path))
         self._translated[place] = schema, formula  # Holding the schema keeps its id its own.
         return formula
+
+    def _hint(self, hint: object, path: Path) -> Formula:
+        if type(hint) is BareNumber:
+            return BARE_NUMBERS
+        if type(hint) is Refusal:
+            raise UnsupportedError(pointer(path), hint.problem, hint.remedy)
+        if type(hint) is not Language:
+            raise InvalidError(pointer(path), f"{shown(hint)} is not a schema", "Give an object, true or false")
+        try:
+            pattern = Pattern(term := hint.term(), term)
+        except ConstraintError as error:
+            raise placed_in(pointer(path), error) from None
+        self.mentions.patterns.setdefault(pattern, path)
+        return self.algebra.make(Matches, pattern)
 
     def _refuse_endless_references(self) -> None:
         """A reference that comes back to itself without going into a member or item gives no verdict."""
