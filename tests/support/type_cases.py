@@ -73,7 +73,7 @@ def zoned_moments(rng):
 
 
 def timestamps(rng):
-    seconds = int((NOON + around(rng)).replace(tzinfo=dt.UTC).timestamp())
+    seconds = max(int((NOON + around(rng)).replace(tzinfo=dt.UTC).timestamp()), 10**8)
     return [*moments(rng), seconds, seconds * 1000]
 
 
@@ -202,6 +202,14 @@ class Renamed(BaseModel, populate_by_name=True, extra="forbid"):
     age: int = Field(0, validation_alias=AliasChoices("years", "age_in_years"), ge=0)
 
 
+class Shouted(BaseModel, alias_generator=str.upper, populate_by_name=True, extra="forbid"):
+    a: int
+    b: int = 0
+    c: int = 0
+    d: int = 0
+    e: int
+
+
 class Nested(BaseModel):
     city: str = Field(validation_alias=AliasPath("address", "city"))
     second: int = Field(validation_alias=AliasPath("address", "floors", 1))
@@ -274,6 +282,9 @@ CASES = {
     "fraction": (Fraction, among("1/3", "-22/7", "0.5", 0.25, 2, "1/0")),
     "fraction bounds": (where(Fraction, gt=0, le=Fraction(1, 3)), among("1/3", "1/2", "0.3", 0.25, "0/4", "7/100")),
     "complex": (complex, among("1+2j", "(1-2.5j)", "1e-08j", "3", 1.5, "1 + 2j")),
+    "int": (int, among(0, -20, 10**30, 1.5)),
+    "finite float": (pydantic.FiniteFloat, among(3.2e-08, 1e300, 0.1 + 0.2, 5)),
+    "open bounds": (where(float, gt=0, lt=1), among(1e-300, 0.9999999999999999, 0, 1)),
     "strict int": (pydantic.StrictInt, among(1, -20, 1.5, "1")),
     "float step": (where(float, multiple_of=0.1), among(0.3, 123456.7, 20_000_000, 0.35)),
     "bounds on a union": (where(int | float, ge=0, le=10), numbers),
@@ -343,6 +354,7 @@ CASES = {
         Renamed,
         among({"firstName": "A", "years": 3}, {"first_name": "A", "age": 3}, {"firstName": "A", "age": -1}, {"age": 3}),
     ),
+    "many aliases": (Shouted, among({"A": 1, "C": 2, "E": 3}, {"a": 1, "d": 2, "e": 3}, {"a": 1}, {"A": 1, "E": "x"})),
     "alias paths": (
         Nested,
         among(

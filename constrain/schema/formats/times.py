@@ -43,7 +43,7 @@ def time() -> Format:
 @cache
 def date_time() -> Format:
     exact = sequence(date().exact, python_regex("[Tt]"), time().exact)
-    return Format.regular(exact, sequence(date().agreed, python_regex("[Tt]"), time().agreed))
+    return Format.regular(exact, sequence(date().agreed, "T", time().agreed))
 
 
 def _leap_second_after(clock: str) -> Term:

@@ -26,12 +26,8 @@ def choice(place: Place) -> None:
     core = place.core
     is_enum = core["type"] == "enum"
     members = list(core["members"] if is_enum else core["expected"])
-    for member in members:
-        # pydantic compares what it has read with an enum's values, but with a Literal's members themselves.
-        if not isinstance(member.value if is_enum else member, str | int | float | None):
-            remedy = "Use values that JSON has" if is_enum else "List plain values, or members of a StrEnum or IntEnum"
-            place.refuse_as_unreadable(repr(member), remedy)
-            return
+    if refuse_unreadable(place, _values(members) if is_enum else members):
+        return
     listed = _values(members)
     if is_enum and issubclass(core["cls"], enum.Flag) and len(members) <= _MOST_FLAGS:
         members = reduce(lambda found, flag: found + [each | flag for each in found], members, [core["cls"](0)])
@@ -46,9 +42,28 @@ def choice(place: Place) -> None:
         place.schema |= {"enum": values} | ({"type": "string"} if place.is_key else {})
 
 
+def refuse_unreadable(place: Place, expected: list[Any]) -> bool:
+    """pydantic compares what it has read with the values of an enum, but with the very members of a `Literal`."""
+    unreadable = [each for each in expected if not _is_json(each)]
+    if unreadable:
+        place.refuse_as_unreadable(repr(unreadable[0]), "List plain values, or members of a StrEnum or an IntEnum")
+    return bool(unreadable)
+
+
+def default(place: Place) -> None:
+    """A field that can only have its default, and cannot be read, is right if it is left out."""
+    expected = place.core["schema"].get("expected")
+    if expected and expected == [place.core.get("default")] and not _is_json(expected[0]) and not place.is_converted:
+        place.forbid()
+
+
+def _is_json(value: Any) -> bool:
+    return isinstance(value, str | int | float | None)
+
+
 def _values(members: list[Any]) -> list[Any]:
     values = [member.value if isinstance(member, enum.Enum) else member for member in members]
-    return [value for value, _ in dict.fromkeys((value, type(value)) for value in values)]
+    return list({(type(value), repr(value)): value for value in values}.values())
 
 
 def _passes(place: Place, member: Any) -> bool:

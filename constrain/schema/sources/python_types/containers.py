@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from constrain.schema.sources.python_types import numeric
+from constrain.schema.sources.python_types import choices, numeric
+from constrain.schema.sources.python_types.annotated import MARK
 from constrain.schema.sources.python_types.checks import Pusher
 from constrain.schema.sources.python_types.place import Core, Place
 
@@ -57,6 +58,11 @@ def mapping(place: Place) -> None:
 
 def anything(place: Place) -> None:
     """Only the schema tells what the value is, if anything does."""
+    discarded = place.core.get("serialization", {}).get("schema") if place.core["type"] == "function-plain" else None
+    while discarded is not None:  # A `PlainValidator` keeps what came before it only to serialize.
+        if restriction := discarded.get("metadata", {}).get(MARK):
+            raise restriction.misplaced(place.core["type"])
+        discarded = discarded.get("schema")
     if (noun := _NOUNS.get(str(place.schema.get("type")))) is not None:
         _require_size(place, noun)
     elif "type" not in place.schema and place.lengths != (0, None):
@@ -75,12 +81,18 @@ def chain(place: Place) -> None:
         place.enforce(_SCALARS)
 
 
+def union(place: Place) -> None:
+    if possible := [branch for branch in place.schema.get("anyOf", ()) if branch != {"not": {}}]:
+        place.schema["anyOf"] = possible
+
+
 def tagged_union(place: Place) -> None:
     schema, discriminator = place.schema, place.core["discriminator"]
     if callable(discriminator):
         if "oneOf" in schema:  # A function picks one, however many fit.
             schema["anyOf"] = schema.pop("oneOf")
         return
+    choices.refuse_unreadable(place, list(place.core["choices"]))
     # A tag with a default is optional in its model, yet pydantic cannot choose the model without it.
     paths: list[Any] = [[discriminator]] if isinstance(discriminator, str) else discriminator
     paths = paths if isinstance(paths[0], list) else [paths]

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from collections import Counter
+from itertools import combinations
 from typing import Any, NamedTuple
 
 from constrain.schema.sources.python_types.place import Core, Place, Schema
 
 Path = tuple[str | int, ...]
+
+_MOST_MIXED = 4  # Fields that each choose among their keys. With more, every mask would take a search.
 
 
 class _Field(NamedTuple):
@@ -63,17 +67,25 @@ def _rename(place: Place, fields: list[_Field], own_keys: list[Any]) -> None:
         del schema["required"]
     if not (several := [field for field in fields if len(field.paths) > 1]):
         return
-    keys = [list(dict.fromkeys(path[0] for path in field.paths)) for field in several]
-    needed = [
-        {"anyOf": [{"required": [key]} for key in each]} for each, f in zip(keys, several, strict=True) if f.is_required
-    ]
     sole = [field.paths[0][0] for field in fields if field.is_required and len(field.paths) == 1]
     place.replace(properties=_properties(fields) | added, required=sole)
-    place.enforce({"allOf": needed})
-    # pydantic would drop the value under the second key.
-    shared = [path[0] for field in fields for path in field.paths]
-    apart = [(a, b) for each in keys for a in each for b in each if a < b and shared.count(a) == shared.count(b) == 1]
-    place.narrow({"allOf": [{"not": {"required": list(pair)}} for pair in apart]})
+    choices = [(list(dict.fromkeys(path[0] for path in field.paths)), field.is_required) for field in several]
+    needed = [{"anyOf": [{"required": [key]} for key in keys]} for keys, is_required in choices if is_required]
+    if len(several) > _MOST_MIXED:
+        styles = [_in_one_style(fields, index) for index in range(max(len(field.paths) for field in several))]
+        place.enforce({"anyOf": styles}, {"allOf": needed})
+        return
+    # pydantic would drop the value under a field's second key.
+    uses = Counter(path[0] for field in fields for path in field.paths)
+    pairs = [pair for keys, _ in choices for pair in combinations([key for key in keys if uses[key] == 1], 2)]
+    place.enforce({"allOf": [*needed, *({"not": {"required": list(pair)}} for pair in pairs)]}, {"allOf": needed})
+
+
+def _in_one_style(fields: list[_Field], index: int) -> Schema:
+    """Every field is at its path of this rank, or else its last: all have their aliases, say, or all their names."""
+    keys = [field.paths[min(index, len(field.paths) - 1)][0] for field in fields]
+    every = {path[0]: path[0] in keys for field in fields for path in field.paths}
+    return {"properties": every, "required": [key for key, f in zip(keys, fields, strict=True) if f.is_required]}
 
 
 def _properties(fields: list[_Field]) -> Schema:

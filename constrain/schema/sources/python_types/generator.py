@@ -9,10 +9,18 @@ from typing import Any
 import pydantic
 from pydantic.json_schema import GenerateJsonSchema
 
-from constrain.schema.sources.python_types import binary, containers, fields, network, numeric, strings, temporal
+from constrain.schema.sources.python_types import (
+    binary,
+    choices,
+    containers,
+    fields,
+    network,
+    numeric,
+    strings,
+    temporal,
+)
 from constrain.schema.sources.python_types.annotated import MARK
 from constrain.schema.sources.python_types.checks import Pusher, builtin_name, converts, wrapped
-from constrain.schema.sources.python_types.choices import choice
 from constrain.schema.sources.python_types.place import Core, Place, Schema, with_hints
 
 Rule = Callable[[Place], None]
@@ -46,12 +54,14 @@ _RULE_OF_KIND: dict[str, Rule] = {
     "datetime": temporal.date_time,
     "timedelta": temporal.duration,
     **dict.fromkeys(["url", "multi-host-url"], network.url),
-    **dict.fromkeys(["literal", "enum"], choice),
+    **dict.fromkeys(["literal", "enum"], choices.choice),
     **dict.fromkeys(["list", "deque", "tuple", "generator"], containers.array),
     **dict.fromkeys(["set", "frozenset"], containers.set_of_items),
     **dict.fromkeys(["dict", "frozendict", "ordered-dict", "counter"], containers.mapping),
     **dict.fromkeys(["model-fields", "typed-dict", "dataclass-args"], fields.record),
     **dict.fromkeys(["any", "function-plain"], containers.anything),
+    "default": choices.default,
+    "union": containers.union,
     "tagged-union": containers.tagged_union,
     "chain": containers.chain,
     "is-subclass": lambda place: place.refuse_as_unreadable("a class", "Use a Literal of names, and look the class up"),
@@ -76,6 +86,7 @@ _RULE_OF_FUNCTION: dict[str, Rule] = {
 }
 """The types that pydantic validates in functions of its own, by the function's name."""
 
+_HOOKS = "pydantic_js_annotation_functions"
 _NO_KEYS = frozenset(
     ["list", "deque", "tuple", "named-tuple", "set", "frozenset", "dict", "model", "dataclass", "call"]
 )
@@ -97,13 +108,23 @@ class _Generator(GenerateJsonSchema):
         self._core_config = core.get("config", self._core_config)
         self._is_converted |= converts(core)
         # As the last of the node's own hooks, the rule sees all that the user has added, and what it does is shared.
-        metadata, hooks = core.get("metadata", {}), "pydantic_js_annotation_functions"
+        metadata = core.get("metadata", {})
         try:
             return super().generate_inner(
-                core | {"metadata": metadata | {hooks: [*metadata.get(hooks, ()), self._hook]}}
+                core | {"metadata": metadata | {_HOOKS: [*metadata.get(_HOOKS, ()), self._hook]}}
             )
         finally:
             self._core_config, self._is_converted = outer
+
+    def build_schema_type_to_method(self) -> dict[Any, Any]:
+        return {kind: partial(self._written, method) for kind, method in super().build_schema_type_to_method().items()}
+
+    def _written(self, method: Callable[[Core], Schema], core: Core) -> Schema:
+        """A hook may ask for the schema of a node of its own, as `SkipValidation` does. That passes `generate_inner` by."""
+        schema = method(core)
+        if self._hook not in core.get("metadata", {}).get(_HOOKS, ()):
+            self._apply_rule(core, schema := dict(schema))
+        return schema
 
     def _hook(self, core: Core, handler: Callable[[Core], Schema]) -> Schema:
         visits, schema = self._visits, dict(handler(core))
@@ -119,8 +140,7 @@ class _Generator(GenerateJsonSchema):
         if restriction := core.get("metadata", {}).get(MARK):
             place.enforce(restriction.language)
         elif place.pushed("impossible"):
-            schema.clear()
-            schema["not"] = {}
+            place.forbid()
         elif place.is_key and core["type"] in _NO_KEYS:
             place.refuse_as_unreadable("such a key", "Use str keys, or a list of pairs")
         elif rule := _RULE_OF_FUNCTION.get(builtin_name(core) or "") or _RULE_OF_KIND.get(core["type"]):

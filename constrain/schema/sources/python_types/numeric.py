@@ -195,9 +195,8 @@ def _unsigned_decimals(span: Span, digits: Digits) -> Term:
     zero = NOTHING
     if digits.whole and span.holds(0):
         zero = python_regex("0[eE][+-]?[0-9]{1,2}")
-    elif span.holds(0):  # With no whole digit to spare, pydantic takes zero only as a fraction that fits.
-        places, span = min(digits.decimals, digits.total), Span(SMALLEST, span.high)
-        zero = python_regex(rf"0\.0{{1,{places}}}") if places else NOTHING
+    elif span.holds(0):  # With no whole digit to spare, pydantic takes zero only as a fraction.
+        zero, span = python_regex(rf"0\.0{{1,{MOST_DECIMALS}}}|0[eE]-[1-9][0-9]?"), Span(SMALLEST, span.high)
     plain = unsigned(span, digits)
     bare_fraction = sequence(".", derive(derive(plain, ord("0")), ord(".")))
     return union(sequence(python_regex("0{0,9}"), plain), bare_fraction, zero, _scientific(span, digits))
@@ -254,7 +253,7 @@ def _passes(difference: int, comparison: str) -> bool:
 
 def complex_number(place: Place) -> None:
     body = f"[+-]?{_SCIENTIFIC}|(?:[+-]?{_SCIENTIFIC}[+-]|[+-]?)(?:{_SCIENTIFIC})?[jJ]"
-    place.schema.setdefault("examples", ["1+2j"])
+    place.schema.setdefault("format", "complex")
     strings = Language.of("a valid complex number", python_regex, rf"{body}|\((?:{body})\)")
     place.string_or_number(strings, place.is_lax and _below(2**63))
 

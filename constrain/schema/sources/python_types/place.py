@@ -81,6 +81,10 @@ class Place:
         """Enforce in the generating reading alone."""
         self.enforce(hint, exactly=True)
 
+    def forbid(self) -> None:
+        self.schema.clear()
+        self.schema["not"] = {}
+
     def refuse(self, problem: str, remedy: str) -> None:
         self.narrow(Refusal(problem, remedy))
 

@@ -121,7 +121,6 @@ def _regexes() -> Term:
 
 
 def time_zone(place: Place) -> None:
-    place.schema.setdefault("examples", ["Europe/Lisbon"])
     place.enforce(Language.of("the name of a time zone", _time_zones))
 
 
