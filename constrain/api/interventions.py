@@ -57,6 +57,55 @@ CAUSES = {
         'If the repetition is right, allow more tokens or pass loops="keep"; if not, try a frequency penalty',
     ),
     "retry": Cause("complete", "retries", "a validator refused a value, which was written again", "Nothing is needed"),
+    "digits": Cause(
+        "limit",
+        "output",
+        "a number reached the most digits that are generated, and was ended there",
+        "Bound it if the model ran on. If the digits are right, make it a string or use JsonSchema.exact",
+    ),
+    "number": Cause(
+        "limit",
+        "output",
+        "the model began a number that is out of range, or spelt as none is generated, so it wrote another",
+        "If its number is right, widen the field's type or bounds, or use JsonSchema.exact",
+    ),
+    "string": Cause(
+        "limit",
+        "output",
+        "the model wanted text on which validators differ, or a needless escape, so it wrote another string",
+        "Use JsonSchema.exact, or loosen the field's pattern or format",
+    ),
+    "type": Cause(
+        "limit",
+        "output",
+        "the model wanted a kind of value that the schema allows but does not speak of, so it wrote another",
+        'State the "type" that the field should have',
+    ),
+    "key_order": Cause(
+        "limit",
+        "key_order",
+        "the model wanted a key that is declared later, so this one may hold a guess or another key's value",
+        'Make the field optional, or pass JsonSchema(..., key_order="any")',
+    ),
+    "extra_keys": Cause("complete", "extra_keys", "a key that is not declared was left out", "Nothing is needed"),
+    "other_key": Cause(
+        "limit",
+        "extra_keys",
+        "the model wanted a key that is not declared, so this optional one may hold a guess or that key's value",
+        "Declare that key, or pass JsonSchema(..., extra_keys=True)",
+    ),
+    "layout": Cause(
+        "limit",
+        "whitespace",
+        "the model wanted other whitespace, and without it wrote something else",
+        'Pass JsonSchema(..., whitespace="flexible")',
+    ),
+    "whitespace": Cause(
+        "limit",
+        "max_whitespace",
+        "a run of whitespace reached its cap, and was ended there",
+        "Raise max_whitespace if the output nests deeply",
+    ),
 }
 
 
@@ -69,6 +118,12 @@ class Departure(NamedTuple):
 
     wanted: str
     """The whole token. EOS is empty."""
+
+    cut: int
+    """The same place in bytes."""
+
+    rest: bytes
+    """Of the token, from there on."""
 
 
 def departures(
@@ -84,7 +139,8 @@ def departures(
         characters += sum(byte & 0xC0 != 0x80 for byte in data[read:at])
         shared = data[at : at + shared_length(wanted[at - start :], data[at : at + len(wanted)])]
         read = at
-        yield Departure(each, characters + len(shared.decode(errors="ignore")), wanted.decode(errors="replace"))
+        offset, cut = characters + len(shared.decode(errors="ignore")), at + len(shared)
+        yield Departure(each, offset, wanted.decode(errors="replace"), cut, wanted[cut - start :])
 
 
 def shared_length(one: Sequence[int], other: Sequence[int]) -> int:
@@ -98,7 +154,7 @@ def forced_fields(
     """One for each value in which the budget or a limit overruled the model."""
     forced = [each for each in decoded.overruled if each.cause != "constraint"]
     found: dict[str, Intervention] = {}
-    for overruled, offset, wanted in departures(forced, decoded.token_ids, text, alphabet) if forced else ():
+    for overruled, offset, wanted, *_ in departures(forced, decoded.token_ids, text, alphabet) if forced else ():
         path = outline().pointer_at(offset)
         found.setdefault(path, Intervention(path, overruled.cause, wanted))
     return list(found.values())

@@ -15,6 +15,7 @@ from constrain.api.generation import Generation, stranded_error, to_generation
 from constrain.api.interventions import forced_fields
 from constrain.api.loops import HoldingBack
 from constrain.api.mending import Loops, Mending
+from constrain.api.narrowings import narrowed_fields
 from constrain.api.rewriting import Attempt
 from constrain.chat.prompting import encode_prompt, without_last_token
 from constrain.constraints import Constraint, JsonSchema
@@ -71,7 +72,9 @@ class Job:
 
     def generation(self, attempt: Attempt, session: Session, calls_before: int = 0) -> Generation:
         decoded, text, calls = attempt.decoded, attempt.text, session.model_calls - calls_before
-        forced = forced_fields(decoded, text, self.request.start.alphabet, lambda: attempt.outline)
+        start = self.request.start
+        forced = forced_fields(decoded, text, start.alphabet, lambda: attempt.outline)
+        forced += narrowed_fields(decoded, text, start.alphabet, lambda: attempt.outline, start.dfa.limits)
         generation = to_generation(decoded, text, self.constraint, calls, [*attempt.mended, *forced], attempt.parsed)
         return explained(generation, self.request, session) if self.explains else generation
 

@@ -50,7 +50,7 @@ def _stops(attempt: Attempt, decoder: Decoder) -> Iterator[int]:
     """Where the budget may have ended a loop."""
     forced = [each for each in attempt.decoded.overruled if each.cause == "budget"]
     firsts: dict[str, int] = {}
-    for _, offset, _ in departures(forced, attempt.decoded.token_ids, attempt.text, attempt.start.alphabet):
+    for _, offset, *_ in departures(forced, attempt.decoded.token_ids, attempt.text, attempt.start.alphabet):
         firsts.setdefault(attempt.outline.pointer_at(offset), offset)
     yield from firsts.values()
     if attempt.decoded.finish != "complete" and not isinstance(base_of(decoder), Stepwise):
