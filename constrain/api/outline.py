@@ -115,7 +115,7 @@ def _json_parts(constraint: Constraint, text: str) -> Iterator[Part]:
 def _inner_parts(constraint: Constraint, text: str) -> list[Part]:
     parts = constraint._parts
     if isinstance(constraint, Tools):
-        calls = enumerate(constraint._calls(text))
+        calls = [(index, call) for index, call in enumerate(constraint._calls(text)) if call[1] < call[2]]
         return [Part(f"/{index}/arguments", start, end, tool.arguments) for index, (tool, start, end) in calls]
     if isinstance(constraint, Alternation):
         return [Part("", 0, len(text), spans.first_match(parts, text))]

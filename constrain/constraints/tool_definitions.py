@@ -1,18 +1,19 @@
-"""Read one tool, from an OpenAI, Anthropic or MCP definition or a Python function, as a name and a schema."""
+"""Read tools as the providers' APIs define them: one definition, a group of them, and the choice among them."""
 
 from __future__ import annotations
 
-import functools
-import inspect
-import typing
-from collections.abc import Callable, Mapping
-from typing import Annotated, Any, NamedTuple
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
 
 from constrain.constraints.base import Constraint
 from constrain.constraints.json_schema import JsonSchema
 from constrain.constraints.regular import checked_text
 from constrain.errors import InvalidError, UnsupportedError
-from constrain.schema.sources.wrappers import arguments_schema, parameters_key
+from constrain.lists import has_items, items_of
+from constrain.schema.sources import wrappers
+from constrain.schema.sources.openapi import as_json_schema
+
+_MODES = {"auto": "auto", "validated": "auto", "any": "required", "required": "required", "none": "none"}
 
 
 class Tool(NamedTuple):
@@ -21,53 +22,102 @@ class Tool(NamedTuple):
     definition: dict[str, Any]
 
 
-def read_tool(source: object, where: str) -> Tool:
-    if isinstance(source, Mapping):
-        return _from_definition(source, where)
-    if callable(source):
-        return _from_function(source, where)
-    raise InvalidError(where, f"{source!r:.60} is not a tool", "Pass a function, or an OpenAI-style definition")
+class ToolChoice(NamedTuple):
+    mode: str
+    """"auto", "required", "none", or "named" for exactly one call."""
+
+    names: list[str]
+    is_parallel: bool = True
 
 
-def _from_definition(source: Mapping[str, Any], where: str) -> Tool:
-    if source.get("type", "function") != "function":
+def listed_tools(tools: object) -> Iterator[tuple[object, str]]:
+    """Each tool with its place, from a list or from the part of a request that holds one."""
+    request = _plain(tools)
+    if isinstance(request, Mapping):
+        tools = _first(_settings(request), *wrappers.LIST_KEYS) or request
+    if isinstance(tools, str | bytes | Mapping | type) or not has_items(tools):
+        raise InvalidError("Tools", f"a {type(tools).__name__} is not a list of tools", "Pass a list")
+    for index, entry in enumerate(map(_plain, items_of(tools, "Tools"))):
+        where = f"tools[{index}]"
+        group = next((key for key in wrappers.LIST_KEYS[2:] if isinstance(entry, Mapping) and key in entry), None)
+        if group is None:
+            if not wrappers.is_cache_point(entry):
+                yield entry, where
+        elif others := [key for key, value in entry.items() if key != group and value is not None]:
+            raise UnsupportedError(where, f"`{others[0]}` is not a function", "Pass only function declarations")
+        elif not isinstance(entry[group], list | tuple):
+            raise InvalidError(f"{where}/{group}", "this is not a list of tools", "Pass a list")
+        else:
+            yield from ((_plain(each), f"{where}/{group}/{at}") for at, each in enumerate(entry[group]))
+
+
+def read_definition(source: Mapping[str, Any], where: str) -> Tool:
+    is_custom = source.get("type") == "custom" and "input_schema" in source  # Anthropic's word for a function.
+    if source.get("type") not in (None, "function") and not is_custom:
         raise UnsupportedError(where, f"its type is {source['type']!r}", 'Pass only tools of type "function"')
-    function = source.get("function", source)
+    key = next((key for key in wrappers.TOOL_KEYS if key in source), None)
+    function = source if key is None else source[key]
     if not isinstance(function, Mapping) or not function.get("name"):
         raise InvalidError(where, "it has no name", 'Write {"type": "function", "function": {"name": ..., ...}}')
-    held = parameters_key(function)
-    schema = arguments_schema(function.get(held), f"{where}, {held}")
-    fields = {"parameters" if key == held else key: value for key, value in function.items() if key != "type"}
-    return Tool(checked_text(function["name"], where), JsonSchema(schema), {"type": "function", "function": fields})
+    if key is not None:
+        wrappers.check_no_parameters(source, where, besides=key)
+        where = f"{where}/{key}"
+    fields = {key: value for key, value in function.items() if key != "type" and value is not None}
+    wrappers.check_no_keywords(fields, where)
+    schema = wrappers.parameters_of(fields, where)
+    shown = {key: value for key, value in fields.items() if key not in wrappers.PARAMETER_KEYS}
+    if len(shown) < len(fields):
+        # As the caller wrote it, where that is OpenAI's form already.
+        given = _first(fields, *wrappers.PARAMETER_KEYS) or {}
+        is_plain = all(key in schema and schema[key] is value for key, value in given.items())
+        shown["parameters"] = given if is_plain else schema
+    name = checked_text(function["name"], where)
+    return Tool(name, JsonSchema(as_json_schema(schema)), {"type": "function", "function": shown})
 
 
-def _from_function(function: Callable[..., Any], where: str) -> Tool:
-    from pydantic import ConfigDict
-    from pydantic.fields import FieldInfo
-    from typing_extensions import TypedDict
+def read_choice(choice: object, tools: object, names: list[str]) -> ToolChoice:
+    """`tools` may be a request with a choice of its own, which then takes the place of "auto"."""
+    chosen, request = _choice(_plain(choice), names), _plain(tools)
+    if not isinstance(request, Mapping):
+        return chosen
+    settings = _settings(request)
+    own = _first(settings, "tool_choice", "toolChoice", "function_call", "toolConfig", "tool_config")
+    asked = chosen if own is None else _choice(own, names)
+    if choice != "auto" and asked != chosen:
+        raise InvalidError("Tools, tool_choice", f"the request has another, {own!r:.80}", "Leave one of them out")
+    return asked._replace(is_parallel=False) if settings.get("parallel_tool_calls") is False else asked
 
-    described = function.func if isinstance(function, functools.partial) else function
-    name = getattr(described, "__name__", "")
-    if not name.isidentifier():
-        raise InvalidError(where, f"{function!r:.60} has no name", "Define it with def")
-    try:
-        signature = inspect.signature(function, eval_str=True)
-    except (NameError, ValueError) as error:
-        remedy = "Define its types at the top of the module, or pass an OpenAI-style definition"
-        raise InvalidError(where, f"the signature of {name} cannot be read ({error})", remedy) from error
-    fields = {}
-    for parameter in signature.parameters.values():
-        kind, default = parameter.kind, parameter.default
-        if kind is parameter.POSITIONAL_ONLY and default is parameter.empty:
-            problem = f"{name} takes {parameter.name} only by position"
-            raise UnsupportedError(where, problem, "Let it be passed by name")
-        if kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
-            hint: Any = Any if parameter.annotation is parameter.empty else parameter.annotation
-            if isinstance(default, FieldInfo):
-                hint, default = Annotated[hint, default], parameter.empty if default.is_required() else None
-            fields[parameter.name] = hint if default is parameter.empty else typing.NotRequired[hint]
-    record = typing.cast(Any, TypedDict)(name, fields)
-    record.__pydantic_config__ = ConfigDict(extra="forbid")
-    arguments = JsonSchema(record)
-    definition = {"name": name, "description": inspect.getdoc(described) or "", "parameters": arguments.schema}
-    return Tool(name, arguments, {"type": "function", "function": definition})
+
+def _choice(choice: object, names: list[str]) -> ToolChoice:
+    mode, chosen, is_parallel = choice, names, True
+    if not isinstance(choice, Mapping):
+        if choice not in ("auto", "required", "none"):
+            mode, chosen = "named", [choice]  # type: ignore[list-item]
+    elif isinstance(config := _first(choice, "functionCallingConfig", "function_calling_config") or choice, Mapping):
+        tool = _first(config, "function", "tool") or config
+        is_parallel = not config.get("disable_parallel_tool_use")
+        if isinstance(tool, Mapping) and "name" in tool:
+            mode, chosen = "named", [tool["name"]]
+        else:  # Gemini has a mode, Anthropic a type, and Bedrock an empty object under the mode's name.
+            mode = _MODES.get(str(_first(config, "mode", "type") or next(iter(config), "")).lower())
+            chosen = _first(config, "allowedFunctionNames", "allowed_function_names") or names
+    if not isinstance(mode, str) or not isinstance(chosen, list) or not all(name in names for name in chosen):
+        remedy = f'Pass "auto", "required", "none" or one of {names!r:.200}'
+        raise InvalidError("Tools, tool_choice", f"{choice!r:.80} names no tool", remedy)
+    return ToolChoice(mode, chosen, is_parallel and mode != "named")
+
+
+def _settings(request: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Bedrock's `toolConfig` holds the tools, and so does the `config` of Google's SDK. Gemini's holds the choice."""
+    inner = [_plain(request.get(key)) for key in ("toolConfig", "config")]
+    return next((each for each in inner if isinstance(each, Mapping) and "tools" in each), request)
+
+
+def _first(mapping: Mapping[str, Any], *keys: str) -> Any:
+    return next((mapping[key] for key in keys if mapping.get(key)), None)
+
+
+def _plain(source: Any) -> Any:
+    """The SDKs of Google, OpenAI and MCP define tools as instances of pydantic models."""
+    is_instance = hasattr(source, "model_dump") and not callable(source)
+    return source.model_dump(mode="json", by_alias=True, exclude_none=True) if is_instance else source

@@ -148,8 +148,8 @@ def declared_draft(schema: object, default: Draft) -> Draft:
 
 
 # One table serves all drafts, as authors mix `$defs` with `definitions`.
-_HOLD_BY_NAME = _words("$defs definitions properties patternProperties dependencies dependentSchemas")
-_HOLD_DIRECTLY = _words(
+HOLD_BY_NAME = _words("$defs definitions properties patternProperties dependencies dependentSchemas")
+HOLD_DIRECTLY = _words(
     "allOf anyOf oneOf not if then else additionalProperties propertyNames unevaluatedProperties "
     "prefixItems items additionalItems contains unevaluatedItems contentSchema"
 )
@@ -159,9 +159,9 @@ def subschemas(schema: dict[str, Any]) -> list[dict[str, Any]]:
     """The objects directly below `schema` that are schemas, in the order written."""
     found: list[object] = []
     for keyword, value in schema.items():
-        if keyword in _HOLD_DIRECTLY:
+        if keyword in HOLD_DIRECTLY:
             found += value if isinstance(value, list) else [value]
-        elif keyword in _HOLD_BY_NAME and isinstance(value, dict):
+        elif keyword in HOLD_BY_NAME and isinstance(value, dict):
             found += value.values()
     return [each for each in found if isinstance(each, dict)]
 
@@ -170,8 +170,8 @@ def _leads_to_subschema(segments: Sequence[int | str]) -> bool:
     rest = iter(segments)
     return all(
         isinstance(segment, int)
-        or segment in _HOLD_DIRECTLY
-        or (segment in _HOLD_BY_NAME and next(rest, None) is not None)
+        or segment in HOLD_DIRECTLY
+        or (segment in HOLD_BY_NAME and next(rest, None) is not None)
         for segment in rest
     )
 
