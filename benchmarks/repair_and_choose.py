@@ -86,6 +86,18 @@ SKETCHES = [
         ("Li Wei", "li@example.com", "555-0134", True),
     ),
     (
+        "a repeated item",
+        ORDER,
+        "{'id': 'C-3', 'items': [{'product': 'mug', 'quantity': 2}, {'product': 'mug', 'quantity': 2}], 'paid': 'no'}",
+        ("C-3", [{"product": "mug", "quantity": 2}] * 2, False),
+    ),
+    (
+        "a word for a number",
+        PERSON,
+        '{"name": "Omar Haddad", "age": "45 years", "city": "Amman"}',
+        ("Omar Haddad", 45, "Amman"),
+    ),
+    (
         "quotes in a string",
         TICKET,
         '{"summary": "The "Save" button is grey", "priority": "medium", "hours": 1}',
@@ -119,14 +131,17 @@ QUESTIONS = [
 
 
 def count_repairs(model):
-    right = 0
+    right = unaided = calls = 0
     for fault, schema, sketch, values in SKETCHES:
         repaired = constrain.repair(model, schema, sketch, max_tokens=80)
-        if repaired.value == dict(zip(schema["properties"], values, strict=True)):
+        unaided, calls = unaided + (repaired.model_calls == 0), calls + repaired.model_calls
+        # A key that the schema does not declare is valid, and stays.
+        if [repaired.value.get(key) for key in schema["properties"]] == list(values):
             right += 1
         else:
             print(f"  {fault}: {repaired.text}")
-    print(f"repair: {right} of {len(SKETCHES)} have exactly the intended value")
+    print(f"repair: {right} of {len(SKETCHES)} have the intended values")
+    print(f"  {unaided} needed no model, and the rest {calls} calls")
 
 
 def count_labels(model, question, spell):

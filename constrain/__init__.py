@@ -28,6 +28,7 @@ from constrain.errors import (
 from constrain.limits import Limits
 
 if TYPE_CHECKING:
+    from constrain import decoders as decoders
     from constrain.api.batch import generate_batch
     from constrain.api.choose import choose
     from constrain.api.generate import generate, generate_json, generate_many
@@ -108,6 +109,8 @@ _MODULE_OF = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "decoders":
+        return import_module("constrain.decoders")
     if name not in _MODULE_OF:
         raise AttributeError(f"module 'constrain' has no attribute {name!r}")
     value = globals()[name] = getattr(import_module(f"constrain.{_MODULE_OF[name]}"), name)

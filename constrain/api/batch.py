@@ -9,19 +9,20 @@ import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, get_origin
 
 import numpy as np
 
 from constrain.api.generation import Generation, stranded_error
-from constrain.api.job import Job, prepare
+from constrain.api.job import Job, as_constraint, prepare
 from constrain.api.mending import Loops, check_mending
-from constrain.constraints import Constraint, Regex
+from constrain.constraints import Regex
 from constrain.decoders.default import default_decoder
 from constrain.decoders.options import is_count, is_seed
 from constrain.decoders.protocol import Decoder, Question, StrandedError, resume
 from constrain.errors import ConstraintError
 from constrain.limits import Limits
+from constrain.lists import has_items, items_of
 from constrain.models import load
 from constrain.models.prompts import Prompt
 from constrain.models.protocol import Batch, Logits, Model
@@ -33,7 +34,7 @@ Outcome: TypeAlias = Generation | Exception
 
 def generate_batch(
     model: Any,
-    constraint: Constraint | Iterable[Constraint],
+    constraint: object,
     prompts: Iterable[Prompt | None],
     *,
     decoder: Decoder | None = None,
@@ -58,9 +59,11 @@ def generate_batch(
         raise ValueError(f"batch_size: {batch_size!r} is not a number of rows. Pass 1 or more.")
     if not _is_list(prompts):
         raise TypeError(f"prompts: this {type(prompts).__name__} is not a list. Pass [prompt], or call generate(...).")
-    rows = list(prompts)
+    rows = items_of(prompts, "prompts")
     if rows and all(isinstance(row, Mapping) and "role" in row for row in rows):
         raise TypeError("prompts: these are the messages of one chat. Pass a list of chats, such as [messages].")
+    if not _is_list(constraint):
+        constraint = as_constraint(constraint, limits)
     constraints = _for_each_row("constraint", constraint, len(rows), lambda _: constraint)
     seeds = _for_each_row("seed", seed, len(rows), lambda index: row_seed(seed, index))
     loaded = load(model)
@@ -203,11 +206,13 @@ def progress_bar(total: int, *, done: int = 0, is_shown: bool | None = None) -> 
 
 
 def _is_list(given: object) -> bool:
-    return isinstance(given, Iterable) and not isinstance(given, str | bytes | Mapping | set | frozenset)
+    """An `Enum` and `list[int]` can be iterated too."""
+    is_type = isinstance(given, type) or get_origin(given) is not None or hasattr(given, "__value__")
+    return has_items(given) and not is_type and not isinstance(given, str | bytes | Mapping | set | frozenset)
 
 
 def _for_each_row(name: str, given: Any, count: int, shared: Callable[[int], Any]) -> list[Any]:
-    values = list(given) if _is_list(given) else [shared(index) for index in range(count)]
+    values = items_of(given, name) if _is_list(given) else [shared(index) for index in range(count)]
     if len(values) != count:
         raise ValueError(f"{name}: there are {len(values)} for {count} prompts. Pass one for each, or one for all.")
     return values

@@ -14,6 +14,7 @@ from constrain.chat.prompting import encode_prompt, usual_tokens
 from constrain.constraints.regular import checked_text
 from constrain.decoders.scores import log_total
 from constrain.errors import InvalidError, UnsatisfiableError
+from constrain.lists import has_items, items_of
 from constrain.models import load
 from constrain.models.prompts import Prompt, as_token_ids
 from constrain.models.protocol import Model, Output
@@ -56,9 +57,9 @@ def choose(
 
 
 def _checked_options(options: Iterable[str]) -> list[str]:
-    if isinstance(options, str | bytes) or not isinstance(options, Iterable):
+    if isinstance(options, str | bytes) or not has_items(options):
         raise InvalidError("options", f"{options!r:.60} is not a list of strings", "Pass one, before the prompt")
-    texts = [checked_text(option, f"options[{index}]") for index, option in enumerate(options)]
+    texts = [checked_text(option, f"options[{index}]") for index, option in enumerate(items_of(options, "options"))]
     if not texts:
         raise UnsatisfiableError("options", "there are none", "Pass at least one")
     return list(dict.fromkeys(texts))

@@ -5,7 +5,6 @@ from typing import Any, Literal, TypeVar, overload
 from constrain.api.generation import Generation, OnBudget, check_on_budget, value_of
 from constrain.api.job import as_json_schema, prepare
 from constrain.api.mending import Loops
-from constrain.constraints import Constraint
 from constrain.decoders.options import is_count
 from constrain.decoders.protocol import Decoder
 from constrain.errors import ConstraintError
@@ -17,7 +16,7 @@ T = TypeVar("T")
 
 def generate(
     model: Any,
-    constraint: Constraint,
+    constraint: object,
     prompt: Prompt | None = None,
     *,
     decoder: Decoder | None = None,
@@ -61,7 +60,7 @@ def generate(
 
 def generate_many(
     model: Any,
-    constraint: Constraint,
+    constraint: object,
     prompt: Prompt | None = None,
     *,
     n: int,

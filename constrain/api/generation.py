@@ -14,7 +14,7 @@ OnBudget = Literal["warn", "raise", "ignore"]
 Parsed = tuple[Any, ValueError | None]
 """A value, or the error that stands in its place."""
 
-_FORCED_BY = {"budget": "the token budget", "limit": "a search limit"}
+_FORCED_BY = {"budget": "the token budget", "limit": "a limit"}
 _FIELDS_NAMED = 5
 
 
@@ -67,7 +67,8 @@ class Generation:
     finish: Finish
     """"budget" if `max_tokens` overruled the model, "limit" if one of the `Limits` did, or else "complete".
 
-    A loop that was closed had run into the budget, so that is "budget" too.
+    A loop that was closed had run into the budget, so that is "budget" too. It is "limit" where the generating reading
+    kept the model from a value that the schema allows.
 
     `BestFirst` also says "limit" where `max_nodes` stopped it before it had proven this output the best.
     """

@@ -12,10 +12,11 @@ from collections.abc import Set as AbstractSet
 from dataclasses import dataclass
 from typing import Any
 
+from constrain.api.explain import check_explainable
 from constrain.api.generation import Generation
-from constrain.api.job import Job, check_arguments, check_decoder
+from constrain.api.job import Job, as_constraint, check_arguments, check_decoder
 from constrain.chat.prompting import encode_prompt, usual_tokens
-from constrain.constraints.base import Constraint, compile_and_keep
+from constrain.constraints.base import compile_and_keep
 from constrain.constraints.combinations import split_checks
 from constrain.constraints.json_schema import for_canvas
 from constrain.constraints.regular import checked_text
@@ -33,6 +34,7 @@ from constrain.infilling.canvas import MASK, Canvas
 from constrain.infilling.start_up import load_kernels
 from constrain.infilling.witnesses import Witnesses
 from constrain.limits import Limits
+from constrain.lists import is_data_frame
 from constrain.models import load
 from constrain.models.masked import MaskedModel
 from constrain.models.prompts import Prompt
@@ -53,7 +55,7 @@ class Hole:
 
 def infill(
     model: Any,
-    constraint: Constraint,
+    constraint: object,
     parts: Iterable[str | Hole],
     prompt: Prompt | None = None,
     *,
@@ -62,6 +64,7 @@ def infill(
     schema_in_prompt: bool = True,
     limits: Limits | None = None,
     fill_in_middle: bool = True,
+    explain: bool = False,
 ) -> Generation:
     """Write the holes among `parts` so that all the parts, joined, satisfy `constraint`.
 
@@ -69,7 +72,8 @@ def infill(
     `Sample`; it sees the text after a hole if it has fill-in-the-middle tokens, unless `fill_in_middle` is false.
     The rest is as in `generate`.
     """
-    check_arguments(constraint, decoder, None)
+    constraint = as_constraint(constraint, limits)
+    check_arguments(decoder, None)
     rng = random_generator(seed)
     if split_checks(constraint)[1]:
         raise UnsupportedError("Check", "nothing is known of how it lets a text end", "Leave it out of infill(...)")
@@ -82,6 +86,11 @@ def infill(
     check_named(start.alphabet, loaded.width)
     check_decoder(decoder, loaded, start)
     marks = MiddleMarks.of(loaded) if fill_in_middle and not isinstance(loaded, MaskedModel) else None
+    if explain:
+        check_explainable(decoder)
+        if marks:
+            problem = "it reads an output from left to right, and this model is shown the end first"
+            raise UnsupportedError("explain", problem, "Pass fill_in_middle=False, or leave the option out")
     if marks and prompt is None:  # Such a model learnt these tokens in bare files, not in a chat.
         prompt = loaded.tokenizer.encode("") if hasattr(loaded, "tokenizer") else []
     prompt_ids = encode_prompt(loaded, prompt, constraint if schema_in_prompt else None)
@@ -94,7 +103,7 @@ def infill(
     painting = Painting(witnesses, canvas, witnesses.first(canvas, "parts"))
 
     request = Request(model=loaded, prompt_ids=prompt_ids, start=start, rng=rng)
-    job = Job(decoder, request, constraint, 0)
+    job = Job(decoder, request, constraint, 0, explains=explain)
     if isinstance(decoder, Diffusion):
         return job.run(decoder.denoise(request, painting), job.open_session())
     return job.run(fill_from_left(request, painting, decoder, marks), job.open_session())
@@ -102,7 +111,11 @@ def infill(
 
 def _joined(parts: Iterable[str | Hole]) -> list[str | Hole]:
     """With neighbours of one kind made one, and no empty text."""
-    if isinstance(parts, str | bytes | AbstractSet | Mapping) or not isinstance(parts, Iterable):
+    if (
+        isinstance(parts, str | bytes | AbstractSet | Mapping)
+        or is_data_frame(parts)
+        or not isinstance(parts, Iterable)
+    ):
         raise TypeError(f'parts: {parts!r:.60} is not a list. Pass one such as ["fixed ", Hole(8), " text"].')
     joined: list[str | Hole] = []
     for index, part in enumerate(parts):

@@ -84,9 +84,14 @@ CAUSES = {
     "key_order": Cause(
         "limit",
         "key_order",
-        "the model wanted a key that is declared later, so this one may hold a guess or another key's value",
+        "the model wanted a key that is declared later, and had no value of its own for this one",
         'Make the field optional, or pass JsonSchema(..., key_order="any")',
     ),
+    "reordered": Cause("complete", "key_order", "a key came before one that the model wanted", "Nothing is needed"),
+    "rewritten": Cause("complete", "sketch", "an invalid value was written again", "Nothing is needed"),
+    "added": Cause("complete", "sketch", "a missing value was written", "Nothing is needed"),
+    "dropped": Cause("complete", "sketch", "a value that has no place was left out", "Nothing is needed"),
+    "truncated": Cause("complete", "sketch", "the sketch was cut off, and has been closed", "Nothing is needed"),
     "extra_keys": Cause("complete", "extra_keys", "a key that is not declared was left out", "Nothing is needed"),
     "other_key": Cause(
         "limit",
@@ -134,7 +139,8 @@ def departures(
     position, start = 0, len(data) - len(alphabet.text(tokens))
     for each in overruled:
         start += len(alphabet.text(tokens[position : each.position]))
-        position, wanted = each.position, alphabet.text([each.token])
+        is_token = each.token < len(alphabet.vocabulary)  # A network may have logits to spare.
+        position, wanted = each.position, alphabet.text([each.token] * is_token)
         at = max(0, start)
         characters += sum(byte & 0xC0 != 0x80 for byte in data[read:at])
         shared = data[at : at + shared_length(wanted[at - start :], data[at : at + len(wanted)])]

@@ -5,6 +5,7 @@ cannot spell the output) is an error here, before the first model call. Only a `
 nothing is known of its endings.
 """
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from numbers import Integral
@@ -85,7 +86,7 @@ class Job:
 
 def prepare(
     model: Any,
-    constraint: Constraint,
+    constraint: object,
     prompt: Prompt | None,
     *,
     decoder: Decoder | None = None,
@@ -98,7 +99,8 @@ def prepare(
     retries: int = 0,
     explain: bool = False,
 ) -> Job:
-    check_arguments(constraint, decoder, max_tokens)
+    constraint = as_constraint(constraint, limits)
+    check_arguments(decoder, max_tokens)
     rng = random_generator(seed)
     loaded = load(model)
     masked, checks = split_checks(constraint)
@@ -123,17 +125,24 @@ def prepare(
     return Job(decoder, request, masked, len(lead), mending, explain)
 
 
+def as_constraint(given: object, limits: Limits | None) -> Constraint:
+    """A type or a schema stands for its `JsonSchema`. A string could as well be a regex, and a list a choice."""
+    if isinstance(given, Constraint):
+        return given
+    if given is None or isinstance(given, str | bytes | int | list | tuple | set | frozenset | re.Pattern):
+        raise TypeError(
+            f"constraint: {type(given).__name__} is the wrong type. Wrap it in Regex, Choice or JsonSchema."
+        )
+    return as_json_schema(given, limits)
+
+
 def as_json_schema(schema: object, limits: Limits | None) -> JsonSchema:
     if isinstance(schema, Constraint) and not isinstance(schema, JsonSchema):
         raise TypeError(f"schema: {schema!r:.60} is not a JSON Schema. Call generate(...) for other constraints.")
     return schema if isinstance(schema, JsonSchema) else JsonSchema(schema, limits=limits or Limits())
 
 
-def check_arguments(constraint: object, decoder: object, max_tokens: object) -> None:
-    if not isinstance(constraint, Constraint):
-        raise TypeError(
-            f"constraint: {type(constraint).__name__} is the wrong type. Wrap it in Regex, Choice or JsonSchema."
-        )
+def check_arguments(decoder: object, max_tokens: object) -> None:
     if decoder is not None and not isinstance(decoder, Decoder):
         raise TypeError(f"decoder: {decoder!r} is not a decoder. Pass an instance, such as Sample().")
     if max_tokens is not None and (isinstance(max_tokens, bool) or not isinstance(max_tokens, Integral)):

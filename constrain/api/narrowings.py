@@ -52,9 +52,10 @@ def narrowed_fields(
 ) -> list[Intervention]:
     """One for each value and cause."""
     refused = [each for each in decoded.overruled if each.cause == "constraint"]
-    judge = cache(lambda index: _Judge(text, outline().parts[index][0], limits))
+    departed = list(departures(refused, decoded.token_ids, text, alphabet))
+    judge = cache(lambda index: _Judge(text, outline().parts[index][0], [each.offset for each in departed], limits))
     found: dict[tuple[str, str], Intervention] = {}
-    for departure in departures(refused, decoded.token_ids, text, alphabet):
+    for departure in departed:
         # In a number, the model's wish may be spread over ten digits or several ways to end it.
         if departure.overruled.logprob <= _MEANT and text[departure.offset - 1 : departure.offset] not in _DIGITS:
             continue
@@ -69,8 +70,8 @@ def narrowed_fields(
 class _Judge:
     """For the JSON of one schema within an output. It is asked about its places from left to right."""
 
-    def __init__(self, text: str, part: Part, limits: Limits) -> None:
-        schema = part.constraint
+    def __init__(self, text: str, part: Part, overruled_at: list[int], limits: Limits) -> None:
+        schema, self._overruled_at = part.constraint, overruled_at
         assert isinstance(schema, JsonSchema)
         self._text, self._part, self._schema, self._limits = text, part, schema, limits
         self._data, self._start = text[: part.end].encode(), len(text[: part.start].encode())
@@ -89,9 +90,17 @@ class _Judge:
             if at == 0 and _ECHO.match(self._text[value.start : departure.offset].encode() + departure.rest):
                 return None
             if at < len(value.members):
-                cause = "other_key" if cause == "extra_keys" and self._is_optional(value, at) else cause
+                if cause == "extra_keys" and self._is_optional(value, at):
+                    cause = "other_key"
+                elif cause == "key_order" and self._is_own(value.members[at]):
+                    cause = "reordered"
                 value = value.members[at]
         return Intervention(value.path, cause, departure.wanted)
+
+    def _is_own(self, value: Value) -> bool:
+        """Whether the model, once it was given the key, began a value by itself and put something in it."""
+        is_forced = value.start in self._overruled_at or value.start - 1 in self._overruled_at
+        return not is_forced and self._text[value.start : value.end] not in ('""', "[]", "{}")
 
     def _is_optional(self, value: Value, at: int) -> bool:
         """Whether the JSON would be valid without this member of an object."""

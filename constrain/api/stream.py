@@ -12,7 +12,6 @@ from constrain.api.generation import Generation, OnBudget, check_on_budget, stra
 from constrain.api.job import Job, as_json_schema, prepare
 from constrain.api.mending import Loops
 from constrain.api.partial_json import PartialJson
-from constrain.constraints import Constraint
 from constrain.decoders.options import is_count
 from constrain.decoders.protocol import Decoder, Question, StrandedError, resume
 from constrain.errors import UnsupportedError
@@ -23,7 +22,7 @@ from constrain.models.prompts import Prompt
 @overload
 def stream(
     model: Any,
-    constraint: Constraint,
+    constraint: object,
     prompt: Prompt | None = None,
     *,
     decoder: Decoder | None = None,
@@ -39,11 +38,24 @@ def stream(
 ) -> Iterator[str]: ...
 @overload
 def stream(
-    model: Any, constraint: Constraint, prompt: Prompt | None = None, *, explain: bool, **options: Any
+    model: Any,
+    constraint: object,
+    prompt: Prompt | None = None,
+    *,
+    decoder: Decoder | None = None,
+    max_tokens: int | None = None,
+    seed: int | None = None,
+    schema_in_prompt: bool = True,
+    limits: Limits | None = None,
+    heal: bool = False,
+    on_budget: OnBudget = "warn",
+    loops: Loops | None = None,
+    retries: int = 0,
+    explain: bool,
 ) -> Iterator[str | Generation]: ...
 def stream(
     model: Any,
-    constraint: Constraint,
+    constraint: object,
     prompt: Prompt | None = None,
     *,
     decoder: Decoder | None = None,

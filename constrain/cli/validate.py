@@ -1,6 +1,5 @@
 """`constrain validate`: judge files by a schema, a regex or a grammar, and print each error as FILE:LINE:COLUMN."""
 
-import pkgutil
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -46,9 +45,6 @@ def validate_command(
         list[str] | None, typer.Argument(metavar="FILE", help="What to judge. '-', or none, is standard input.")
     ] = None,
     regex: Annotated[bool, typer.Option("--regex", help="SCHEMA is a Python regex that must match in full.")] = False,
-    python_type: Annotated[
-        bool, typer.Option("--type", help="SCHEMA names a Python type, as MODULE:NAME. The module is imported.")
-    ] = False,
     lines: Annotated[
         bool | None,
         typer.Option("--lines/--no-lines", help="Judge each line by itself. By default, JSON Lines is recognised."),
@@ -65,21 +61,16 @@ def validate_command(
     limit: LimitsOption = None,
 ) -> None:
     """Check JSON, JSON Lines or text. Exit status: 0 if all is valid, 1 if not, 2 for a bad call."""
-    is_grammar = grammar or names_grammar_file(schema)
-    kind = "type" if python_type else "regex" if regex else "grammar" if is_grammar else "schema"
-    is_text = kind in ("regex", "grammar")
+    kind = "regex" if regex else "grammar" if grammar or names_grammar_file(schema) else "schema"
+    is_text = kind != "schema"
     refuse_options(
         kind,
-        for_schema=kind != "schema" and bool(draft or not formats or nullable or resources),
+        for_schema=is_text and bool(draft or not formats or nullable or resources),
         for_grammar=kind != "grammar" and bool(grammar or start or longest_match or indentation),
     )
-    if python_type and regex:
-        raise InvalidError("--type", "it does not go with --regex", "Leave one of them out")
     limits = read_limits(limit)
     constraint: Constraint
-    if python_type:
-        constraint = JsonSchema.exact(_imported(checked_argument(schema, "SCHEMA")))
-    elif regex:
+    if regex:
         constraint = Regex(checked_argument(schema, "PATTERN"), limits=limits)
     elif is_text:
         constraint = grammar_maker(schema, start, longest_match, indentation, limits)()
@@ -105,17 +96,6 @@ def validate_command(
         if not _print_reports(input_name(file), reports, quiet):
             status = max(status, FAILED)
     raise typer.Exit(status)
-
-
-def _imported(name: str) -> object:
-    sys.path.insert(0, "")  # As `python -m constrain` has it.
-    try:
-        return pkgutil.resolve_name(name)
-    except (ImportError, AttributeError, ValueError) as error:
-        remedy = "Write MODULE:NAME, for a module in this folder or one that is installed"
-        raise InvalidError("--type", f"{name!r:.80} cannot be imported ({error})", remedy) from None
-    finally:
-        sys.path.remove("")
 
 
 def _is_json_lines(file: str, text: str) -> bool:

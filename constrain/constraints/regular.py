@@ -25,6 +25,7 @@ from constrain.engine.workspace import Workspace
 from constrain.errors import InvalidError, LimitError, UnsatisfiableError
 from constrain.guard import guarded
 from constrain.limits import Limits, checked_limits
+from constrain.lists import has_items, items_of
 from constrain.locks import cached_property
 from constrain.schema.logic.values import is_writable
 
@@ -66,9 +67,9 @@ def _check_texts(texts: Sequence[str], where: str) -> None:
 
 def checked_phrases(phrases: str | Iterable[str], where: str) -> tuple[str, ...]:
     """One string is one phrase."""
-    if isinstance(phrases, bytes) or not isinstance(phrases, Iterable):
+    if isinstance(phrases, bytes) or not has_items(phrases):
         raise InvalidError(where, f"{phrases!r:.60} is not a list of strings", "Pass one")
-    listed = [phrases] if isinstance(phrases, str) else list(phrases)
+    listed = [phrases] if isinstance(phrases, str) else items_of(phrases, where)
     _check_texts(listed, f"{where}, item")
     if not all(listed):
         place = f"{where}, item {listed.index('')}"
@@ -140,7 +141,7 @@ class Choice(_Regular):
     def __init__(self, options: Iterable[str]) -> None:
         if isinstance(options, str | bytes):
             raise InvalidError("Choice", "the options are one string", "Pass a list of strings")
-        self.options = tuple(options)
+        self.options = tuple(items_of(options, "Choice"))
         if not self.options:
             raise UnsatisfiableError("Choice", "there are no options", "Pass at least one")
         _check_texts(self.options, "Choice, option")

@@ -16,7 +16,7 @@ from ray.data import ActorPoolStrategy, Dataset
 
 from constrain.api.batch import DEFAULT_BATCH_SIZE, Outcome, check_shared, run_rows
 from constrain.api.explain import contested
-from constrain.api.job import Job, check_arguments, prepare
+from constrain.api.job import Job, as_constraint, check_arguments, prepare
 from constrain.api.mending import Loops, check_mending
 from constrain.constraints import Constraint, JsonSchema
 from constrain.constraints.base import walk
@@ -35,7 +35,7 @@ _BATCHES_A_CALL = 4
 
 def generate_dataset(
     model: str | os.PathLike[str] | Callable[[], Any],
-    constraint: Constraint,
+    constraint: object,
     dataset: Dataset,
     *,
     prompt: str | Callable[[dict[str, Any]], Prompt] = "prompt",
@@ -72,7 +72,8 @@ def generate_dataset(
     for name, count in ("batch_size", batch_size), ("actors", actors):
         if not is_count(count):
             raise ValueError(f"{name}: {count!r} is not a positive integer. Pass 1 or more.")
-    check_arguments(constraint, decoder, max_tokens)
+    constraint = as_constraint(constraint, limits)
+    check_arguments(decoder, max_tokens)
     check_mending(loops, retries, decoder, split_checks(constraint)[0])
     columns = _Columns(prompt, seed, output, explain)
     if (schema := dataset.schema(fetch_if_missing=False)) is not None:  # To fetch it would run the steps before ours.

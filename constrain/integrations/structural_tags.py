@@ -206,8 +206,9 @@ def _json_schema(node: _Node) -> Constraint:
     if (style := node.take("style", str, "json")) != "json":
         remedy = "Use the style 'json', or another grammar backend for this model's tool calls"
         raise UnsupportedError(f"{node.where}/style", f"{style!r:.60} cannot be enforced", remedy)
+    order = "declared" if not node.has("any_order") else "any" if node.take("any_order", bool) else "strict"
     options = {
-        "key_order": {True: "any", False: "strict", None: "declared"}[node.take("any_order", bool, None)],
+        "key_order": order,
         "whitespace": "spaced" if node.take("max_whitespace_cnt", int, 1) else "compact",
     }
     return _Placed(f"{node.where}/json_schema", JsonSchema, node.schema("json_schema"), **options)

@@ -32,8 +32,8 @@ class LogitsProcessor(transformers.LogitsProcessor):
     """Pass it as `model.generate(..., logits_processor=[processor])`, to any number of calls, one at a time.
 
     `constraint` is one for all prompts, or a list with one for each. Given the same `max_new_tokens` as
-    `generate`, every output is complete in time. `eos_ids` replaces the tokenizer's EOS: pass
-    `model.generation_config.eos_token_id` if the model ends its turns with another token.
+    `generate`, every output is complete in time. The tokens at which `generate` stops wait for a valid text, and one
+    of them ends it. `eos_ids` replaces the tokenizer's EOS, for a loop of your own that stops at another token.
 
     `renormalize` turns the scores into log-probabilities among the allowed tokens, as (G)I-DLE does. That
     changes how beams rank, and changes nothing for greedy search or sampling.
@@ -55,16 +55,31 @@ class LogitsProcessor(transformers.LogitsProcessor):
         if not constraints or not all(isinstance(item, Constraint) for item in constraints):
             raise TypeError("constraint: pass a Regex, a Choice or a JsonSchema, or a list with one for each prompt.")
         check_budget("max_new_tokens", max_new_tokens)
-        self._vocabulary = Vocabulary.from_transformers(
-            tokenizer, eos_ids=[int(eos_ids)] if isinstance(eos_ids, int | np.integer) else eos_ids
-        )
-        distinct: dict[int, Any] = {id(item): item for item in constraints}
-        starts = {
-            key: start_within(item, self._vocabulary, limits, "max_new_tokens", max_new_tokens)
-            for key, item in distinct.items()
-        }
-        self._starts = [starts[id(item)] for item in constraints]
+        self._constraints: list[Any] = constraints
+        self._tokenizer, self._limits, self._budget = tokenizer, limits, max_new_tokens
+        self._own = self._vocabulary = Vocabulary.from_transformers(tokenizer, eos_ids=_as_ids(eos_ids))
+        self._starts_by_vocabulary: dict[Vocabulary, list[Cursor]] = {}
+        self._host_ends: list[int] | None = None
+        self._end_as_host([])
         self._tracker, self._renormalize = PrefixTracker(), renormalize
+
+    def _end_as_host(self, host_ends: list[int]) -> None:
+        """Make the tokens at which the host stops ends of the output, beside the tokenizer's."""
+        if host_ends == self._host_ends:
+            return
+        known = [token for token in host_ends if 0 <= token < len(self._own)]
+        vocabulary = self._own
+        if not set(known) <= set(vocabulary.eos_ids):
+            vocabulary = Vocabulary.from_transformers(self._tokenizer, eos_ids=[*vocabulary.eos_ids, *known])
+        if vocabulary not in self._starts_by_vocabulary:
+            starts = {
+                key: start_within(item, vocabulary, self._limits, "max_new_tokens", self._budget)
+                for key, item in {id(item): item for item in self._constraints}.items()
+            }
+            self._starts_by_vocabulary[vocabulary] = [starts[id(item)] for item in self._constraints]
+        # A stop that is text, such as a line break, would show in the decoded output.
+        self._stops = [token for token in known if not self._own.tokens[token]] or known or list(vocabulary.eos_ids)
+        self._vocabulary, self._starts, self._host_ends = vocabulary, self._starts_by_vocabulary[vocabulary], host_ends
 
     def reset(self) -> None:
         """Take the next input as a new prompt, even if it extends an unfinished output."""
@@ -72,8 +87,9 @@ class LogitsProcessor(transformers.LogitsProcessor):
 
     def __call__(self, input_ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
         ids = input_ids.to("cpu", torch.int64).numpy()
-        self._check_ids(ids, scores.shape[-1])
         call = running_generate()
+        self._end_as_host(_as_ids(call and call.config.eos_token_id) or [])
+        self._check_ids(ids, scores.shape[-1])
         positions = self._positions(ids, call)
         if None in positions and not (call and call.tries_tokens):
             warnings.warn(
@@ -93,6 +109,10 @@ class LogitsProcessor(transformers.LogitsProcessor):
         if self._renormalize:
             masked = torch.where(is_empty[:, None], masked, masked.log_softmax(dim=-1))
         self._rescue(masked, is_empty.nonzero().flatten().tolist(), positions)
+        # A model that wants an end at which the host would not stop gets one at which it does.
+        if others := [token for token in self._vocabulary.eos_ids if token not in self._stops]:
+            masked[:, self._stops[0]] = masked[:, [self._stops[0], *others]].logsumexp(dim=-1)
+            masked[:, others] = -torch.inf
         return masked
 
     def _check_ids(self, ids: NDArray[np.int64], width: int) -> None:
@@ -129,6 +149,14 @@ class LogitsProcessor(transformers.LogitsProcessor):
                 scores[index, self._vocabulary.eos_ids[0]] = max(_HOPELESS, torch.finfo(scores.dtype).min / 2)
             else:
                 scores[index, cursor.forced_token()] = 0.0
+
+
+def _as_ids(given: Any) -> list[int] | None:
+    """One id or several, in any container."""
+    if given is None:
+        return None
+    given = given.tolist() if hasattr(given, "tolist") else given
+    return [token for token in (given if isinstance(given, Iterable) else [given]) if token is not None]
 
 
 def _check_scores(scores: torch.Tensor, positions: Sequence[Cursor | None]) -> None:

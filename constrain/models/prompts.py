@@ -3,6 +3,7 @@
 Invariant: the caller's messages are never changed, and token ids are used exactly as given.
 """
 
+import json
 from collections.abc import Iterable, Mapping, Sequence
 from numbers import Integral
 from typing import Any, TypeAlias
@@ -35,6 +36,9 @@ def as_messages(prompt: object) -> list[Message]:
     if prompt is None or isinstance(prompt, str):
         return [{"role": "user", "content": prompt or ""}]
     if isinstance(prompt, list | tuple) and all(isinstance(item, Mapping) and "role" in item for item in prompt):
+        for index, message in enumerate(prompt):
+            if "content" not in message and (others := [key for key in ("parts", "text", "value") if key in message]):
+                raise TypeError(f'prompt[{index}]: no model would see its "{others[0]}". Put the text under "content".')
         return list(prompt)
     raise TypeError(
         f"prompt: this {type(prompt).__name__} is not a prompt. Pass one text, one flat list of token ids, "
@@ -62,8 +66,14 @@ def with_instruction(messages: Sequence[Message], instruction: str) -> list[Mess
 
 def plain_text(messages: Sequence[Message]) -> str:
     """The messages as paragraphs, for a model with no chat template."""
-    contents = [message.get("content") or "" for message in messages]
-    return "\n\n".join(
-        content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
-        for content in contents
-    )
+    return "\n\n".join(_text_of(message, f"prompt[{index}]") for index, message in enumerate(messages))
+
+
+def _text_of(message: Message, where: str) -> str:
+    content = message.get("content") or ""
+    if not isinstance(content, str):
+        if not all(isinstance(part, Mapping) and isinstance(part.get("text"), str) for part in content):
+            raise TypeError(f"{where}: it has a part that is not text, which this model cannot read. Leave that out.")
+        content = "".join(part["text"] for part in content)
+    calls = [json.dumps(call, ensure_ascii=False, default=str) for call in message.get("tool_calls") or ()]
+    return "\n".join(filter(None, [content, *calls]))

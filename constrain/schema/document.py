@@ -9,7 +9,7 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -118,6 +118,10 @@ class Document:
             return json.loads(text) if self._adapter is None else self._adapter.validate_json(text)
         except RecursionError:  # As a ValueError, it reaches the caller together with the text.
             raise ValueError("it is nested too deeply for Python's JSON parser") from None
+
+    def parsed_as(self, other: Document) -> Document:
+        """The same schema, whose values are those of the other's Python type."""
+        return replace(self, _adapter=other._adapter, _annotation=other._annotation)
 
     def __reduce__(self) -> tuple[Any, ...]:
         if self._adapter is not None:

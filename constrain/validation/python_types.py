@@ -77,7 +77,8 @@ def _as_text(root: Node) -> str:
             is_array = isinstance(part.value, list)
             parts.append("[" if is_array else "{")
             pending.append("]" if is_array else "}")
-            for index, member in reversed(list(enumerate(part.value if is_array else part.value.values()))):
+            members = part.value if isinstance(part.value, list) else part.value.values()
+            for index, member in reversed(list(enumerate(members))):
                 pending += [member, "," * bool(index) + ("" if is_array else f"{json.dumps(member.key)}:")]
         else:
             parts.append(part.value.text if isinstance(part.value, Number) else json.dumps(part.value))

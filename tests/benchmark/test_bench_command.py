@@ -91,7 +91,7 @@ def test_generated_rows_are_tabled_and_drawn(command, tmp_path):
     assert "1 of 2 schemas" in table
     assert "\x1b" not in table
     lines = [" ".join(line.split()) for line in table.splitlines()]
-    assert "all constrain 1 1.000 1.000 1.000 1 0 0 0" in lines
+    assert "all constrain 1 1.000 1.000 1.000 0 1 0 0 0" in lines
     assert "all constrain 1 2.00 500 250 1,500 -" in lines
     assert sorted(path.name for path in (tmp_path / "plots").iterdir()) == ["run-coverage.png", "run-latency.png"]
 

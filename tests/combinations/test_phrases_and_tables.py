@@ -8,6 +8,7 @@ import pytest
 
 import constrain
 from constrain import Contains, Excludes, InvalidError, Limits, Regex, Substring, UnsatisfiableError, automata
+from constrain.automata import stops
 from constrain.engine.compiled import dfa_of
 from constrain.engine.states import excerpt
 from support.positions import assert_bound_holds, consistent_walk
@@ -29,6 +30,35 @@ def test_contains_has_all_phrases_and_excludes_has_none(phrases):
     vocabulary = vocabulary_from(TEXTS[-300:], rng)
     assert all(map(checked_walk(Contains(phrases), vocabulary, rng, 6, b"ab").__contains__, phrases))
     assert not any(map(checked_walk(Excludes(phrases), vocabulary, rng, 6, b"ab").__contains__, phrases))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_long_phrases_are_found_as_str_finds_them(seed, monkeypatch):
+    monkeypatch.setattr(stops, "_LONGEST_LISTED", 0)
+    rng = random.Random(seed)
+    phrases = list({"".join(rng.choices("aabé", k=rng.randint(2, 4))): None for _ in range(rng.randint(1, 3))})
+    limits, vocabulary = Limits(cache_bytes=(1 << 24) + seed), vocabulary_from(TEXTS[-300:], rng)
+
+    def has_phrase(text):
+        return any(each in text for each in phrases)
+
+    for constraint, is_member in [
+        (Excludes(phrases), lambda text: not has_phrase(text)),
+        (Contains(phrases[:1]), lambda text: phrases[0] in text),
+        (constrain.Text(stop=phrases), lambda text: has_phrase(text) and not has_phrase(text[:-1])),
+    ]:
+        compiled = constrain.compile(constraint, BYTES, limits=limits)
+        assert [text for text in TEXTS if accepts(compiled, text)] == list(filter(is_member, TEXTS))
+        assert is_member(checked_walk(constraint, vocabulary, rng, 6, b"ab"))
+        assert_bound_holds(constrain.compile(constraint, vocabulary, limits=limits), [])
+
+
+def test_a_phrase_that_repeats_itself_has_one_state_for_each_place():
+    matcher = constrain.compile(constrain.Text(stop="a" * 5000), BYTES).matcher()
+    assert all(map(matcher.advance, b"a" * 4000))
+    assert matcher.completion() == b"a" * 1000
+    with pytest.raises(constrain.LimitError, match="instance_length"):
+        constrain.compile(Contains("a" * 3_000_000), BYTES)
 
 
 @pytest.mark.parametrize("seed", range(12))

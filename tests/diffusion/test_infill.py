@@ -159,7 +159,7 @@ def test_fixed_text_may_name_the_constraints_control_tokens(is_stripped):
         (constrain.Regex("x"), "x", TypeError, "parts: 'x' is not a list"),
         (constrain.Regex("x"), {"x", Hole(1)}, TypeError, "is not a list"),
         (constrain.Regex("x"), ["x", 3], TypeError, r"parts\[1\]: 3 is neither"),
-        ({"type": "null"}, [Hole(1)], TypeError, "constraint: dict"),
+        ("null", [Hole(1)], TypeError, "constraint: str"),
     ],
 )
 def test_a_bad_template_is_an_error_before_any_call(constraint, parts, error, message):

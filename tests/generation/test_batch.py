@@ -168,7 +168,7 @@ def test_an_interruption_is_not_a_failed_row(model):
         (Regex("a"), "abc", {}, "not a list"),
         (Regex("a"), [{"role": "user", "content": "Hi"}], {}, "one chat"),
         ([Regex("a")], ["a", "b"], {}, "1 for 2 prompts"),
-        ({"type": "string"}, ["a"], {}, "Wrap it"),
+        ("[a-z]+", ["a"], {}, "Wrap it"),
         (JsonSchema(False), ["a"], {}, "#"),
         (Regex("x{9}"), ["a"], {"max_tokens": 3}, "max_tokens=9"),
         ([Regex("a")], ["a"], {"decoder": Sample}, "not a decoder"),

@@ -12,7 +12,7 @@ from tiny_models import END_OF_TURN, EOS, PAD, PIECES, WIDTH, tiny_network, tiny
 from constrain import generate
 from constrain.constraints import Choice, JsonSchema, Regex
 from constrain.engine import Cursor
-from constrain.errors import BudgetError, LimitError
+from constrain.errors import BudgetError, ConstraintError, LimitError
 from constrain.integrations.transformers import LogitsProcessor
 from constrain.models import load
 from support.toy import BIGRAMS
@@ -332,3 +332,31 @@ def test_a_real_model_and_vocabulary(smollm2_model):
     processor = LogitsProcessor(JsonSchema(schema), tokenizer, 12)
     rows = smollm2_model.network.generate(**inputs, logits_processor=[processor], max_new_tokens=12, num_beams=2)
     assert json.loads(tokenizer.decode(rows[0, inputs.input_ids.shape[1] :], skip_special_tokens=True))["story"]
+
+
+LINE_BREAK = TOKENIZER.encode("\n")[0]
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize(
+    "ends", [END_OF_TURN, [END_OF_TURN, PAD], [LINE_BREAK, END_OF_TURN], [LINE_BREAK], [WIDTH + 5, END_OF_TURN]]
+)
+def test_an_output_ends_with_a_token_at_which_the_host_stops(network, ends, mode):
+    stops, processor = np.ravel(ends).tolist(), fresh(r"[ab\n]{2,3}")
+    for row in run(network, processor, PROMPTS, eos_token_id=ends, **MODES[mode]):
+        length = next(at for at, token in enumerate(row) if token in stops)
+        assert re.fullmatch("[ab\n]{2,3}", TOKENIZER.decode(row[:length]))
+        assert row[length] != LINE_BREAK or stops == [LINE_BREAK]
+    assert all(EOS in row for row in run(network, processor, PROMPTS, **MODES[mode]))
+
+
+@pytest.mark.parametrize("wanted", [EOS, END_OF_TURN])
+def test_a_wish_for_either_end_is_honoured(wanted):
+    network = tiny_network(eos_token_id=END_OF_TURN)
+    assert run(network, fresh("a+"), ["x"], sequence_bias=[[[wanted], 50.0]]) == [[*TOKENIZER.encode("a"), END_OF_TURN]]
+    assert set(load(network, TOKENIZER).vocabulary.eos_ids) == {EOS, END_OF_TURN}
+
+
+def test_a_constraint_that_needs_the_hosts_end_is_refused(network):
+    with pytest.raises(ConstraintError, match="<end>"):
+        run(network, LogitsProcessor(Regex("a") + "<end>" + Regex("b"), TOKENIZER), ["x"], eos_token_id=END_OF_TURN)

@@ -12,10 +12,11 @@ from jsonschema import Draft202012Validator
 import constrain
 from constrain import BudgetWarning, FunctionModel, JsonSchema, OutputError, Text, Tools
 from constrain.decoders import Beam, Greedy, Sample, Speculative
+from generation.scripted_models import knowing
 from support.random_schemas import random_schema, random_value
 from tokenizer_index import Vocabulary
 
-LONGER = ['{"', '":', '",', '"}', "\\u", "00", "e-", "123", ".5", "é", ', "', '": "', '"\n']
+LONGER = ['{"', '":', '",', '"}', "\\u", "00", "e-", "123", ".5", "é", ', "', '": "', '"\n', "type"]
 PIECES = [*(bytes([byte]) for byte in range(256)), *(piece.encode() for piece in LONGER)]
 VOCABULARY = Vocabulary([*PIECES, None], eos_ids=[len(PIECES)])
 INTEGER, NUMBER, STRING = {"type": "integer"}, {"type": "number"}, {"type": "string"}
@@ -171,6 +172,24 @@ def test_what_stays_narrow_is_reported_as_a_forced_ending_is(schema, text, value
 def test_an_invalid_wish_or_a_key_that_nobody_asked_for_gives_no_warning(schema, text, expected):
     result = generated(schema, text)
     assert (reports(result), result.finish) == (expected, "complete")
+
+
+def test_a_key_that_the_model_fills_by_itself_out_of_turn_gives_no_warning():
+    model = knowing({'{"b": 1, "a": 2}': 0.9, '{"a": 2, "b": 1}': 0.1})
+    result = constrain.generate(model, JsonSchema(record("a", "b", a=INTEGER, b=INTEGER)))
+    assert (result.value, reports(result), result.finish) == ({"a": 2, "b": 1}, [("/a", "reordered")], "complete")
+
+
+def test_a_logit_past_the_vocabulary_is_no_wish():
+    scores = np.append(np.zeros(len(VOCABULARY)), 50.0)
+    result = constrain.generate(FunctionModel(VOCABULARY, lambda ids: scores), JsonSchema(bool))
+    assert (reports(result), result.finish) == ([], "complete")
+
+
+def test_infill_names_what_the_model_wanted():
+    result = constrain.infill(wanting('["x"]'), JsonSchema(list[int]), ["[", constrain.Hole(2), "]"], explain=True)
+    assert [each.text for each in result.wanted_tokens[:2]] == ["[", '"']
+    assert result.removed_mass[1] > 0.9
 
 
 def liking(*rows):

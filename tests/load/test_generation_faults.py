@@ -292,7 +292,7 @@ def processing(length):
 GROWING = {
     "generate": lambda size: constrain.generate(writing(size), STRING),
     "batch": lambda size: constrain.generate_batch(writing(1), STRING, [None] * size, batch_size=size),
-    "stream_json": lambda size: list(constrain.stream_json(writing(size), {"type": "string"})),
+    "stream_json": lambda size: list(constrain.stream_json(writing(size), {"type": "string"}, loops="keep")),
     "Beam": lambda size: constrain.generate(writing(size), STRING, decoder=Beam(2)),
     "BestFirst": lambda size: constrain.generate(writing(size), STRING, decoder=BestFirst()),
     "LogitsProcessor": processing,

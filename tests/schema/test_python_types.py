@@ -118,8 +118,10 @@ def test_date_bounds_are_exact():
     assert taken == [day for day in days if datetime.date(2024, 2, 28) < day <= datetime.date(2024, 5, 9)]
 
 
-def test_hints_reach_neither_the_prompt_nor_the_exact_reading():
-    assert json.dumps(JsonSchema(Link).schema) == json.dumps(Link.model_json_schema())
+def test_the_prompt_has_a_short_pattern_in_place_of_a_hint():
+    expected = Link.model_json_schema()
+    expected["properties"]["url"]["pattern"] = "^(http|https)://"
+    assert json.loads(json.dumps(JsonSchema(Link).schema)) == expected
     assert accepts(constrain.compile(JsonSchema.exact(pydantic.HttpUrl), BYTES), '"HTTP://example.com"')
 
 

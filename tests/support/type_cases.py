@@ -83,7 +83,7 @@ def clocks(rng):
 
 def days(rng):
     day = (NOON + around(rng, [864 * 10**8, 10**14])).date()
-    return [str(day), f"{day}T00:00:00", f"{day}T00:00:00Z", "2023-02-29"]
+    return [str(day), "2024-03-09", f"{day}T00:00:00", f"{day}T00:00:00Z", "2023-02-29"]
 
 
 def spans(rng):
@@ -306,8 +306,14 @@ CASES = {
     "stripped": (Annotated[str, StringConstraints(strip_whitespace=True, pattern="^a", max_length=2)], words),
     "limits of a config": (configured(str | None, str_min_length=2, str_max_length=4), words),
     "bytes": (where(bytes, min_length=3, max_length=5), words),
-    "bytes in base64": (configured(where(bytes, max_length=4), val_json_bytes="base64"), encoded(base64.b64encode)),
-    "bytes in hex": (configured(where(bytes, min_length=2), val_json_bytes="hex"), encoded(base64.b16encode)),
+    "bytes in base64": (
+        configured(where(bytes, max_length=4), val_json_bytes="base64", ser_json_bytes="base64"),
+        encoded(base64.b64encode),
+    ),
+    "bytes in hex": (
+        configured(where(bytes, min_length=2), val_json_bytes="hex", ser_json_bytes="hex"),
+        encoded(base64.b16encode),
+    ),
     "Base64Bytes": (where(pydantic.Base64Bytes, min_length=2, max_length=4), encoded(base64.b64encode)),
     "Base64Str": (pydantic.Base64Str, encoded(base64.b64encode)),
     "Base64UrlStr": (pydantic.Base64UrlStr, encoded(base64.urlsafe_b64encode)),

@@ -71,7 +71,7 @@ class Masks:
         if (known := self._whole.get(key)) is None:
             top = self._summaries.get((scanner.number, place.stub.number, view.rank))
             top = top or self._summarise(scanner, place.stub, view, 0)
-            visits = (place, top, *self._follow(place, top.open, 0)[0])
+            visits: Visits = (place, top, *self._follow(place, top.open, 0)[0])
             if (joined := self._joined.get(summaries := visits[1::2])) is None:
                 joined = self._joined[summaries] = self._compact(view, *_tokens_of(summaries))
             mask: SparseMask = (*joined, b"")

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
 from constrain.errors import InvalidError
+from constrain.lists import column_names, has_items, is_data_frame, items_of
 
 if TYPE_CHECKING:
     import sqlite3
@@ -38,14 +39,19 @@ COLUMN: {_spellings({column for _, column in pairs})}
 def _tables_and_columns(database: sqlite3.Connection | Mapping[str, Iterable[str]]) -> list[tuple[str, str]]:
     if isinstance(database, Mapping):
         for table, columns in database.items():
-            if isinstance(columns, str) or not isinstance(columns, Iterable):
+            if isinstance(columns, str) or not has_items(columns):
                 problem = f"the columns are {'one string' if isinstance(columns, str) else 'not a list'}"
                 raise InvalidError(f"database[{table!r}]", problem, "Pass a list of strings")
-        return [(table, column) for table, columns in database.items() for column in columns]
+        return [(table, column) for table, columns in database.items() for column in _names(columns)]
     if not hasattr(database, "cursor"):
         remedy = "Pass sqlite3.connect(path), or a dict of tables and their columns"
         raise InvalidError("database", f"{database!r:.60} is not a database", remedy)
     return _read_names(database)
+
+
+def _names(columns: Iterable[str]) -> list[str]:
+    """Here a data frame is the table, and does stand for the names of its columns."""
+    return column_names(columns) if is_data_frame(columns) else items_of(columns, "database")
 
 
 def _read_names(connection: sqlite3.Connection) -> list[tuple[str, str]]:

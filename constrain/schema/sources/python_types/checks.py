@@ -110,7 +110,7 @@ class Pusher:
         if kind == "chain":
             return core | {"steps": [push(core["steps"][0]), *core["steps"][1:]]}
         if (written := core.get("json_schema_input_schema")) is not None:
-            is_alike = not is_of_value or written["type"] == core.get("schema", written)["type"]
+            is_alike = not is_of_value or "schema" not in core or written["type"] == core["schema"]["type"]
             return core | {"json_schema_input_schema": push(written)} if is_alike else core
         if kind in _CHILDREN:
             return core | {key: push(core[key]) for key in _CHILDREN[kind] if key in core}

@@ -45,7 +45,7 @@ def record(place: Place) -> None:
 
 
 def _is_required(core: Core, field: Core) -> bool:
-    return field["schema"]["type"] != "default" and field.get("required", core.get("total", True))
+    return field["schema"]["type"] != "default" and bool(field.get("required", core.get("total", True)))
 
 
 def _paths(place: Place, name: str, alias: Any) -> list[Path]:

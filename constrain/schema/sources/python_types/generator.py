@@ -120,7 +120,7 @@ class _Generator(GenerateJsonSchema):
         return {kind: partial(self._written, method) for kind, method in super().build_schema_type_to_method().items()}
 
     def _written(self, method: Callable[[Core], Schema], core: Core) -> Schema:
-        """A hook may ask for the schema of a node of its own, as `SkipValidation` does. That passes `generate_inner` by."""
+        """A hook may ask for the schema of its own node, as `SkipValidation` does, and so bypass `generate_inner`."""
         schema = method(core)
         if self._hook not in core.get("metadata", {}).get(_HOOKS, ()):
             self._apply_rule(core, schema := dict(schema))

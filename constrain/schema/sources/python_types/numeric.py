@@ -89,7 +89,8 @@ def integer(place: Place) -> None:
         step = _step(place)
         if step and not is_spellable(step):
             place.refuse("the multiples of this step cannot be told in a key", "Use a list of pairs")
-        digits = INTEGER._replace(step=step if step and is_spellable(step) else None)
+            return
+        digits = INTEGER._replace(step=step)
         _as_key(place, "^-?[0-9]+$", Language.of("a valid integer", signed, Span.of(place, _rational, 1), digits))
         return
     _require_bounds(place)
@@ -105,6 +106,7 @@ def real(place: Place) -> None:
     if place.is_key:
         if step:
             place.refuse("the multiples of a float cannot be told in a key", "Use Decimal keys")
+            return
         span = Span.of(place, _rational, SMALLEST)
         digits = Digits() if span == Span() else Digits(total=_FLOAT_DIGITS)
         _as_key(place, r"^-?[0-9]+(\.[0-9]+)?$", Language.of("a valid number", _decimals, span, digits))
@@ -187,7 +189,8 @@ def _decimals(span: Span, digits: Digits) -> Term:
     if digits.step and not is_spellable(Fraction(digits.step)):
         return NOTHING
     below = span.mirrored()
-    negative = _unsigned_decimals(Span(max(below.low or 0, SMALLEST), below.high), digits)
+    nearest = 0 if span.holds(-SMALLEST) else SMALLEST  # "-0.00" is how a small negative number is rounded.
+    negative = _unsigned_decimals(Span(max(below.low or 0, nearest), below.high), digits)
     return union(sequence(optional("+"), _unsigned_decimals(span, digits)), sequence("-", negative))
 
 
@@ -204,7 +207,7 @@ def _unsigned_decimals(span: Span, digits: Digits) -> Term:
 
 def _scientific(span: Span, digits: Digits) -> Term:
     """As `str` writes a decimal that is very small, or that has been normalized: 1.5E-7, 1E+3."""
-    exponents = defaultdict(list)
+    exponents: dict[tuple[Span, Digits], list[str]] = defaultdict(list)
     for exponent in range(-min(digits.decimals, digits.total), min(digits.whole, digits.total)):
         scale = Fraction(10) ** -exponent
         low, high = span.scaled(scale).within(1, 10 - SMALLEST)

@@ -146,7 +146,7 @@ def unsigned(span: Span, digits: Digits) -> Term:
 
 def is_spellable(step: Fraction) -> bool:
     """Whether the multiples of a step have a small automaton. Its factors 2 and 5 concern only the last digits."""
-    modulus = _Multiples(step).modulus
+    modulus: int = _Multiples(step).modulus
     return modulus <= 10_000 and modulus // math.gcd(modulus, 10**14) <= 100
 
 

@@ -1,35 +1,25 @@
-"""`choose` against transformers' own forward pass, and `repair` with models whose wishes are known."""
+"""`choose` against transformers' own forward pass."""
 
-import json
 import math
 
-import jsonschema
 import numpy as np
 import pytest
 import torch
-from pydantic import BaseModel, field_validator
 from tiny_models import END_OF_TURN, EOS, tiny_network, tiny_tokenizer
 
 from constrain import (
     BudgetError,
-    Check,
     Choice,
     FunctionModel,
     InvalidError,
-    JsonSchema,
-    OutputError,
-    Regex,
     UnsatisfiableError,
     choose,
     generate,
     load,
-    repair,
 )
 from support.toy import LANGUAGE, TOY, true_distribution
-from tokenizer_index import Vocabulary
 
 TOKENIZER = tiny_tokenizer()
-BYTES = Vocabulary([*(bytes([byte]) for byte in range(256)), None], eos_ids=[256])
 
 
 def forward_pass(network, prompt, answers, eos_ids=(EOS,)):
@@ -134,94 +124,3 @@ def test_what_choose_refuses():
         choose(model, ["xy", "xyz"], [5] * 30)
     with pytest.raises(BudgetError, match="1 more than"):
         choose(model, [""], [5] * 33)
-
-
-class Person(BaseModel):
-    name: str
-    age: int
-
-    @field_validator("age")
-    @classmethod
-    def _is_born(cls, age):
-        assert age >= 0
-        return age
-
-
-def copier(prompts):
-    """Would write the sketch again, and passes over what the constraint refuses. It adds its prompts to the list."""
-
-    def encode(text):
-        prompts.append(text)
-        return [*text.partition("\n\n")[2].encode(), 256]
-
-    def logits(ids):
-        sketch, at, row = ids[: ids.index(256) + 1], 0, np.zeros(257)
-        for byte in ids[len(sketch) :]:
-            at = sketch.index(byte, at) + 1 if byte in sketch[at:] else at
-        for place in reversed(range(at, len(sketch))):
-            row[sketch[place]] = 200 - place
-        return row
-
-    return FunctionModel(BYTES, logits, encode=encode)
-
-
-@pytest.mark.parametrize(
-    ("constraint", "sketch", "value"),
-    [
-        (Person, '{\n "age":34, "name" : "\\u0041da", "more": 1}\n', Person(name="Ada", age=34)),
-        (JsonSchema(Person), '{"age": 34,"name": "Ada"}', Person(name="Ada", age=34)),
-        ("Answer: " + JsonSchema(list[int]), "Answer: [1,\n2]", [1, 2]),
-        (JsonSchema(list[int]) & Check(complete=lambda text: "1" in text), "[ 1 ]", [1]),
-        (Regex("a*"), "", ""),
-    ],
-)
-def test_a_valid_sketch_comes_back_with_no_model(constraint, sketch, value):
-    result = repair(object(), constraint, sketch)
-    assert (result.text, result.value, result.model_calls, result.finish) == (sketch, value, 0, "complete")
-
-
-@pytest.mark.parametrize(
-    "sketch",
-    [
-        '```json\n{"name": "Ada, }", "age": 34}\n```',
-        '{"name": "Ada, }", "age": 34,}',
-        "{'age': 34, 'name': 'Ada, }'}",
-        'It\'s \ud800 here: {"name": "Ada, }", "age": 34} Anything else?',
-        '{"age": $34, "name": "Ada, }"}',
-    ],
-)
-def test_a_malformed_sketch_is_rewritten(sketch):
-    result = repair(copier([]), Person, sketch, max_tokens=60)
-    jsonschema.validate(json.loads(result.text), Person.model_json_schema())
-    assert (result.value, result.finish) == (Person(name="Ada, }", age=34), "complete")
-    assert result.model_calls > 0
-
-
-def test_repair_takes_any_constraint_and_an_instruction():
-    prompts, even = [], Regex("[0-9]+") & Check(prefix=lambda text: set(text) <= set("02468"))
-    assert repair(copier(prompts), even, "12345678", instruction="Keep the even digits.").text == "2468"
-    assert prompts == ["Keep the even digits.\n\n12345678"]
-    assert repair(TOY, Regex("1[01]"), "0").text == "11"
-
-
-def test_a_fence_is_hidden_only_if_it_is_all_that_is_wrong():
-    prompts, sketch = [], "Here:\n```text\n12\n```"
-    for pattern in "[0-9]+", "Here: [0-9]+":
-        repair(copier(prompts), Regex(pattern), sketch, instruction="Mend:", max_tokens=10)
-    assert prompts == ["Mend:\n\n12", f"Mend:\n\n{sketch}"]
-
-
-def test_what_repair_refuses():
-    with pytest.raises(TypeError, match="sketch: dict"):
-        repair(TOY, Person, {"name": "Ada"})
-    with pytest.raises(TypeError, match="Give it encode"):
-        repair(TOY, Regex("1"), "one")
-    with pytest.raises(BudgetError, match="max_tokens"):
-        repair(copier([]), Person, "{", max_tokens=3)
-    with pytest.raises(OutputError, match="fails the type's validation"):
-        repair(TOY, Person, '{"name": "Ada", "age": -1}')
-
-
-def test_a_real_model_repairs_faithfully(smollm2_model):
-    sketch = "Sure!\n```json\n{'name': 'Ada Byron', age: '36',}\n```"
-    assert repair(smollm2_model, Person, sketch).value == Person(name="Ada Byron", age=36)
