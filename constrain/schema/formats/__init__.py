@@ -10,10 +10,11 @@ from constrain.schema.formats.base import Format
 __all__ = ["FORMAT_NAMES", "Format", "string_format"]
 
 _JSON_POINTER = "(?:/(?:[^~]|~[01])*)?"
+_RELATIVE = f"(?:#|{_JSON_POINTER})"
 
 
-def _matching(pattern: str) -> Callable[[], Format]:
-    return cache(lambda: Format.regular(python_regex(pattern)))
+def _matching(pattern: str, agreed: str | None = None) -> Callable[[], Format]:
+    return cache(lambda: Format.regular(python_regex(pattern), python_regex(agreed or pattern)))
 
 
 _BUILDERS: dict[str, Callable[[], Format]] = {
@@ -30,7 +31,8 @@ _BUILDERS: dict[str, Callable[[], Format]] = {
     "iri-reference": partial(uris.uri_reference, international=True),
     "json-pointer": _matching(_JSON_POINTER),
     "regex": patterns.regex,
-    "relative-json-pointer": _matching(f"(?:0|[1-9][0-9]*)(?:#|{_JSON_POINTER})"),
+    # `jsonschema` takes any zero before a digit for a leading one.
+    "relative-json-pointer": _matching(f"(?:0|[1-9][0-9]*){_RELATIVE}", f"(?:0|[1-9]+0?){_RELATIVE}"),
     "time": times.time,
     "uri": uris.uri,
     "uri-reference": uris.uri_reference,
