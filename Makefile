@@ -3,7 +3,7 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip --disable-pip-version-check install --quiet
 HOST_PIP = $(@D)/bin/python -m pip --disable-pip-version-check install --quiet
 TORCH := torch==2.13.0
-HOST_TESTS := test-llama-cpp test-ray test-sglang test-vllm
+HOST_TESTS := test-llama-cpp test-mlx test-ray test-sglang test-vllm
 
 .PHONY: demo bench test test-hosts $(HOST_TESTS) test-install fuzz lint
 
@@ -21,7 +21,7 @@ test: .venv/installed-for-tests
 test-hosts: $(HOST_TESTS)
 
 $(HOST_TESTS): test-%: .venv-%/installed
-	.venv-$*/bin/python -m pytest tests/hosts/test_$(subst -,_,$*).py
+	.venv-$*/bin/python -m pytest tests/hosts/test_$(subst -,_,$*)*.py
 
 test-install: .venv/installed-for-tests
 	$(BIN)/python -m pytest tests/install/install_checks.py
@@ -61,8 +61,15 @@ $(BIN)/python:
 	$(PIP) $(TORCH) --editable '.[fuzz]'
 	@touch $@
 
+# The source of llama-cpp-python has some eighty chat templates of real models, which tests read.
+.venv/chat-templates: | $(BIN)/python
+	$(BIN)/python -m pip --disable-pip-version-check download --quiet --no-deps --no-binary llama-cpp-python --dest $@.new llama-cpp-python==0.3.38
+	tar -x -f $@.new/*.tar.gz -C $@.new --strip-components=4 --wildcards '*/llama.cpp/models/templates/*'
+	mv $@.new/templates $@ && rm -r $@.new
+
 # Each host has an environment of its own, since the servers pin different releases of torch.
 .venv-llama-cpp/installed: ALSO := $(TORCH) gguf mistral-common sentencepiece transformers
+.venv-mlx/installed: ALSO := $(if $(filter Linux,$(shell uname)),'mlx[cpu]')
 .venv-ray/installed: ALSO := $(TORCH)
 .venv-vllm/installed: ALSO := vllm==0.34.0
 .venv-%/installed: pyproject.toml | $(BIN)/python

@@ -23,8 +23,8 @@ from constrain.decoders.protocol import Decoder, Question, StrandedError, resume
 from constrain.errors import ConstraintError
 from constrain.limits import Limits
 from constrain.lists import has_items, items_of
-from constrain.models import load
-from constrain.models.prompts import Prompt
+from constrain.models.loading import load_or_reuse
+from constrain.models.prompts import Prompt, is_message
 from constrain.models.protocol import Batch, Logits, Model
 
 DEFAULT_BATCH_SIZE = 8
@@ -45,6 +45,7 @@ def generate_batch(
     heal: bool = False,
     loops: Loops | None = None,
     retries: int = 0,
+    reasoning_tokens: int | None = None,
     explain: bool = False,
     batch_size: int = DEFAULT_BATCH_SIZE,
     progress: bool | None = None,
@@ -60,15 +61,15 @@ def generate_batch(
     if not _is_list(prompts):
         raise TypeError(f"prompts: this {type(prompts).__name__} is not a list. Pass [prompt], or call generate(...).")
     rows = items_of(prompts, "prompts")
-    if rows and all(isinstance(row, Mapping) and "role" in row for row in rows):
+    if rows and all(map(is_message, rows)):
         raise TypeError("prompts: these are the messages of one chat. Pass a list of chats, such as [messages].")
     if not _is_list(constraint):
         constraint = as_constraint(constraint, limits)
     constraints = _for_each_row("constraint", constraint, len(rows), lambda _: constraint)
     seeds = _for_each_row("seed", seed, len(rows), lambda index: row_seed(seed, index))
-    loaded = load(model)
+    loaded = load_or_reuse(model)
     options: dict[str, Any] = {"decoder": decoder, "max_tokens": max_tokens, "limits": limits, "heal": heal}
-    options |= {"loops": loops, "retries": retries, "explain": explain}
+    options |= {"loops": loops, "retries": retries, "explain": explain, "reasoning_tokens": reasoning_tokens}
     if _is_list(constraint):
         check_mending(loops, retries, decoder or default_decoder(loaded), None)
         check_shared(loaded, Regex(""), **options | {"loops": None})
@@ -132,7 +133,7 @@ def run_rows(
 
 class _Row:
     def __init__(self, index: int, job: Job, batch: Batch | None) -> None:
-        self.index, self._job, self._decoding = index, job, job.mended(job.decoder.decode(job.request))
+        self.index, self._job, self._decoding = index, job, job.decoding()
         self.question: Question | None = None
         self.session = job.open_session() if batch is None else batch.start(job.request.prompt_ids)
         self.batch = batch

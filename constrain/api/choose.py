@@ -15,8 +15,8 @@ from constrain.constraints.regular import checked_text
 from constrain.decoders.scores import log_total
 from constrain.errors import InvalidError, UnsatisfiableError
 from constrain.lists import has_items, items_of
-from constrain.models import load
-from constrain.models.prompts import Prompt, as_token_ids
+from constrain.models.loading import load_or_reuse
+from constrain.models.prompts import Prompt, as_token_ids, without_last
 from constrain.models.protocol import Model, Output
 
 _ROWS_A_CALL = 64  # Each is a row of logits as wide as the vocabulary.
@@ -35,7 +35,7 @@ def choose(
     where a text prompt stops after a word or a punctuation mark, and no option starts with whitespace.
     """
     texts = _checked_options(options)
-    loaded = load(model)
+    loaded = load_or_reuse(model)
     prompt_ids = encode_prompt(loaded, prompt, None)
     ending = b""  # Of the text that the answer continues. Token ids are taken to end where an answer starts.
     if loaded.continues_prompt and as_token_ids(prompt, len(loaded.vocabulary)) is None:
@@ -43,7 +43,7 @@ def choose(
     if leading_space is None:
         if ending and loaded.vocabulary.tokens[prompt_ids[-1]] == b" ":
             # Most tokenizers join a space to the word after it, so the model expects no word after a bare one.
-            prompt_ids, leading_space = prompt_ids[:-1], True
+            prompt_ids, leading_space = without_last(prompt_ids), True
         else:
             leading_space = _needs_space(loaded, ending.decode(errors="ignore"), texts)
     spellings = [usual_tokens(loaded, " " + text if leading_space and text else text, "options") for text in texts]

@@ -35,10 +35,11 @@ def check_explainable(decoder: Decoder) -> None:
         raise UnsupportedError("explain", problem, "Pass decoder=Greedy() or Sample(), or leave the option out")
 
 
-def explained(generation: Generation, request: Request, session: Session) -> Generation:
+def explained(generation: Generation, request: Request, session: Session, before: Output = ()) -> Generation:
+    """`before` stands between the session's prompt and the output."""
     tokens, masses, wanted = tuple(generation.token_ids), list[float](), list[WantedToken]()
     cursor: Cursor | None = request.start
-    for logits in _rows(session, tokens):
+    for logits in _rows(session, before + tokens, len(before)):
         position = len(masses)
         taken = tokens[position : position + 1] or request.model.vocabulary.eos_ids
         logprobs = log_softmax(logits, position)
@@ -76,9 +77,9 @@ def _name(vocabulary: Vocabulary, token: int) -> str:
     return next(names, "<EOS>" if token in vocabulary.eos_ids else f"<{token}>")
 
 
-def _rows(session: Session, tokens: Output) -> Iterator[Logits]:
-    lengths = range(len(tokens) + 1)
-    for first in lengths[::ROWS_AT_ONCE]:
+def _rows(session: Session, tokens: Output, start: int) -> Iterator[Logits]:
+    lengths = range(start, len(tokens) + 1)
+    for first in range(0, len(lengths), ROWS_AT_ONCE):
         yield from session.score([tokens[:length] for length in lengths[first : first + ROWS_AT_ONCE]])
 
 

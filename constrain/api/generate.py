@@ -27,6 +27,7 @@ def generate(
     heal: bool = False,
     loops: Loops | None = None,
     retries: int = 0,
+    reasoning_tokens: int | None = None,
     explain: bool = False,
 ) -> Generation:
     """Generate a text that satisfies `constraint`, complete within `max_tokens`.
@@ -39,6 +40,7 @@ def generate(
     `loops="close"` closes a JSON value in which the model repeats itself until the budget is gone, and lets it write
     the rest; `"keep"` does not. By default, `Greedy` and `Sample` close loops. With `retries`, a value that a validator
     refuses is written again, at most that often, and the others are kept.
+    `reasoning_tokens` lets a reasoning model think first, in at most that many tokens besides `max_tokens`.
     `explain` fills `removed_mass` and `wanted_tokens`, by scoring the output once more.
     """
     job = prepare(
@@ -53,9 +55,10 @@ def generate(
         heal=heal,
         loops=loops,
         retries=retries,
+        reasoning_tokens=reasoning_tokens,
         explain=explain,
     )
-    return job.run(job.decoder.decode(job.request), job.open_session())
+    return job.run(job.decoding(), job.open_session())
 
 
 def generate_many(
@@ -72,6 +75,7 @@ def generate_many(
     heal: bool = False,
     loops: Loops | None = None,
     retries: int = 0,
+    reasoning_tokens: int | None = None,
     explain: bool = False,
 ) -> list[Generation]:
     """Generate `n` outputs for one prompt: draws, particles or the best, as the decoder has it.
@@ -82,13 +86,12 @@ def generate_many(
     if not is_count(n):
         raise ValueError(f"n: {n!r} is not a number of outputs. Pass 1 or more.")
     options: dict[str, Any] = {"decoder": decoder, "max_tokens": max_tokens, "seed": seed, "limits": limits}
-    options |= {"loops": loops, "retries": retries, "explain": explain}
+    options |= {"loops": loops, "retries": retries, "explain": explain, "reasoning_tokens": reasoning_tokens}
     job = prepare(model, constraint, prompt, schema_in_prompt=schema_in_prompt, heal=heal, **options)
-    session = job.open_session()
     generations: list[Generation] = []
     try:
-        for decoding in job.decoder.decode_many(job.request, n):
-            generations.append(job.run(decoding, session))  # noqa: PERF401 - an error keeps the earlier ones.
+        for generation in job.generations(n):
+            generations.append(generation)  # noqa: PERF402 - an error keeps the earlier ones.
     except ConstraintError as error:
         vars(error)["generations"] = generations
         raise
@@ -109,6 +112,7 @@ def generate_json(
     on_budget: OnBudget = "warn",
     loops: Loops | None = None,
     retries: int = 0,
+    reasoning_tokens: int | None = None,
     explain: Literal[False] = False,
 ) -> T: ...
 @overload
@@ -125,6 +129,7 @@ def generate_json(
     on_budget: OnBudget = "warn",
     loops: Loops | None = None,
     retries: int = 0,
+    reasoning_tokens: int | None = None,
     explain: bool = False,
 ) -> Any: ...
 def generate_json(
@@ -140,6 +145,7 @@ def generate_json(
     on_budget: OnBudget = "warn",
     loops: Loops | None = None,
     retries: int = 0,
+    reasoning_tokens: int | None = None,
     explain: bool = False,
 ) -> Any:
     """Generate a value of `schema`: a `JsonSchema`, or anything that one is made from.
@@ -160,6 +166,7 @@ def generate_json(
         limits=limits,
         loops=loops,
         retries=retries,
+        reasoning_tokens=reasoning_tokens,
         explain=explain,
     )
     return value_of(generation, on_budget)

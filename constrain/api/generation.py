@@ -76,6 +76,9 @@ class Generation:
     interventions: list[Intervention] = field(default_factory=list)
     """The places where the output is not what the model set out to write."""
 
+    reasoning: str | None = None
+    """With `reasoning_tokens`: what the model wrote before the output. No other field counts it, but `model_calls`."""
+
     removed_mass: list[float] | None = None
     """With `explain=True`: for each token and then for EOS, the model's probability of what was not allowed there."""
 

@@ -35,7 +35,7 @@ from constrain.infilling.start_up import load_kernels
 from constrain.infilling.witnesses import Witnesses
 from constrain.limits import Limits
 from constrain.lists import is_data_frame
-from constrain.models import load
+from constrain.models.loading import load_or_reuse
 from constrain.models.masked import MaskedModel
 from constrain.models.prompts import Prompt
 from constrain.models.protocol import Model
@@ -77,7 +77,7 @@ def infill(
     rng = random_generator(seed)
     if split_checks(constraint)[1]:
         raise UnsupportedError("Check", "nothing is known of how it lets a text end", "Leave it out of infill(...)")
-    template, loaded = _joined(parts), load(model)
+    template, loaded = _joined(parts), load_or_reuse(model)
     decoder = decoder or (Diffusion() if isinstance(loaded, MaskedModel) else Greedy())
     if not isinstance(decoder, Diffusion | Stepwise):
         problem = f"{type(decoder).__name__} cannot fill holes"
@@ -105,8 +105,8 @@ def infill(
     request = Request(model=loaded, prompt_ids=prompt_ids, start=start, rng=rng)
     job = Job(decoder, request, constraint, 0, explains=explain)
     if isinstance(decoder, Diffusion):
-        return job.run(decoder.denoise(request, painting), job.open_session())
-    return job.run(fill_from_left(request, painting, decoder, marks), job.open_session())
+        return job.run(job.mended(decoder.denoise(request, painting)), job.open_session())
+    return job.run(job.mended(fill_from_left(request, painting, decoder, marks)), job.open_session())
 
 
 def _joined(parts: Iterable[str | Hole]) -> list[str | Hole]:

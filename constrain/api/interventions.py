@@ -7,6 +7,7 @@ from typing import NamedTuple
 from constrain.api.outline import Outline
 from constrain.decoders.protocol import Decoded, Finish, Overruled
 from constrain.engine.alphabet import Alphabet
+from constrain.models.prompts import shared_length
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,7 @@ CAUSES = {
         'If the repetition is right, allow more tokens or pass loops="keep"; if not, try a frequency penalty',
     ),
     "retry": Cause("complete", "retries", "a validator refused a value, which was written again", "Nothing is needed"),
+    "reasoning": Cause("complete", "reasoning_tokens", "the reasoning was cut off", "Allow it more tokens"),
     "digits": Cause(
         "limit",
         "output",
@@ -147,11 +149,6 @@ def departures(
         read = at
         offset, cut = characters + len(shared.decode(errors="ignore")), at + len(shared)
         yield Departure(each, offset, wanted.decode(errors="replace"), cut, wanted[cut - start :])
-
-
-def shared_length(one: Sequence[int], other: Sequence[int]) -> int:
-    """Of the bytes or the tokens that both start with."""
-    return next((at for at, (a, b) in enumerate(zip(one, other, strict=False)) if a != b), min(len(one), len(other)))
 
 
 def forced_fields(

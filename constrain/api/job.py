@@ -5,34 +5,40 @@ cannot spell the output) is an error here, before the first model call. Only a `
 nothing is known of its endings.
 """
 
+from __future__ import annotations
+
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 from numbers import Integral
 from typing import Any
 
 from constrain.api.explain import check_explainable, explained
 from constrain.api.generation import Generation, stranded_error, to_generation
-from constrain.api.interventions import forced_fields
+from constrain.api.interventions import Intervention, forced_fields
 from constrain.api.loops import HoldingBack
 from constrain.api.mending import Loops, Mending
 from constrain.api.narrowings import narrowed_fields
+from constrain.api.reasoning import Reasoner, Reasoning, behind, check_reasoning_tokens
 from constrain.api.rewriting import Attempt
+from constrain.chat.answering import Answering
 from constrain.chat.prompting import encode_prompt, without_last_token
 from constrain.constraints import Constraint, JsonSchema
 from constrain.constraints.base import compile_and_keep
 from constrain.constraints.combinations import split_checks
 from constrain.constraints.json_schema import for_canvas
+from constrain.constraints.tools import in_own_form
 from constrain.decoders.default import base_of, default_decoder
 from constrain.decoders.diffusion.denoising import Diffusion, check_request
 from constrain.decoders.protocol import Decoded, Decoder, Decoding, Request, StrandedError, random_generator, run
 from constrain.decoders.sampling.penalties import Penalized
 from constrain.engine import CompiledConstraint, Cursor
 from constrain.engine.checked import CheckedCursor
-from constrain.errors import BudgetError
+from constrain.errors import BudgetError, UnsupportedError
 from constrain.limits import Limits
-from constrain.models import load
-from constrain.models.prompts import Prompt
+from constrain.models.loading import load_or_reuse
+from constrain.models.prompts import Prompt, as_messages, as_token_ids
 from constrain.models.protocol import Model, Session
 from constrain.models.widths import check_named
 
@@ -53,9 +59,35 @@ class Job:
 
     mending: Mending = field(default_factory=Mending)
     explains: bool = False
+    reasoner: Reasoner | None = None
 
     def open_session(self) -> Session:
         return self.request.model.start(self.request.prompt_ids)
+
+    def decoding(self, *, is_streamed: bool = False) -> Decoding[Attempt]:
+        if self.reasoner is None:
+            return (yield from self.mended(self.decoder.decode(self.request), is_streamed=is_streamed))
+        job = self._after(reasoning := (yield from self.reasoner.reason(self.request)))
+        return (yield from _behind(reasoning, job.decoding(is_streamed=is_streamed)))
+
+    def generations(self, n: int) -> Iterator[Generation]:
+        """Each draw has its own reasoning. The outputs of a search share one."""
+        session = self.open_session()
+        if self.reasoner is None:
+            decodings = map(self.mended, self.decoder.decode_many(self.request, n))
+        elif self.reasoner.decoder is self.decoder:
+            decodings = map(Job.decoding, [self] * n)
+        else:
+            job = self._after(reasoning := run(self.reasoner.reason(self.request), session))
+            decodings = map(partial(_behind, reasoning), map(job.mended, job.decoder.decode_many(job.request, n)))
+        calls_before = 0
+        for decoding in decodings:
+            yield self.run(decoding, session, calls_before)
+            calls_before = session.model_calls
+
+    def _after(self, reasoning: Reasoning) -> Job:
+        prompt_ids = [*self.request.prompt_ids, *reasoning.tokens]
+        return replace(self, request=replace(self.request, prompt_ids=prompt_ids), reasoner=None)
 
     def mended(self, decoding: Decoding[Decoded], *, is_streamed: bool = False) -> Decoding[Attempt]:
         holding = HoldingBack(self.request.start.alphabet)
@@ -63,25 +95,36 @@ class Job:
         attempt = Attempt(decoded, self.request.start, self.constraint, self.healed)
         return (yield from self.mending.apply(attempt, self.decoder, self.request, len(holding.shown)))
 
-    def run(self, decoding: Decoding[Decoded], session: Session) -> Generation:
-        calls_before = session.model_calls
+    def run(self, decoding: Decoding[Attempt], session: Session, calls_before: int = 0) -> Generation:
         try:
-            attempt = run(self.mended(decoding), session)
+            attempt = run(decoding, session)
         except StrandedError as error:
             raise stranded_error(error) from None
         return self.generation(attempt, session, calls_before)
 
     def generation(self, attempt: Attempt, session: Session, calls_before: int = 0) -> Generation:
         decoded, text, calls = attempt.decoded, attempt.text, session.model_calls - calls_before
-        start = self.request.start
-        forced = forced_fields(decoded, text, start.alphabet, lambda: attempt.outline)
-        forced += narrowed_fields(decoded, text, start.alphabet, lambda: attempt.outline, start.dfa.limits)
-        generation = to_generation(decoded, text, self.constraint, calls, [*attempt.mended, *forced], attempt.parsed)
-        return explained(generation, self.request, session) if self.explains else generation
+        start, reasoning = self.request.start, attempt.reasoning
+        found = [Intervention("", "reasoning", "")] if reasoning and reasoning.was_cut else []
+        found += [*attempt.mended, *forced_fields(decoded, text, start.alphabet, lambda: attempt.outline)]
+        found += narrowed_fields(decoded, text, start.alphabet, lambda: attempt.outline, start.dfa.limits)
+        generation = to_generation(decoded, text, self.constraint, calls, found, attempt.parsed)
+        if reasoning:
+            generation = replace(generation, reasoning=reasoning.text)
+        if self.explains:
+            return explained(generation, self.request, session, reasoning.tokens if reasoning else ())
+        return generation
 
     def spell(self, tokens: Sequence[int]) -> bytes:
         """The text of an output, or of its start."""
         return self.request.start.text(tokens)[self.healed :]
+
+
+def _behind(reasoning: Reasoning, decoding: Decoding[Attempt]) -> Decoding[Attempt]:
+    attempt = yield from behind(reasoning.tokens, decoding)
+    result = replace(attempt, reasoning=reasoning)
+    vars(result).update(vars(attempt) | vars(result))  # A validator sees an output once.
+    return result
 
 
 def prepare(
@@ -98,15 +141,24 @@ def prepare(
     loops: Loops | None = None,
     retries: int = 0,
     explain: bool = False,
+    reasoning_tokens: int | None = None,
 ) -> Job:
     constraint = as_constraint(constraint, limits)
     check_arguments(decoder, max_tokens)
     rng = random_generator(seed)
-    loaded = load(model)
+    loaded = load_or_reuse(model)
+    check_reasoning_tokens(reasoning_tokens)
     masked, checks = split_checks(constraint)
-    prompt_ids = encode_prompt(loaded, prompt, masked if schema_in_prompt else None)
+    is_encoded = bool(as_token_ids(prompt, len(loaded.vocabulary)))
+    masked = in_own_form(masked, loaded.template, loaded.vocabulary, for_host=is_encoded)
+    answering = Answering.of(loaded, masked, reasons=reasoning_tokens is not None)
+    prompt_ids = encode_prompt(loaded, prompt, masked if schema_in_prompt else None, answering)
     prompt_ids, lead = without_last_token(loaded, prompt_ids) if heal else (prompt_ids, b"")
     decoder = decoder or default_decoder(loaded)
+    reasoner = None
+    if answering.thought and reasoning_tokens:
+        _check_opens_turn(loaded, prompt, heal)
+        reasoner = Reasoner.of(loaded, answering.thought, int(reasoning_tokens), decoder, limits)
     mending = Mending.of(loops, retries, decoder, masked)
     if explain:
         check_explainable(decoder)
@@ -114,7 +166,7 @@ def prepare(
     compiled = compile_and_keep(masked, loaded.vocabulary, limits, lead)
     if max_tokens is None and isinstance(decoder, Diffusion):
         max_tokens = max(DEFAULT_SLOTS, 2 * len(Cursor.start(compiled, None).completion))
-    start = _start(compiled, loaded, prompt_ids, max_tokens)
+    start = _start(compiled, loaded, prompt_ids, max_tokens, reasoner.longest if reasoner else 0)
     check_named(start.alphabet, loaded.width)
     if checks:
         prefix = [check.prefix for check in checks if check.prefix is not None]
@@ -122,7 +174,16 @@ def prepare(
         start = CheckedCursor(start, prefix, complete, len(lead))
     check_decoder(decoder, loaded, start)
     request = Request(model=loaded, prompt_ids=prompt_ids, start=start, rng=rng)
-    return Job(decoder, request, masked, len(lead), mending, explain)
+    return Job(decoder, request, masked, len(lead), mending, explain, reasoner)
+
+
+def _check_opens_turn(model: Model, prompt: Prompt | None, heal: bool) -> None:
+    token_ids = as_token_ids(prompt, len(model.vocabulary))
+    if heal or token_ids or (token_ids is None and as_messages(prompt)[-1]["role"] == "assistant"):
+        problem = (
+            "reasoning opens the assistant's turn, so the prompt cannot be token ids, be healed or begin the answer"
+        )
+        raise UnsupportedError("reasoning_tokens", problem, "Pass text, or messages that end with the user's")
 
 
 def as_constraint(given: object, limits: Limits | None) -> Constraint:
@@ -156,10 +217,15 @@ def check_decoder(decoder: Decoder, model: Model, start: Cursor) -> None:
         base.check_tokens(min(len(model.vocabulary), model.width or len(model.vocabulary)))
 
 
-def _start(compiled: CompiledConstraint, model: Model, prompt_ids: list[int], max_tokens: int | None) -> Cursor:
+def _start(
+    compiled: CompiledConstraint, model: Model, prompt_ids: list[int], max_tokens: int | None, reasoning: int
+) -> Cursor:
     """Start under the tighter of `max_tokens` and the context, and name that one if no output fits."""
     budget = DEFAULT_MAX_TOKENS if max_tokens is None else int(max_tokens)
     room = model.room(prompt_ids)
+    if reasoning and room is not None and room >= 0 and (room := room - reasoning) < 0:
+        problem = f"the prompt takes {len(prompt_ids)} tokens, and the model's context has {-room} too few for these"
+        raise BudgetError("reasoning_tokens", problem, "Allow fewer, or shorten the prompt", reasoning)
     try:
         if budget >= 0 and (room is None or room >= 0):
             return Cursor.start(compiled, budget if room is None else min(budget, room))

@@ -6,7 +6,8 @@ from typing import Literal
 from constrain.api.loops import close_loops
 from constrain.api.retries import retry_fields
 from constrain.api.rewriting import Attempt
-from constrain.constraints import Constraint
+from constrain.constraints import Constraint, Tools
+from constrain.constraints.base import walk
 from constrain.decoders.aligned.adaptive import Adaptive
 from constrain.decoders.aligned.smc import Smc
 from constrain.decoders.default import base_of
@@ -55,6 +56,9 @@ def check_mending(loops: object, retries: object, decoder: Decoder | None, const
             )
             problem = f"it goes back into an output and writes on from there, and {type(base).__name__} {why}"
             raise UnsupportedError(option, problem, "Use Greedy, Sample, Beam or BestFirst, or leave the option out")
+        if is_asked and constraint and any(isinstance(p, Tools) and not p._writes_json for p in walk(constraint)):
+            problem = "it rewrites JSON, and this model writes a call's arguments in another form"
+            raise UnsupportedError(option, problem, "Leave the option out")
     if loops == "close" and constraint is not None and not constraint._has_value:
         problem = "it closes a JSON value, and this constraint has none"
         raise UnsupportedError("loops", problem, "Use a frequency penalty, or leave the option out")

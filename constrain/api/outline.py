@@ -115,8 +115,8 @@ def _json_parts(constraint: Constraint, text: str) -> Iterator[Part]:
 def _inner_parts(constraint: Constraint, text: str) -> list[Part]:
     parts = constraint._parts
     if isinstance(constraint, Tools):
-        calls = [(index, call) for index, call in enumerate(constraint._calls(text)) if call[1] < call[2]]
-        return [Part(f"/{index}/arguments", start, end, tool.arguments) for index, (tool, start, end) in calls]
+        calls = enumerate(constraint._calls(text) if constraint._writes_json else ())
+        return [Part(f"/{index}/arguments", a, b, tool.arguments) for index, (tool, a, b, _) in calls if a < b]
     if isinstance(constraint, Alternation):
         return [Part("", 0, len(text), spans.first_match(parts, text))]
     if isinstance(constraint, Intersection):

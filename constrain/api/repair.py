@@ -24,12 +24,13 @@ from constrain.constraints import Constraint, JsonSchema, Tools
 from constrain.constraints.base import walk
 from constrain.constraints.combinations import split_checks
 from constrain.constraints.json_schema import read_exactly
+from constrain.constraints.tools import in_own_form
 from constrain.decoders.diffusion.denoising import Diffusion
 from constrain.decoders.protocol import Decoder
 from constrain.decoders.sampling.greedy import Greedy
 from constrain.guard import guarded
 from constrain.limits import Limits, checked_limits
-from constrain.models import load
+from constrain.models.loading import load_or_reuse
 from constrain.models.masked import MaskedModel
 from constrain.models.prompts import Prompt
 from constrain.models.protocol import Model
@@ -74,6 +75,7 @@ def repair(
         # In the declared order, a model that follows the sketch would lose the optional keys that it passes over.
         constraint = JsonSchema(constraint, key_order="any", limits=limits)
     check_arguments(decoder, max_tokens)
+    constraint = in_own_form(constraint, None, None)  # The sketch is another system's, and not in this model's form.
     check_mending(loops, retries, decoder, split_checks(constraint)[0])
     options: dict[str, Any] = {"decoder": decoder, "max_tokens": max_tokens, "seed": seed, "limits": limits}
     options |= {"loops": loops, "retries": retries}
@@ -199,7 +201,7 @@ class _Repair:
         if self._options["retries"]:
             pinned.document = pinned.document.parsed_as(pinner.schema.document)
         stretches = holes.stretches(root, plan)
-        model = self._model = load(self._model)
+        model = self._model = load_or_reuse(self._model)
         options = dict(self._options)
         if options["max_tokens"] is None:
             options["max_tokens"] = len(usual_tokens(model, "".join(stretches), "sketch")) + DEFAULT_MAX_TOKENS
@@ -209,7 +211,7 @@ class _Repair:
         session = job.open_session()
         if not isinstance(job.decoder, Diffusion):
             session = Dictation(model, session, stretches, job.spell)
-        return job.run(job.decoder.decode(job.request), session)
+        return job.run(job.decoding(), session)
 
     def _rewrite(self) -> Generation:
         if self._model is None:
@@ -218,7 +220,7 @@ class _Repair:
             lines = self._sketch.count("\n", 0, fence.start(1)) if fence and inner is not self._sketch else 0
             error = self._judge(inner).errors[0]
             raise self._refusal(f"line {lines + error.line}, column {error.column}", error.message)
-        self._model = load(self._model)
+        self._model = load_or_reuse(self._model)
         written = generate(self._model, self._constraint, self._encoded(self._sketch), **self._options)
         return replace(written, interventions=[Intervention("", "rewritten", self._sketch), *written.interventions])
 

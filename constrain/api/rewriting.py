@@ -18,6 +18,7 @@ import numpy as np
 from constrain.api.generation import Parsed, parse
 from constrain.api.interventions import Intervention
 from constrain.api.outline import Outline
+from constrain.api.reasoning import Reasoning
 from constrain.constraints import Constraint
 from constrain.decoders.protocol import (
     Decoded,
@@ -53,6 +54,7 @@ class Attempt:
     """The bytes at its start that belong to the prompt."""
 
     mended: tuple[Intervention, ...] = ()
+    reasoning: Reasoning | None = None
 
     @cached_property
     def text(self) -> str:

@@ -34,6 +34,7 @@ def stream(
     on_budget: OnBudget = "warn",
     loops: Loops | None = None,
     retries: int = 0,
+    reasoning_tokens: int | None = None,
     explain: Literal[False] = False,
 ) -> Iterator[str]: ...
 @overload
@@ -51,6 +52,7 @@ def stream(
     on_budget: OnBudget = "warn",
     loops: Loops | None = None,
     retries: int = 0,
+    reasoning_tokens: int | None = None,
     explain: bool,
 ) -> Iterator[str | Generation]: ...
 def stream(
@@ -67,6 +69,7 @@ def stream(
     on_budget: OnBudget = "warn",
     loops: Loops | None = None,
     retries: int = 0,
+    reasoning_tokens: int | None = None,
     explain: bool = False,
 ) -> Iterator[Any]:
     """Yield the text that `generate` would give, in pieces of whole characters.
@@ -77,7 +80,7 @@ def stream(
     """
     _check(on_budget, retries)
     options: dict[str, Any] = {"decoder": decoder, "max_tokens": max_tokens, "seed": seed, "limits": limits}
-    options |= {"loops": loops, "retries": retries, "explain": explain}
+    options |= {"loops": loops, "retries": retries, "explain": explain, "reasoning_tokens": reasoning_tokens}
     job = prepare(model, constraint, prompt, schema_in_prompt=schema_in_prompt, heal=heal, **options)
     return _texts(job, on_budget)
 
@@ -95,6 +98,7 @@ def stream_json(
     on_budget: OnBudget = "warn",
     loops: Loops | None = None,
     retries: int = 0,
+    reasoning_tokens: int | None = None,
     explain: bool = False,
 ) -> Iterator[Any]:
     """Yield a value as it grows, and last what `generate_json` would return.
@@ -104,7 +108,7 @@ def stream_json(
     """
     _check(on_budget, retries)
     options: dict[str, Any] = {"decoder": decoder, "max_tokens": max_tokens, "seed": seed, "limits": limits}
-    options |= {"loops": loops, "retries": retries, "explain": explain}
+    options |= {"loops": loops, "retries": retries, "explain": explain, "reasoning_tokens": reasoning_tokens}
     job = prepare(model, as_json_schema(schema, limits), prompt, schema_in_prompt=schema_in_prompt, **options)
     return _values(job, on_budget)
 
@@ -146,7 +150,7 @@ def _values(job: Job, on_budget: OnBudget) -> Iterator[Any]:
 
 def _steps(job: Job) -> Iterator[str | Generation]:
     """Each newly settled text, before the model call that follows it; and then the whole generation."""
-    session, decoding = job.open_session(), job.mended(job.decoder.decode(job.request), is_streamed=True)
+    session, decoding = job.open_session(), job.decoding(is_streamed=True)
     characters, alphabet = codecs.getincrementaldecoder("utf-8")(), job.request.start.alphabet
     spelt = 0  # Tokens. The first may lose a space, or bytes that belong to the prompt.
     try:

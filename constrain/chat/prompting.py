@@ -4,36 +4,43 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+from constrain.chat.answering import Answering
 from constrain.constraints import Constraint, JsonSchema, Tools
 from constrain.constraints.base import walk
 from constrain.engine.alphabet import Alphabet
 from constrain.errors import UnsatisfiableError, UnsupportedError
-from constrain.models.prompts import Prompt, as_messages, as_token_ids, with_instruction
+from constrain.models.prompts import Prompt, as_messages, as_token_ids, with_instruction, without_last
 from constrain.models.protocol import Model, Output
 from constrain.models.widths import check_embedded
+from constrain.templates.calls import shows_tools
 
 
-def encode_prompt(model: Model, prompt: Prompt | None, shown: Constraint | None) -> list[int]:
+def encode_prompt(
+    model: Model, prompt: Prompt | None, shown: Constraint | None, answering: Answering | None = None
+) -> list[int]:
     """The schemas and tools in `shown` are added to text and messages, and never to token ids."""
-    prompt_ids = _prompt_ids(model, prompt, shown)
+    prompt_ids = as_token_ids(prompt, len(model.vocabulary))
+    if prompt_ids is None:
+        prompt_ids = _encoded(model, prompt, shown, answering or Answering.of(model, shown))
     check_embedded(prompt_ids, model.embeddings)
     return prompt_ids
 
 
-def _prompt_ids(model: Model, prompt: Prompt | None, shown: Constraint | None) -> list[int]:
-    if (token_ids := as_token_ids(prompt, len(model.vocabulary))) is not None:
-        return token_ids
-    messages = as_messages(prompt)
+def _encoded(model: Model, prompt: Prompt | None, shown: Constraint | None, answering: Answering) -> list[int]:
+    messages, template = as_messages(prompt), answering.template
     parts = list(dict.fromkeys(walk(shown))) if shown is not None and model.reads_text else []
     if schemas := [_as_json(part.schema) for part in parts if isinstance(part, JsonSchema)]:
         which = "this schema" if len(schemas) == 1 else "these schemas"
         messages = with_instruction(messages, "\n".join([f"Answer with JSON that follows {which}:", *schemas]))
     toolboxes = [part for part in parts if isinstance(part, Tools)]
-    if definitions := [definition for tools in toolboxes for definition in tools.definitions]:
-        if (token_ids := model.encode_with_tools(messages, definitions)) is not None:
-            return token_ids
+    definitions = [definition for tools in toolboxes for definition in tools.definitions]
+    if toolboxes and (template is None or not shows_tools(template)):
         messages = with_instruction(messages, "\n".join(tools._instruction() for tools in toolboxes))
-    return model.encode(messages)
+        definitions = []
+    if template is None:
+        return model.encode(messages)
+    is_new_turn = messages[-1]["role"] != "assistant"
+    return model.encode_chat(template, messages, definitions or None, answering.ending if is_new_turn else None)
 
 
 def without_last_token(model: Model, prompt_ids: list[int]) -> tuple[list[int], bytes]:
@@ -41,7 +48,7 @@ def without_last_token(model: Model, prompt_ids: list[int]) -> tuple[list[int], 
     if not model.continues_prompt:
         raise UnsupportedError("heal", "this model's output does not continue its prompt", "Leave the option out")
     lead = Alphabet(model.vocabulary).piece(prompt_ids[-1]) if prompt_ids else None
-    return (prompt_ids, b"") if lead is None else (prompt_ids[:-1], lead)
+    return (prompt_ids, b"") if lead is None else (without_last(prompt_ids), lead)
 
 
 def usual_tokens(model: Model, text: str, where: str) -> Output:
@@ -66,11 +73,7 @@ def _encodings(model: Model, text: str) -> Iterator[list[int]]:
 
 
 def _encode(model: Model, text: str) -> list[int]:
-    if (tokenizer := getattr(model, "tokenizer", None)) is not None:
-        tokens = tokenizer.encode(text, add_special_tokens=False)
-    else:
-        tokens = model.encode([{"role": "user", "content": text}])
-    return [token for token in tokens if model.vocabulary.tokens[token] is not None]
+    return [token for token in model.tokenize(text) if model.vocabulary.tokens[token] is not None]
 
 
 def _as_json(schema: Any) -> str:

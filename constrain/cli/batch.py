@@ -54,7 +54,8 @@ class _Run:
         self.constraint = digest([*provenance.identity, *provenance.imports])
         self.constraint_without_imports = digest(provenance.identity)
         limits = {name: value for name, value in asdict(task.limits).items() if value != getattr(Limits(), name)}
-        self.options = digest([task.options | limits, task.decoding, task.seed, task.is_strict])
+        template = {"template_options": task.template_options} if task.template_options else {}
+        self.options = digest([task.options | limits | template, task.decoding, task.seed, task.is_strict])
         self._tally: Counter[str] = Counter()
 
     def load(self) -> None:
@@ -107,6 +108,7 @@ class _Run:
             "finish": _as_json(outcome.finish),
             "tokens": _as_json(len(outcome.token_ids)),
             "logprob": _as_json(round(outcome.logprob, 4) if math.isfinite(outcome.logprob) else None),
+            **({} if outcome.reasoning is None else {"reasoning": _as_json(outcome.reasoning)}),
             **({"interventions": _as_json([*map(asdict, outcome.interventions)])} if outcome.interventions else {}),
             **({} if outcome.removed_mass is None else {"contested": _as_json(contested(outcome))}),
         }

@@ -14,7 +14,7 @@ from referencing.exceptions import Unresolvable
 from constrain.constraints import Gbnf, JsonSchema, Lark
 from constrain.models.protocol import Model
 
-_WEIGHTS_SAMPLED = 64
+_WEIGHTS_SAMPLED, _PLACES_SAMPLED = 64, 4096
 
 
 def digest(value: object) -> str:
@@ -67,10 +67,19 @@ def _schema_contents(schema: JsonSchema) -> list[Any]:
 
 def model_digest(model: Model) -> str:
     """The vocabulary, and a sample of each weight tensor: training changes those and keeps the folder's name."""
-    network: Any = getattr(model, "network")  # noqa: B009 - every model that the command loads has one.
-    samples = []
-    for weights in network.parameters():
+    network, llama = getattr(model, "network", None), getattr(model, "llama", None)
+    samples = [] if llama is None else _samples_of_file(Path(llama.model_path))
+    for weights in () if network is None else network.parameters():
         stride = max(1, weights.numel() // _WEIGHTS_SAMPLED)
         samples.append(digest([list(weights.shape), weights.detach().flatten()[::stride].tolist()]))
     # Sorted, since the order and the names of parameters vary with the version of transformers.
     return digest([[(token or b"").hex() for token in model.vocabulary.tokens], sorted(samples)])
+
+
+def _samples_of_file(path: Path) -> list[str]:
+    samples, size = [], path.stat().st_size
+    with path.open("rb") as file:
+        for place in range(0, size, max(1, size // _PLACES_SAMPLED)):
+            file.seek(place)
+            samples.append(file.read(_WEIGHTS_SAMPLED).hex())
+    return samples

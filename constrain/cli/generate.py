@@ -4,6 +4,7 @@ Invariant: standard output holds the output and nothing else, so that it can be 
 """
 
 import inspect
+import json
 from collections.abc import Callable
 from enum import StrEnum
 from typing import Annotated, Any
@@ -32,12 +33,13 @@ from constrain.cli.inputs import (
     resource_files,
 )
 from constrain.cli.limits import LimitsOption, read_limits
-from constrain.cli.output import model_code, say, say_text, warn
+from constrain.cli.output import model_code, say, say_text, warn, with_layout
 from constrain.cli.prompts import read_prompt
 from constrain.cli.streams import checked_argument
 from constrain.cli.task import Task
 from constrain.constraints import Constraint, JsonSchema, Regex
 from constrain.errors import InvalidError
+from constrain.models.prompts import Prompt
 
 _DEFAULT_BUDGET = f"{DEFAULT_MAX_TOKENS}; {DEFAULT_SLOTS} for diffusion"
 
@@ -56,10 +58,19 @@ def _generate(
     provenance: Callable[[], Provenance],
     schema_in_prompt: bool = True,
     *,
-    model: Annotated[str, typer.Option(help="A Hugging Face model id, or a folder.")],
+    model: Annotated[str, typer.Option(help="A Hugging Face model id, a folder or a GGUF file.")],
     prompt: Annotated[str | None, typer.Option(help="What to ask. '-' reads standard input.")] = None,
+    image: Annotated[
+        list[str] | None, typer.Option(metavar="FILE", help="A picture that comes before the prompt. Repeatable.")
+    ] = None,
     max_tokens: Annotated[
         int | None, typer.Option(min=1, help="The output is complete within these.", show_default=_DEFAULT_BUDGET)
+    ] = None,
+    reasoning_tokens: Annotated[
+        int | None, typer.Option(min=1, help="Let a reasoning model think first, within these.")
+    ] = None,
+    template_option: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=VALUE", help="For the chat template. Repeatable.")
     ] = None,
     seed: Annotated[int | None, typer.Option(min=0, help="Makes sampling repeatable.")] = None,
     heal: Annotated[bool, typer.Option("--heal", help="Let the model choose the prompt's last token again.")] = False,
@@ -84,13 +95,28 @@ def _generate(
 ) -> None:
     options: dict[str, Any] = {"max_tokens": max_tokens, "schema_in_prompt": schema_in_prompt, "heal": heal}
     # A results file holds a digest of the options, which one that is not given must leave as it is.
-    options |= {name: value for name, value in {"loops": loops and loops.value, "explain": explain}.items() if value}
+    later = {"loops": loops and loops.value, "explain": explain, "reasoning_tokens": reasoning_tokens}
+    options |= {name: value for name, value in later.items() if value}
     decoding = decoder_options(**decoding)
     check_mending(options.get("loops"), 0, make_decoder(decoding), constraint)
-    task = Task(constraint, provenance, model, device, dtype, decoding, options, seed, strict, read_limits(limits))
+    task = Task(
+        constraint,
+        provenance,
+        model,
+        device,
+        dtype,
+        decoding,
+        options,
+        seed,
+        strict,
+        read_limits(limits),
+        _template_options(template_option),
+    )
     if source is not None:
         if prompt is not None:
             raise InvalidError("--input", "--prompt is for a single output", "Leave it out")
+        if image:
+            raise InvalidError("--input", "--image is for a single output", "Put each image into its row's messages")
         answer_file(
             task, source, target, field and checked_argument(field, "--field"), batch_size or DEFAULT_BATCH_SIZE
         )
@@ -98,14 +124,32 @@ def _generate(
         problem = "they are for a file of prompts"
         raise InvalidError("--output, --field and --batch-size", problem, "Pass --input, or leave them out")
     else:
-        _answer_prompt(task, prompt and read_prompt(prompt))
+        text = prompt and read_prompt(prompt)
+        parts = [*({"type": "image", "path": each} for each in image or ()), {"type": "text", "text": text or ""}]
+        _answer_prompt(task, [{"role": "user", "content": parts}] if image else text)
 
 
-def _answer_prompt(task: Task, prompt: str | None) -> None:
+def _template_options(arguments: list[str] | None) -> dict[str, Any]:
+    """A value is JSON, or else text."""
+    options = {}
+    for argument in arguments or ():
+        name, is_pair, value = checked_argument(argument, "--template-option").partition("=")
+        if not is_pair:
+            raise InvalidError("--template-option", f"{argument!r:.60} has no value", "Write enable_thinking=false")
+        try:
+            options[name] = json.loads(value.lower() if value in ("True", "False") else value)
+        except ValueError:
+            options[name] = value
+    return options
+
+
+def _answer_prompt(task: Task, prompt: Prompt | None) -> None:
     with model_code():
         model, decoder = task.load()
         options = {**task.options, "decoder": decoder, "seed": task.seed, "limits": task.limits}
         generation = generate(model, task.constraint, prompt, **options)
+    if generation.reasoning:
+        typer.echo(with_layout(generation.reasoning), err=True)
     if generation.removed_mass is not None:
         show_removed_mass(generation, model.vocabulary)
     if generation.finish != "complete":

@@ -31,17 +31,18 @@ class Task:
     seed: int | None
     is_strict: bool
     limits: Limits
+    template_options: dict[str, Any]
 
     def load(self) -> tuple[Model, Decoder | None]:
-        model = self._load("--model", self.model_name)
+        model = self._load("--model", self.model_name, self.template_options or None)
         decoding = self.decoding
         if isinstance(model, MaskedModel) and "decoder" not in decoding:
             decoding = decoder_options(decoder=DecoderName.DIFFUSION, **decoding)
         return model, make_decoder(decoding, lambda name: self._load("--draft-model", name))
 
-    def _load(self, option: str, name: str) -> Model:
+    def _load(self, option: str, name: str, template_options: dict[str, Any] | None = None) -> Model:
         try:
-            return load(name, device=self.device, dtype=self.dtype)
+            return load(name, device=self.device, dtype=self.dtype, template_options=template_options)
         except Exception as error:  # A damaged file or an absent device can raise anything.
             problem = f"{name} cannot be loaded ({error})"
             raise ConstraintError(option, problem, "Check the id or the folder, --device and --dtype") from error

@@ -15,6 +15,7 @@ from constrain.guard import guarded
 from constrain.limits import Limits, checked_limits
 from constrain.schema.document import Document
 from constrain.schema.reading import Reading, Translation
+from constrain.schema.syntax import Syntax
 
 KeyOrder = Literal["declared", "strict", "any"]
 Whitespace = Literal["spaced", "compact", "flexible", "any"]
@@ -123,11 +124,11 @@ class JsonSchema(Constraint):
             snapshot((document.contents, document.resources)),
         )
 
-    def _open(self, workspace: Workspace) -> Fragment:
+    def _open(self, workspace: Workspace, syntax: Syntax | None = None) -> Fragment:
         document = self.document
         if document.path is None:  # Its index may be older than its contents, under which the result is kept.
             document = Document(document.contents, document.dialect, document.resources)
-        return Translation(document, self._reading, workspace).fragment()
+        return Translation(document, self._reading, workspace).fragment(syntax)
 
 
 def read_exactly(constraint: Constraint) -> Constraint:

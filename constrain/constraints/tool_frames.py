@@ -1,4 +1,4 @@
-"""The text around the arguments of tool calls, as a constraint and as a reader of what that wrote.
+"""The text around the arguments of calls in the two named formats, as a constraint and as a reader of its output.
 
 Invariant: nothing commits the model to a call but the start of one. Wherever a further call may come, so may any text
 and the end of the output: a model that is refused the sentence it wants would take the call in its place.
@@ -19,6 +19,7 @@ from constrain.constraints.tool_definitions import Tool
 from constrain.engine.protocol import Fragment, State
 from constrain.engine.workspace import Workspace
 from constrain.errors import ConstraintError, InvalidError, placed_in
+from constrain.templates.forms import NAME, Form
 
 Format = Literal["hermes", "llama3"]
 
@@ -32,6 +33,16 @@ _LIKE_A_CALL = rf'\{{{_WHITE}*"(?:name"|parameters"|type":{_WHITE}*"function")' 
 _LLAMA_CALL = re.compile(f"{re.escape(_PYTHON_TAG)}|(?={_LIKE_A_CALL})")
 _MEMBER = re.compile(rf'{_WHITE}*[{{,]{_WHITE}*"(\w+)": {_WHITE}*')
 _CLOSING = re.compile(_WHITE + r"*\}")
+
+
+def known_format(form: Form) -> Format | None:
+    """These two also take what their models write besides, such as Llama's tag and its parallel calls."""
+    head, rest = ("".join(text.split()) for text in (form.heads[0], form.tail + form.closer + form.turn_end))
+    if form.reply_open or form.whitespace != "spaced":
+        return None
+    if head == f'{_OPEN_CALL}{{"name":"{NAME}","arguments":' and rest == "}" + _CLOSE_CALL:
+        return "hermes"
+    return "llama3" if head == f'{{"name":"{NAME}","parameters":' and rest == "}" else None
 
 
 def form_of_call(format: Format) -> str:

@@ -4,25 +4,33 @@ from __future__ import annotations
 
 import copy
 import json
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any, get_args
 
-from constrain.constraints.base import Constraint
+from constrain.constraints import tool_forms
+from constrain.constraints.base import Constraint, walk
 from constrain.constraints.tool_definitions import Tool, listed_tools, read_choice, read_definition
-from constrain.constraints.tool_frames import Format, form_of_call, open_reply, read_calls
+from constrain.constraints.tool_frames import Format, form_of_call, known_format, open_reply, read_calls
 from constrain.engine.protocol import Fragment
 from constrain.engine.workspace import Workspace
 from constrain.errors import InvalidError
 from constrain.guard import guarded
 from constrain.limits import DEFAULT_LIMITS
+from constrain.templates.calls import form_of
+from constrain.templates.forms import Form
+from constrain.templates.template import ChatTemplate
+from constrain.templates.turns import before_answer, generation_prompt, thought_of
+from tokenizer_index import Vocabulary
 
 
 class Tools(Constraint):
     """A reply that calls some of `tools`: definitions in a provider's form, Python callables or record types.
 
     `tool_choice` is "auto" (text, calls or both), "required", "none", a tool's name, which is then called once, or
-    one of these in a provider's form. `parallel` allows several calls in a reply. `format` is "hermes", which Qwen
-    shares, or "llama3". The value of an output is a list of `{"name": ..., "arguments": {...}}`.
+    one of these in a provider's form. `parallel` allows several calls in a reply. A call has the form that the
+    model's chat template shows. `format` overrides that: it is "hermes", "llama3", or a tokenizer or a loaded model
+    whose template is to be followed. The value of an output is a list of `{"name": ..., "arguments": {...}}`.
     """
 
     def __init__(
@@ -31,10 +39,12 @@ class Tools(Constraint):
         *,
         tool_choice: str | Mapping[str, Any] = "auto",
         parallel: bool = True,
-        format: Format = "hermes",
+        format: Any = None,
     ) -> None:
-        if format not in get_args(Format):
-            raise InvalidError("Tools, format", f"{format!r} is not an option", f"Use one of {get_args(Format)}")
+        is_source = hasattr(format, "chat_template") or hasattr(format, "vocabulary")
+        if not is_source and format not in (None, *get_args(Format)):
+            remedy = f"Use one of {get_args(Format)}, a tokenizer or a loaded model"
+            raise InvalidError("Tools, format", f"{format!r:.60} is not an option", remedy)
         if isinstance(parallel, str):
             raise InvalidError("Tools, parallel", f"{parallel!r} is a string", "Pass True or False")
         self._tools: dict[str, Tool] = {}
@@ -47,7 +57,13 @@ class Tools(Constraint):
                 self._functions[tool.name] = source
         if not self._tools:
             raise InvalidError("Tools", "there are no tools", "Pass at least one, or use Text()")
-        self._format = format
+        self._format: Format | Form | None = None if is_source else format
+        """None until a model is known. It then counts as "hermes"."""
+        self._reply_open = ""
+        self._served: list[Format | Form] = []
+        """The forms in which it has been enforced, whose outputs `parse` will be given."""
+        if is_source:
+            self._learn(ChatTemplate.of(format), _names_of_ends(format), for_host=True)
         self._mode, self._callable, allows_several = read_choice(tool_choice, tools, list(self._tools))
         self._is_parallel = parallel and allows_several
 
@@ -56,7 +72,7 @@ class Tools(Constraint):
         return vars(self) | {"_tools": self._tools | dict.fromkeys(self._functions)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update({"_functions": {}} | state)
+        vars(self).update({"_functions": {}, "_reply_open": "", "_served": []} | state)
         self._tools = self._tools | {name: _read_tool(each, "tools") for name, each in self._functions.items()}
 
     def __repr__(self) -> str:
@@ -64,7 +80,7 @@ class Tools(Constraint):
 
     def _fields(self) -> Hashable:
         schemas = [(name, self._tools[name].arguments._key()) for name in self._callable]
-        return self._format, self._mode, self._is_parallel, *schemas
+        return self._format or "hermes", self._mode, self._is_parallel, *schemas
 
     @property
     def definitions(self) -> list[dict[str, Any]]:
@@ -72,21 +88,56 @@ class Tools(Constraint):
         return guarded(DEFAULT_LIMITS, copy.deepcopy, [tool.definition for tool in self._tools.values()])
 
     def _with_parts(self, change: Callable[[Constraint], Constraint]) -> Constraint:
-        changed = object.__new__(type(self))
-        vars(changed).update(vars(self))
+        changed = self._copy()
         changed._tools = {name: tool._replace(arguments=change(tool.arguments)) for name, tool in self._tools.items()}
         return changed
 
+    def _copy(self) -> Tools:
+        copied = object.__new__(type(self))
+        vars(copied).update(vars(self))
+        return copied
+
+    def _learn(self, template: ChatTemplate | None, ends: Sequence[str], *, for_host: bool) -> None:
+        """A host makes its own prompt, so there the output may have to close reasoning or write a header first."""
+        form = None if template is None else form_of(template, tuple(ends))
+        if template is None or form is None:
+            self._format = "hermes"
+        elif named := known_format(form):
+            self._format = named
+        else:
+            usual, wanted = generation_prompt(template), before_answer(template, thought_of(template))
+            lead = wanted.removesuffix(form.reply_open).removeprefix(usual) if wanted.startswith(usual) else ""
+            self._format, self._reply_open = form._replace(lead=lead if for_host else ""), form.reply_open
+
     def _open(self, workspace: Workspace) -> Fragment:
         tools = [self._tools[name] for name in self._callable]
-        return open_reply(self._format, tools, self._mode, self._is_parallel, workspace)
+        if isinstance(self._format, Form):
+            return tool_forms.open_reply(self._format, tools, self._mode, self._is_parallel, workspace)
+        return open_reply(self._format or "hermes", tools, self._mode, self._is_parallel, workspace)
 
     def parse(self, text: str) -> list[dict[str, Any]]:
-        calls = [(tool, text[start:end] or "{}") for tool, start, end in self._calls(text)]
-        return [{"name": tool.name, "arguments": self._arguments(tool, written)} for tool, written in calls]
+        return [{"name": tool.name, "arguments": self._arguments(tool, json)} for tool, *_, json in self._calls(text)]
 
-    def _calls(self, text: str) -> list[tuple[Tool, int, int]]:
-        return list(read_calls(self._format, text, self._tools))
+    def _calls(self, text: str) -> list[tuple[Tool, int, int, str]]:
+        """Each tool that is called, where its arguments start and end, and their JSON."""
+        failure = None
+        for form in [self._format] if self._format else [*reversed(self._served), "hermes"]:
+            try:
+                if isinstance(form, Form):
+                    calls = list(tool_forms.calls_in(form, text, self._tools))
+                else:
+                    calls = [(tool, a, b, text[a:b] or "{}") for tool, a, b in read_calls(form, text, self._tools)]
+            except InvalidError as error:
+                failure, calls = failure or error, []
+            if calls:
+                return calls
+        if failure:
+            raise failure
+        return []
+
+    @property
+    def _writes_json(self) -> bool:
+        return not isinstance(self._format, Form) or self._format.syntax is None
 
     def _arguments(self, tool: Tool, text: str) -> Any:
         value = tool.arguments.parse(text)
@@ -102,7 +153,38 @@ class Tools(Constraint):
             json.dumps(tool.definition["function"], ensure_ascii=False, default=str) for tool in self._tools.values()
         )
         listed = guarded(DEFAULT_LIMITS, "\n".join, lines)
-        return f"You can call these functions:\n{listed}\nTo call one, write:\n{form_of_call(self._format)}"
+        example = self._format.example if isinstance(self._format, Form) else form_of_call(self._format or "hermes")
+        return f"You can call these functions:\n{listed}\nTo call one, write:\n{example}"
+
+
+def has_tools(constraint: Constraint) -> bool:
+    """Whether some still wait for a model's form."""
+    return any(isinstance(part, Tools) and part._format is None for part in walk(constraint))
+
+
+def in_own_form(
+    constraint: Constraint, template: ChatTemplate | None, vocabulary: Vocabulary | None, *, for_host: bool = False
+) -> Constraint:
+    """The constraint, with each `Tools` that names no format in the form that the template shows."""
+    if not has_tools(constraint):
+        return constraint
+    if not isinstance(constraint, Tools):
+        return constraint._with_parts(partial(in_own_form, template=template, vocabulary=vocabulary, for_host=for_host))
+    bound = constraint._copy()
+    bound._learn(template, _ends(vocabulary) if vocabulary else (), for_host=for_host)
+    if bound._format and bound._format not in constraint._served:
+        constraint._served.append(bound._format)
+    return bound
+
+
+def _ends(vocabulary: Vocabulary) -> list[str]:
+    return [name for name, token in vocabulary.control.items() if token in vocabulary.eos_ids]
+
+
+def _names_of_ends(source: Any) -> list[str]:
+    if hasattr(source, "vocabulary"):
+        return _ends(source.vocabulary)
+    return list(filter(None, [getattr(source, "tokenizer", source).eos_token]))
 
 
 def _read_tool(source: object, where: str) -> Tool:

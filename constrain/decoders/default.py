@@ -13,7 +13,7 @@ def default_decoder(model: Model) -> Decoder:
     """The most probable tokens, with drafts from the constraint and the prompt wherever they can save model calls."""
     if isinstance(model, MaskedModel):
         return Diffusion()
-    return Speculative() if model.reads_trees else Greedy()
+    return Speculative() if model.reads_trees or model.reads_chains else Greedy()
 
 
 def base_of(decoder: Decoder) -> Decoder:

@@ -18,11 +18,12 @@ from numpy.typing import NDArray
 
 from constrain.api.generation import OutputError
 from constrain.constraints import Constraint
+from constrain.constraints.tools import has_tools, in_own_form
 from constrain.engine import Cursor
 from constrain.errors import BudgetError
-from constrain.integrations.processing import check_budget, fill_or_empty, start_within
+from constrain.integrations.processing import check_budget, masked_scores, start_within
 from constrain.limits import Limits
-from constrain.models.bitmask import apply_bitmask
+from constrain.models.gguf.model import template_of
 from tokenizer_index import Vocabulary
 
 __all__ = ["LogitsProcessor", "create_chat_completion", "create_completion"]
@@ -79,6 +80,9 @@ class LogitsProcessor:
         check_budget("max_tokens", max_tokens)
         self._llama, self._max_tokens = llama, max_tokens
         self._vocabulary = Vocabulary.from_llama_cpp(llama)
+        constraint = in_own_form(
+            constraint, template_of(llama) if has_tools(constraint) else None, self._vocabulary, for_host=True
+        )
         self._start_within = partial(start_within, constraint, self._vocabulary, limits, "max_tokens")
         self._cursor = self._start_within(max_tokens)
         self._call: FrameType | None = None
@@ -113,7 +117,7 @@ class LogitsProcessor:
             changed = scores
             for processor in earlier:
                 changed = processor(input_ids, changed)
-            return _masked(self._cursor, changed)
+            return masked_scores(self._cursor, changed)
         except BaseException as error:
             # In place, as the host samples from these if the exception is raised again.
             scores[:] = -np.inf
@@ -167,18 +171,6 @@ def _running_generate() -> FrameType | None:
     while frame is not None and frame.f_code is not Llama.generate.__code__:
         frame = frame.f_back
     return frame
-
-
-def _masked(cursor: Cursor, scores: NDArray[np.single]) -> NDArray[np.single]:
-    row = np.empty(cursor.vocabulary.bitmask_words, dtype=np.int32)
-    fill_or_empty(cursor, row)
-    masked = np.array(scores, dtype=np.single)
-    apply_bitmask(masked, row)
-    if (best := masked.max()) == -np.inf:
-        masked[cursor.forced_token()] = 0.0
-    elif not np.isfinite(best):  # llama.cpp would pick a masked token.
-        raise ValueError(f"logits: an allowed token scores {best}. Check the GGUF, logit_bias and other processors.")
-    return masked
 
 
 def _complete(create: Callable[..., Any], processor: LogitsProcessor, options: dict[str, Any]) -> Any:

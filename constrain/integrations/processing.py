@@ -1,4 +1,4 @@
-"""What the logits processors for transformers and llama.cpp share. It imports neither."""
+"""What the logits processors for transformers, llama.cpp and MLX share. It imports none of those."""
 
 import warnings
 
@@ -11,6 +11,7 @@ from constrain.decoders.options import is_count
 from constrain.engine import Cursor
 from constrain.errors import BudgetError, LimitError
 from constrain.limits import Limits
+from constrain.models.bitmask import apply_bitmask
 from tokenizer_index import Vocabulary
 
 
@@ -36,3 +37,16 @@ def fill_or_empty(cursor: Cursor, row: NDArray[np.int32]) -> None:
     except LimitError as error:
         row[:] = 0
         warnings.warn(f"A token of the output was forced. {error}", RuntimeWarning, stacklevel=2)
+
+
+def masked_scores(cursor: Cursor, scores: NDArray[np.single]) -> NDArray[np.single]:
+    """A copy. If the host has banned every legal token, the constraint wins."""
+    row = np.empty(cursor.vocabulary.bitmask_words, dtype=np.int32)
+    fill_or_empty(cursor, row)
+    masked = np.array(scores, dtype=np.single)
+    apply_bitmask(masked, row)
+    if (best := masked.max()) == -np.inf:
+        masked[cursor.forced_token()] = 0.0
+    elif not np.isfinite(best):  # The host would pick a masked token.
+        raise ValueError(f"logits: an allowed token scores {best}. Check the weights, logit_bias and other processors.")
+    return masked

@@ -47,6 +47,7 @@ def generate_dataset(
     limits: Limits | None = None,
     loops: Loops | None = None,
     retries: int = 0,
+    reasoning_tokens: int | None = None,
     explain: bool = False,
     batch_size: int = DEFAULT_BATCH_SIZE,
     actors: int = 1,
@@ -81,6 +82,7 @@ def generate_dataset(
     _check_constraint(constraint, limits)
     options: dict[str, Any] = {"decoder": decoder, "max_tokens": max_tokens, "schema_in_prompt": schema_in_prompt}
     options |= {"limits": limits, "loops": loops, "retries": retries, "explain": explain}
+    options["reasoning_tokens"] = reasoning_tokens
     return dataset.map_batches(
         _Generate,
         fn_constructor_args=(model, constraint, columns, int(batch_size), options),

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Collection, Container, Hashable
+from functools import partial
 from typing import Any, TypeVar
 
 from constrain.automata import Term
@@ -17,6 +18,7 @@ from constrain.engine.workspace import Workspace
 from constrain.errors import ConstraintError, InvalidError, UnsupportedError, placed_in
 from constrain.guard import tick
 from constrain.integrations.grammar_text import read_lark
+from constrain.integrations.tag_styles import STYLES, Styled
 from constrain.limits import Limits
 from constrain.schema.sources.json_text import read_json
 
@@ -203,15 +205,16 @@ def _bounds(kind: str, node: _Node) -> tuple[int, int | None]:
 
 
 def _json_schema(node: _Node) -> Constraint:
-    if (style := node.take("style", str, "json")) != "json":
-        remedy = "Use the style 'json', or another grammar backend for this model's tool calls"
+    if (style := node.take("style", str, "json")) != "json" and style not in STYLES:
+        remedy = f"Use 'json' or one of {list(STYLES)}, or another grammar backend for this model's tool calls"
         raise UnsupportedError(f"{node.where}/style", f"{style!r:.60} cannot be enforced", remedy)
     order = "declared" if not node.has("any_order") else "any" if node.take("any_order", bool) else "strict"
     options = {
         "key_order": order,
         "whitespace": "spaced" if node.take("max_whitespace_cnt", int, 1) else "compact",
     }
-    return _Placed(f"{node.where}/json_schema", JsonSchema, node.schema("json_schema"), **options)
+    make = JsonSchema if style == "json" else partial(Styled, style=style)
+    return _Placed(f"{node.where}/json_schema", make, node.schema("json_schema"), **options)
 
 
 def _grammar(node: _Node, limits: Limits) -> Constraint:

@@ -14,6 +14,7 @@ import transformers
 from numpy.typing import NDArray
 
 from constrain.constraints.base import Constraint
+from constrain.constraints.tools import in_own_form
 from constrain.engine import Cursor
 from constrain.integrations.beam_padding import warn_of_padding
 from constrain.integrations.generate_call import GenerateCall, running_generate
@@ -22,6 +23,7 @@ from constrain.integrations.processing import check_budget, fill_or_empty, start
 from constrain.limits import Limits
 from constrain.models.bitmask import apply_bitmask
 from constrain.models.widths import check_named, check_width
+from constrain.templates.template import ChatTemplate
 from tokenizer_index import Vocabulary
 
 # Low enough to lose to any real beam, and still finite after a low temperature divides it.
@@ -55,6 +57,8 @@ class LogitsProcessor(transformers.LogitsProcessor):
         if not constraints or not all(isinstance(item, Constraint) for item in constraints):
             raise TypeError("constraint: pass a Regex, a Choice or a JsonSchema, or a list with one for each prompt.")
         check_budget("max_new_tokens", max_new_tokens)
+        self._template = ChatTemplate.of(tokenizer)
+        tokenizer = tokenizer.tokenizer if isinstance(tokenizer, transformers.ProcessorMixin) else tokenizer
         self._constraints: list[Any] = constraints
         self._tokenizer, self._limits, self._budget = tokenizer, limits, max_new_tokens
         self._own = self._vocabulary = Vocabulary.from_transformers(tokenizer, eos_ids=_as_ids(eos_ids))
@@ -73,7 +77,13 @@ class LogitsProcessor(transformers.LogitsProcessor):
             vocabulary = Vocabulary.from_transformers(self._tokenizer, eos_ids=[*vocabulary.eos_ids, *known])
         if vocabulary not in self._starts_by_vocabulary:
             starts = {
-                key: start_within(item, vocabulary, self._limits, "max_new_tokens", self._budget)
+                key: start_within(
+                    in_own_form(item, self._template, vocabulary, for_host=True),
+                    vocabulary,
+                    self._limits,
+                    "max_new_tokens",
+                    self._budget,
+                )
                 for key, item in {id(item): item for item in self._constraints}.items()
             }
             self._starts_by_vocabulary[vocabulary] = [starts[id(item)] for item in self._constraints]

@@ -11,7 +11,10 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from constrain.models.prompts import Message
+from constrain.models.prompts import Message, refuse_images
+from constrain.templates.calls import shows_tools
+from constrain.templates.template import ChatTemplate
+from constrain.templates.turns import Ending
 from tokenizer_index import Vocabulary
 
 Logits: TypeAlias = NDArray[np.floating[Any]]
@@ -67,6 +70,11 @@ class Model(ABC):
     reads_trees = False
     """Whether a session can score outputs that branch in one call, and go back without reading its prompt again."""
 
+    reads_chains = False
+    """Whether it can do so for one branch, at least."""
+
+    template: ChatTemplate | None = None
+
     width: int | None = None
     """How many token ids have a logit, and below, how many an embedding. None is at least the whole vocabulary."""
     embeddings: int | None = None
@@ -77,7 +85,24 @@ class Model(ABC):
 
     def encode_with_tools(self, messages: Sequence[Message], tools: list[dict[str, Any]]) -> list[int] | None:
         """The same with OpenAI-style tools in it, or None if the model has no way of its own to show them."""
-        return None
+        template = self.template
+        return self.encode_chat(template, messages, tools) if template and shows_tools(template) else None
+
+    def encode_chat(
+        self,
+        template: ChatTemplate,
+        messages: Sequence[Message],
+        tools: list[dict[str, Any]] | None = None,
+        ending: Ending | None = None,
+    ) -> list[int]:
+        """A prompt through the model's `template`, or a variant of it."""
+        refuse_images(messages)
+        text = template.render(messages, tools)
+        return self.tokenize(ending.applied(text) if ending else text)
+
+    def tokenize(self, text: str) -> list[int]:
+        """A text by itself, with no template."""
+        return self.encode([{"role": "user", "content": text}])
 
     @abstractmethod
     def room(self, prompt_ids: Sequence[int]) -> int | None:

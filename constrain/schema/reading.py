@@ -23,7 +23,9 @@ from constrain.schema.logic.values import RoundedFloat, quoted
 from constrain.schema.reader import frames
 from constrain.schema.reader.context import Context
 from constrain.schema.reader.escapes import CUSTOMARY_SPELLING, EVERY_SPELLING
+from constrain.schema.reader.other_syntax import OtherSyntax
 from constrain.schema.reader.whitespace import Layout
+from constrain.schema.syntax import Syntax
 from constrain.schema.translation.conflicts import explain
 from constrain.schema.translation.scopes import pointer
 from constrain.schema.translation.site import Mentions
@@ -62,7 +64,8 @@ class Translation:
         )
         self._formula = self._translator.formula(self._translator.scopes.root)
 
-    def fragment(self) -> Fragment:
+    def fragment(self, syntax: Syntax | None = None) -> Fragment:
+        """With `syntax`, the value is an object that is written in that, without its braces."""
         reading = self._reading
         separators = (", ", ": ") if reading.whitespace == "spaced" else (",", ":")
         style = Style(*separators, None if reading.is_exact else self._digit_limits())
@@ -76,9 +79,9 @@ class Translation:
         context = Context(
             solver, layout, EVERY_SPELLING if reading.is_exact else CUSTOMARY_SPELLING, frames.open_container
         )
-        return Fragment(
-            partial(frames.open_document, context, formula), partial(_completion_bytes, self._translator.mentions)
-        )
+        as_json = partial(frames.open_document, context)
+        enter = partial(as_json, formula) if syntax is None else OtherSyntax(solver, syntax, as_json, formula).enter
+        return Fragment(enter, partial(_completion_bytes, self._translator.mentions))
 
     def annotations(self) -> list[tuple[str, str]]:
         """The JSON pointer and name of each keyword, or format, that has no say in what is valid."""

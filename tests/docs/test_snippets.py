@@ -25,6 +25,7 @@ STAND_INS = {"HuggingFaceTB/SmolLM2-360M-Instruct": SMOLLM2}  # Too large to dow
 # These pages' Python needs a host that the test extra lacks. The file beside each runs it.
 HOST_PAGES = {
     "docs/llama-cpp.md": "tests/hosts/test_llama_cpp.py",
+    "docs/mlx.md": "tests/hosts/test_mlx.py",
     "docs/ray.md": "tests/hosts/test_ray.py",
     "docs/serving.md": "tests/hosts/serving_support.py",
 }

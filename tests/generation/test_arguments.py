@@ -100,7 +100,7 @@ def test_no_part_of_a_message_is_dropped():
     (shown,) = read_prompts([[{"role": "assistant", "tool_calls": [{"name": "f"}]}, {"role": "tool", "content": "7"}]])
     assert shown == '{"name": "f"}\n\n7'
     for message in {"parts": [{"text": "Hi"}]}, {"content": [{"type": "image_url"}]}:
-        with pytest.raises(TypeError, match=r"^prompt\[0\]"):
+        with pytest.raises((TypeError, constrain.UnsupportedError), match=r"^prompt\[0\]"):
             constrain.generate(model(), Regex("a"), [{"role": "user", **message}])
 
 

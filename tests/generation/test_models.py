@@ -32,11 +32,11 @@ def tokenizer():
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 def test_a_session_answers_as_if_it_had_no_cache(tokenizer, architecture):
     network = tiny_network(architecture)
-    session = load(network, tokenizer).start(PROMPT)
+    session, passes = load(network, tokenizer).start(PROMPT), record_passes(network)
     outputs = [[], [5], [5, 6], [5, 6, 7, 8, 9], [5, 6, 7, 8, 9], [5, 6, 20], [5, 6, 20, 21], [30], [], [31]]
     for output in outputs:
         np.testing.assert_allclose(session.logits(output), uncached_logits(network, PROMPT, output), atol=2e-6)
-    assert session.model_calls == len(outputs)
+    assert session.model_calls == len(passes) - len(outputs) <= len(outputs)
 
 
 @pytest.mark.parametrize(("architecture", "first"), [("llama", 3), ("t5", 1)])

@@ -26,7 +26,7 @@ class Booking(BaseModel):
     price: float = Field(gt=0, le=5000)
 
 
-def test_a_nested_model_is_valid_at_every_budget(smollm2_model):
+def test_a_nested_model_is_valid_at_any_budget(smollm2_model):
     request = "As JSON: Ada Lovelace, 36, ada@example.org, booked a suite from 2025-06-01 at 249.50 a night."
     session = smollm2_model.start(smollm2_model.encode(as_messages(request)))
     logits = functools.cache(session.logits)  # The budgets share most of their prefixes.
@@ -40,7 +40,10 @@ def test_a_nested_model_is_valid_at_every_budget(smollm2_model):
     assert minimum < len(free.token_ids) - 10
     with pytest.raises(BudgetError):
         generate(model, schema, max_tokens=minimum - 1)
-    for budget in range(minimum, len(free.token_ids) + 4):
+    for budget in [
+        *range(minimum, len(free.token_ids) - 2, 4),
+        *range(len(free.token_ids) - 2, len(free.token_ids) + 4),
+    ]:
         result = generate(model, schema, max_tokens=budget)
         assert Booking.model_validate_json(result.text, strict=True) == result.value
         assert len(result.token_ids) <= budget

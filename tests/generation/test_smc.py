@@ -79,7 +79,7 @@ def is_unbiased(masses, decoder, constraint, runs=250, **options):
     for _ in range(runs):
         session, n = job.open_session(), decoder.particles
         try:
-            outputs = [job.run(decoding, session) for decoding in decoder.decode_many(job.request, n)]
+            outputs = [job.run(job.mended(decoding), session) for decoding in decoder.decode_many(job.request, n)]
         except LimitError:
             outputs = []
         assert {each.text for each in outputs} <= set(masses)

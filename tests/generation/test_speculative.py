@@ -18,7 +18,7 @@ from constrain.decoders.drafters.speller import Speller
 from constrain.engine import Cursor
 from constrain.engine.lookahead import Lookahead
 from constrain.errors import LimitError
-from constrain.models.transformers.pass_cost import pass_cost
+from constrain.models.pass_cost import pass_cost
 from tokenizer_index import Vocabulary
 
 SCHEMA = {
@@ -130,7 +130,7 @@ def questions(model, constraint, prompt, decoder):
     session, asked = job.open_session(), []
     score = session.score
     session.score = lambda outputs: asked.append(outputs) or score(outputs)
-    return job.run(decoder.decode(job.request), session), asked
+    return job.run(job.mended(decoder.decode(job.request)), session), asked
 
 
 def record(**properties):

@@ -9,6 +9,7 @@ from tiny_models import ARCHITECTURES, record_passes, tiny_network, tiny_tokeniz
 
 from constrain.models import FunctionModel, load
 from constrain.models.transformers import token_tree, trees
+from support.questions import random_question
 from tokenizer_index import Vocabulary
 
 PROMPT = [10, 11, 12]
@@ -18,17 +19,6 @@ TREE_READERS = ["llama", "mistral", "gpt2", "gemma3_text"]
 @pytest.fixture(scope="module")
 def tokenizer():
     return tiny_tokenizer()
-
-
-def random_question(rng, history):
-    """Outputs that repeat, extend and branch off earlier ones, and one another."""
-    outputs = []
-    for _ in range(rng.choice([1, 1, 2, 5])):
-        base = rng.choice(rng.choice([history, history[-3:], outputs or history]))
-        base = base[: rng.choice([9, 9, rng.randrange(9)])]
-        outputs.append(base + tuple(rng.choices([5, 6, 7], k=rng.choice([0, 1, 1, 1, 3]))))
-    history += outputs
-    return outputs
 
 
 def assert_uncached(network, prompt, outputs, logits):

@@ -42,7 +42,7 @@ def texts(decoder, n, constraint=None, model=TOY, prompt=None, **options):
 def first_outputs(decoder, n, constraint=None):
     """Each comes from an empty trie."""
     job = prepare(TOY, constraint or Regex(PATTERN), None, decoder=decoder, seed=0)
-    return [job.run(decoder.decode(job.request), job.open_session()).text for _ in range(n)]
+    return [job.run(job.mended(decoder.decode(job.request)), job.open_session()).text for _ in range(n)]
 
 
 def explorer_of(constraint, model=TOY, max_nodes=1000, seed=0):

@@ -1,4 +1,4 @@
-"""Write Llama-architecture GGUF files: SmolLM2 as it is published, and a random network on a SentencePiece model."""
+"""Write GGUF files: SmolLM2 as it is published, a random network on a SentencePiece model, and a random hybrid."""
 
 import json
 
@@ -15,17 +15,7 @@ def write_from_transformers(path, network, tokenizer):
     writer.add_rope_freq_base(config.rope_parameters["rope_theta"])
     writer.add_layer_norm_rms_eps(config.rms_norm_eps)
 
-    special = {token for token, added in tokenizer.added_tokens_decoder.items() if added.special}
-    merges = json.loads(tokenizer.backend_tokenizer.to_str())["model"]["merges"]
-    writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre("smollm")
-    writer.add_token_list(tokenizer.convert_ids_to_tokens(range(len(tokenizer))))
-    writer.add_token_types([TokenType.CONTROL if id in special else TokenType.NORMAL for id in range(len(tokenizer))])
-    writer.add_token_merges([" ".join(pair) for pair in merges])
-    writer.add_bos_token_id(tokenizer.bos_token_id)
-    writer.add_eos_token_id(tokenizer.eos_token_id)
-    writer.add_add_bos_token(False)
-    writer.add_chat_template(tokenizer.chat_template)
+    _add_tokenizer(writer, tokenizer)
 
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, layers)
     for name, parameter in network.named_parameters():
@@ -61,8 +51,41 @@ def write_random(path, sentencepiece, *, added=(), end_of_turn=None):
     _close(writer)
 
 
-def _writer(path, layers, width, inner_width, heads, key_heads):
-    writer = gguf.GGUFWriter(path, "llama")
+def write_hybrid(path, tokenizer):
+    """A random LFM2: a convolution with a state, and then attention."""
+    width, rng = 32, np.random.default_rng(0)
+    writer = _writer(path, layers=2, width=width, inner_width=width, heads=1, key_heads=[0, 1], kind="lfm2")
+    writer.add_layer_norm_rms_eps(1e-5)
+    writer.add_shortconv_l_cache(3)
+    _add_tokenizer(writer, tokenizer)
+    shapes = {"token_embd": (len(tokenizer), width), "token_embd_norm": (width,), "blk.0.shortconv.conv": (width, 3)}
+    shapes |= {"blk.0.shortconv.in_proj": (3 * width, width), "blk.0.shortconv.out_proj": (width, width)}
+    shapes |= {f"blk.1.attn_{name}": (width, width) for name in ("q", "k", "v", "output")}
+    shapes |= {f"blk.1.attn_{name}_norm": (width,) for name in "qk"}
+    shapes |= {f"blk.{at}.{name}_norm": (width,) for at in (0, 1) for name in ("attn", "ffn")}
+    shapes |= {f"blk.{at}.ffn_{name}": (width, width) for at in (0, 1) for name in ("gate", "up", "down")}
+    for name, shape in shapes.items():
+        weights = rng.normal(scale=0.3, size=shape) if len(shape) == 2 else np.ones(shape)
+        writer.add_tensor(f"{name}.weight", weights.astype(np.float32))
+    _close(writer)
+
+
+def _add_tokenizer(writer, tokenizer):
+    special = {token for token, added in tokenizer.added_tokens_decoder.items() if added.special}
+    merges = json.loads(tokenizer.backend_tokenizer.to_str())["model"]["merges"]
+    writer.add_tokenizer_model("gpt2")
+    writer.add_tokenizer_pre("smollm")
+    writer.add_token_list(tokenizer.convert_ids_to_tokens(range(len(tokenizer))))
+    writer.add_token_types([TokenType.CONTROL if id in special else TokenType.NORMAL for id in range(len(tokenizer))])
+    writer.add_token_merges([" ".join(pair) for pair in merges])
+    writer.add_bos_token_id(tokenizer.bos_token_id)
+    writer.add_eos_token_id(tokenizer.eos_token_id)
+    writer.add_add_bos_token(False)
+    writer.add_chat_template(tokenizer.chat_template)
+
+
+def _writer(path, layers, width, inner_width, heads, key_heads, kind="llama"):
+    writer = gguf.GGUFWriter(path, kind)
     writer.add_context_length(2048)
     writer.add_block_count(layers)
     writer.add_embedding_length(width)

@@ -415,7 +415,7 @@ def test_the_manual(smollm2_path, monkeypatch, capsys):
     names = {}
     for snippet in re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "llama-cpp.md").read_text(), re.DOTALL):
         exec(snippet, names)
-    person, streamed, primes = capsys.readouterr().out.splitlines()
-    assert person == "Person(name='Maria Lopez', age=34)"
+    first, person, streamed, primes = capsys.readouterr().out.splitlines()
+    assert first == person == "Person(name='Maria Lopez', age=34)"
     assert re.fullmatch(r"[A-Z][a-z ]{10,60}\.", streamed)
     jsonschema.validate(json.loads(primes), {"type": "array", "items": {"type": "integer"}})

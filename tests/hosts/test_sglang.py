@@ -372,7 +372,7 @@ def nested(depth):
 @pytest.mark.parametrize(
     ("format", "message"),
     [
-        ({**ONE, "style": "qwen_xml"}, "format/style: 'qwen_xml' cannot be enforced"),
+        ({**ONE, "style": "cohere_xml"}, "format/style: 'cohere_xml' cannot be enforced"),
         ({**ONE, "excludes": ["a"]}, "format/excludes: this field cannot be enforced"),
         ({**ANY_TEXT, "max_tokens": 0}, "format/max_tokens: this field cannot be enforced"),
         (tag({"type": "token", "token": 3}, ONE, ""), "format/begin: .* Give a string"),

@@ -22,7 +22,7 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 PACKAGES = ("constrain", "jsonschemabench", "tokenizer_index")
-OPTIONAL_MODULES = {"llama_cpp", "pyarrow", "ray", "sentencepiece", "sglang", "torch", "transformers", "vllm"}
+OPTIONAL_MODULES = {"llama_cpp", "mlx", "pyarrow", "ray", "sentencepiece", "sglang", "torch", "transformers", "vllm"}
 TORCH = "torch==2.13.0"
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 PROMPT = "Maria Lopez is 34 years old."

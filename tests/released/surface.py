@@ -14,6 +14,7 @@ MODULES = ["constrain", "constrain.decoders", "constrain.decoders.drafters", "co
 # These import their hosts, which the tests do not install. Their source is read instead.
 HOST_NAMES = {
     "llama_cpp": ["LogitsProcessor", "create_chat_completion", "create_completion"],
+    "mlx": ["LogitsProcessor"],
     "ray": ["generate_dataset"],
     "sglang": ["register"],
     "vllm": ["LogitsProcessor"],
@@ -21,6 +22,8 @@ HOST_NAMES = {
 COMMANDS = {"constrain": "constrain.cli", "jsonschemabench": "jsonschemabench.commands"}
 # The library calls these on its own objects. The manual offers none of them.
 INTERNAL_METHODS = {"decode", "decode_many", "denoise", "distribution", "draft", "draw", "pick", "start", "step"}
+# "hermes" for every model gave wrong results. It is still what the default means where no template says otherwise.
+CORRECTED_DEFAULTS = {("constrain.Tools", "format")}
 POSITIONAL = ("POSITIONAL_ONLY", "POSITIONAL_OR_KEYWORD")
 
 
@@ -31,7 +34,8 @@ def public_surface():
         for name in module.__all__:
             surface |= _described(f"{module.__name__}.{name}", getattr(module, name))
     for host, names in HOST_NAMES.items():
-        tree = ast.parse((Path(constrain.__file__).parent / "integrations" / f"{host}.py").read_text())
+        path = Path(constrain.__file__).parent / "integrations" / f"{host}.py"
+        tree = ast.parse(path.read_text() if path.exists() else "")
         for node in tree.body:
             if getattr(node, "name", None) in names:
                 surface[f"constrain.integrations.{host}.{node.name}"] = _parameters_in_source(node)
@@ -46,7 +50,11 @@ def breaks(released, current):
     found = [f"{name} is gone" for name in released if name not in current]
     for name in released.keys() & current.keys():
         old, new = released[name] or [], current[name] or []
-        found += [f"{name}: {row[0]} is gone, or has another default" for row in old if not _is_kept(row, new)]
+        found += [
+            f"{name}: {row[0]} is gone, or has another default"
+            for row in old
+            if not _is_kept(row, new) and (name, row[0]) not in CORRECTED_DEFAULTS
+        ]
         old_names = {row[0] for row in old}
         found += [f"{name}: {row[0]} is new and required" for row in new if row[0] not in old_names and not row[2]]
         order = [row[0] for row in old if row[1] in POSITIONAL]

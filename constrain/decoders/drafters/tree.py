@@ -11,8 +11,8 @@ from itertools import count
 from constrain.decoders.drafters.protocol import Drafting, Guess, Node
 from constrain.engine import Cursor
 from constrain.errors import LimitError
+from constrain.models.pass_cost import PassCost
 from constrain.models.protocol import Logits, Output
-from constrain.models.transformers.pass_cost import PassCost
 
 _UNTRIED = (0.0, 0.0, 4.0)  # Hits, trials, and how many trials the prior counts as.
 _MEMORY = 0.9  # What is left of each after another trial.
@@ -39,7 +39,11 @@ class Record:
 
 
 class DraftTree:
-    def __init__(self, start: Cursor, draftings: Sequence[Drafting], cost: PassCost, most: int) -> None:
+    def __init__(
+        self, start: Cursor, draftings: Sequence[Drafting], cost: PassCost, most: int, *, branches: bool = True
+    ) -> None:
+        """Without `branches`, the drafts are one chain."""
+        self._branches = branches
         self._start, self._draftings, self._cost, self._most = start, draftings, cost, most
         self._record = Record()
         self._tokens, self._spent = 8.0, 6.0  # Their ratio is the speed so far, from a modest hope.
@@ -107,6 +111,8 @@ class DraftTree:
             negated, _, node = heapq.heappop(waiting)
             if node is not root:
                 yield node, -negated
+            if not self._branches:
+                waiting.clear()
             for token, share in self._shares(node, -negated).items():
                 if share * -negated > least and (child := node.child(token)) is not None:
                     heapq.heappush(waiting, (share * negated, next(order), child))

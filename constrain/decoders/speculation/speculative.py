@@ -21,13 +21,13 @@ from constrain.decoders.protocol import Decoded, Decoder, Decoding, Request
 from constrain.decoders.sampling.greedy import Greedy
 from constrain.decoders.sampling.sample import Sample
 from constrain.decoders.sampling.stepwise import Stepwise
+from constrain.models.pass_cost import PassCost, pass_cost
 from constrain.models.protocol import Logits, Output
-from constrain.models.transformers.pass_cost import PassCost, pass_cost
 
 
 @dataclass(frozen=True)
 class Speculative(Decoder):
-    """The distribution of `base`, from fewer model calls. A model that cannot read trees gets `base` alone."""
+    """The distribution of `base`, from fewer model calls. A model that cannot go back gets `base` alone."""
 
     draft: Any = None
     """A drafter, a draft model, or a list of them, the cheapest first. By default `ForcedText` and `PromptLookup`."""
@@ -56,13 +56,13 @@ class Speculative(Decoder):
         object.__setattr__(self, "_drafters", drafters)
 
     def decode(self, request: Request) -> Decoding[Decoded]:
-        if not request.model.reads_trees:
+        if not (request.model.reads_trees or request.model.reads_chains):
             return self.base.decode(request)
         base, tree = self._start(request)
         return _answered_ahead(base.decode(request), tree)
 
     def decode_many(self, request: Request, n: int) -> Iterator[Decoding[Decoded]]:
-        if not request.model.reads_trees:
+        if not (request.model.reads_trees or request.model.reads_chains):
             return self.base.decode_many(request, n)
         base, tree = self._start(request)
         return (_answered_ahead(decoding, tree) for decoding in base.decode_many(request, n))
@@ -75,7 +75,7 @@ class Speculative(Decoder):
         if sample is None:  # Draws follow the shape of the tree, and a seed has to give the same in a batch as alone.
             cost = cost.shared_by(request.rows)
         draftings = [drafter.start(request, sample) for drafter in self._drafters]
-        tree = DraftTree(request.start, draftings, cost, self.max_draft)
+        tree = DraftTree(request.start, draftings, cost, self.max_draft, branches=request.model.reads_trees)
         return self.base if sample is None else _Verifying(sample, tree), tree
 
 

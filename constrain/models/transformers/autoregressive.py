@@ -5,24 +5,36 @@ Invariant: every text token and EOS of the vocabulary has a logit.
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from constrain.models.prompts import Message, plain_text
+from constrain.models.chains import ChainBatch
+from constrain.models.prompts import Message, first_image, plain_text, refuse_images
 from constrain.models.protocol import Batch, Model, Session
+from constrain.models.transformers import images
 from constrain.models.transformers.architectures import tree_reading
-from constrain.models.transformers.sessions import CausalSession, EncoderDecoderSession
-from constrain.models.transformers.trees import TreeBatch
+from constrain.models.transformers.caches import CacheReader, EncoderDecoderReader
+from constrain.models.transformers.networks import without_adapter
+from constrain.models.transformers.trees import KeptPrompt, TreeBatch
 from constrain.models.widths import check_width
+from constrain.templates.template import ChatTemplate
+from constrain.templates.turns import Ending
 from tokenizer_index import Vocabulary
 
 _CONTEXT_LENGTH_FIELDS = ("max_position_embeddings", "max_seq_len")
 
 
 class TransformersModel(Model):
-    def __init__(self, network: Any, tokenizer: Any, *, chat_template: bool) -> None:
+    _templated: Any
+    """The tokenizer or processor whose chat template is used, or None."""
+
+    _template: ChatTemplate | None = None
+
+    def __init__(self, network: Any, tokenizer: Any, *, templated: Any) -> None:
         self.network, self.tokenizer = network, tokenizer
         self.vocabulary = Vocabulary.from_transformers(tokenizer, eos_ids=_eos_ids(network, tokenizer) or None)
-        self._chat_template = chat_template and has_chat_template(tokenizer)
+        self._templated = templated
         self._read_sizes(network.config.get_text_config(decoder=True))
 
     def _read_sizes(self, config: Any) -> None:
@@ -32,30 +44,40 @@ class TransformersModel(Model):
         with suppress(AttributeError, NotImplementedError):
             self.embeddings = self.network.get_input_embeddings().num_embeddings
 
+    @property
+    def template(self) -> ChatTemplate | None:
+        """A caller may give the tokenizer another at any time."""
+        now, known = ChatTemplate.of(self._templated), self._template
+        if now is None or known is None or now.source != known.source:
+            self._template = replace(now, options=known.options) if now and known else now
+        return self._template
+
+    @template.setter
+    def template(self, template: ChatTemplate | None) -> None:
+        self._template = template
+
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.network.name_or_path or type(self.network).__name__}>"
 
     def encode(self, messages: Sequence[Message]) -> list[int]:
-        if not self._chat_template:
+        if self.template is None:
             return list(self.tokenizer.encode(plain_text(messages), verbose=False))
-        return self._through_template(messages)
+        return self.encode_chat(self.template, messages)
 
-    def encode_with_tools(self, messages: Sequence[Message], tools: list[dict[str, Any]]) -> list[int] | None:
-        if not self._chat_template:
-            return None
-        encoded = self._through_template(messages, tools=tools)
-        return None if encoded == self._through_template(messages) else encoded  # Many templates ignore tools.
+    def encode_chat(
+        self,
+        template: ChatTemplate,
+        messages: Sequence[Message],
+        tools: list[dict[str, Any]] | None = None,
+        ending: Ending | None = None,
+    ) -> list[int]:
+        if template.source:
+            return super().encode_chat(template, messages, tools, ending)
+        refuse_images(messages)  # mistral-common builds its tokens in code, and would not read them back from text.
+        return list(template.render(messages, tools, tokenize=True, return_dict=False))  # type: ignore[arg-type]
 
-    def _through_template(self, messages: Sequence[Message], **options: Any) -> list[int]:
-        answering = messages[-1]["role"] == "assistant"
-        encoded = self.tokenizer.apply_chat_template(
-            list(messages),
-            add_generation_prompt=not answering,
-            continue_final_message=answering,
-            return_dict=True,
-            **options,
-        )
-        return list(encoded["input_ids"])
+    def tokenize(self, text: str) -> list[int]:
+        return list(self.tokenizer.encode(text, add_special_tokens=False, verbose=False))
 
     def _never_empty(self, prompt_ids: Sequence[int]) -> Sequence[int]:
         """A network needs a token to read. Where there is no BOS, EOS is what separates documents."""
@@ -67,23 +89,41 @@ class TransformersModel(Model):
 class CausalModel(TransformersModel):
     """The output continues the prompt, and they share the context."""
 
-    def __init__(self, network: Any, tokenizer: Any, *, chat_template: bool) -> None:
-        super().__init__(network, tokenizer, chat_template=chat_template)
-        self._tree_reading = tree_reading(network)
-        self.reads_trees = self._tree_reading is not None
+    def __init__(self, network: Any, tokenizer: Any, *, templated: Any, processor: Any = None) -> None:
+        """`processor` prepares images. It may be a `partial` that finds one."""
+        super().__init__(network, tokenizer, templated=templated)
+        inner = without_adapter(network)
+        self._processor, self._tree_reading = processor, None if inner is None else tree_reading(inner)
+        self._reader, self._kept = CacheReader(network), KeptPrompt()
+        self.reads_trees, self.reads_chains = self._tree_reading is not None, self._reader.reads_chains
+
+    def encode_chat(
+        self,
+        template: ChatTemplate,
+        messages: Sequence[Message],
+        tools: list[dict[str, Any]] | None = None,
+        ending: Ending | None = None,
+    ) -> list[int]:
+        if self._processor is None or first_image(messages) is None:
+            return super().encode_chat(template, messages, tools, ending)
+        text = template.render(messages, tools)
+        if isinstance(self._processor, partial):
+            self._processor = self._processor()
+        return images.encode(self._processor, ending.applied(text) if ending else text, messages)
 
     def room(self, prompt_ids: Sequence[int]) -> int | None:
         return None if self._context_length is None else self._context_length - len(self._never_empty(prompt_ids))
 
     def start(self, prompt_ids: Sequence[int]) -> Session:
-        if (batch := self.batch(1)) is not None:
-            return batch.start(prompt_ids)
-        return CausalSession(self.network, self._never_empty(prompt_ids))
+        return self._batch(1).start(prompt_ids)
 
     def batch(self, size: int) -> Batch | None:
+        return self._batch(size) if self.reads_trees or self._reader.reads_rows else None
+
+    def _batch(self, size: int) -> Batch:
         if self._tree_reading is None:
-            return None
-        return TreeBatch(self.network, self._tree_reading, size, empty_prompt=self._never_empty(()))
+            return ChainBatch(self._reader, empty_prompt=self._never_empty(()))
+        return TreeBatch(self.network, self._tree_reading, size, empty_prompt=self._never_empty(()), kept=self._kept)
 
 
 class EncoderDecoderModel(TransformersModel):
@@ -91,8 +131,8 @@ class EncoderDecoderModel(TransformersModel):
 
     continues_prompt = False
 
-    def __init__(self, network: Any, tokenizer: Any, *, chat_template: bool) -> None:
-        super().__init__(network, tokenizer, chat_template=chat_template)
+    def __init__(self, network: Any, tokenizer: Any, *, templated: Any) -> None:
+        super().__init__(network, tokenizer, templated=templated)
         settings = network.generation_config
         first = settings.bos_token_id if settings.decoder_start_token_id is None else settings.decoder_start_token_id
         if first is None:
@@ -106,7 +146,8 @@ class EncoderDecoderModel(TransformersModel):
         return None if self._context_length is None else self._context_length - len(self._opening)
 
     def start(self, prompt_ids: Sequence[int]) -> Session:
-        return EncoderDecoderSession(self.network, self._opening, self._never_empty(prompt_ids))
+        reader = EncoderDecoderReader(self.network, self._never_empty(prompt_ids))
+        return ChainBatch(reader, empty_prompt=(), keeps_prompts=False).start(self._opening)
 
 
 def named_ends(network: Any) -> list[int | None]:
@@ -118,11 +159,6 @@ def named_ends(network: Any) -> list[int | None]:
 def _eos_ids(network: Any, tokenizer: Any) -> list[int]:
     ids = [getattr(tokenizer, "eos_token_id", None), *named_ends(network)]
     return [token for token in ids if token is not None and 0 <= token < len(tokenizer)]
-
-
-def has_chat_template(tokenizer: Any) -> bool:
-    # mistral-common builds its chat prompts in code.
-    return bool(getattr(tokenizer, "chat_template", None)) or getattr(tokenizer, "backend", None) == "mistral_common"
 
 
 def context_length_of(config: Any) -> int | None:

@@ -15,16 +15,14 @@ from constrain.models.masked import MaskedModel
 from constrain.models.masked_tokens import masked_vocabulary
 from constrain.models.prompts import Message, plain_text
 from constrain.models.protocol import Logits, as_array
-from constrain.models.transformers.autoregressive import TransformersModel, has_chat_template, named_ends
-from constrain.models.transformers.sessions import evaluating
+from constrain.models.transformers.autoregressive import TransformersModel, named_ends
+from constrain.models.transformers.networks import evaluating, input_device
 
 CONVENTIONS = {"llada": (126336, 0), "dream": (151666, 1)}
 """By model type: the mask id, and the shift of the logits."""
 
 
-def adapt(
-    network: Any, tokenizer: Any, *, chat_template: bool, mask_id: int | None, logit_shift: int | None
-) -> MaskedModel:
+def adapt(network: Any, tokenizer: Any, *, templated: Any, mask_id: int | None, logit_shift: int | None) -> MaskedModel:
     usual_id, usual_shift = CONVENTIONS.get(network.config.model_type.lower(), (None, 0))
     named = mask_id, getattr(network.config, "mask_token_id", None), usual_id, tokenizer.mask_token_id
     if (mask_id := next((each for each in named if each is not None), None)) is None:
@@ -32,7 +30,7 @@ def adapt(
     is_encoder = type(network).__name__.endswith("ForMaskedLM") and usual_id is None
     adapter = EncoderModel if is_encoder else DiffusionModel
     shift = usual_shift if logit_shift is None else logit_shift
-    return adapter(network, tokenizer, chat_template=chat_template, mask_id=mask_id, logit_shift=shift)
+    return adapter(network, tokenizer, templated=templated, mask_id=mask_id, logit_shift=shift)
 
 
 class DiffusionModel(MaskedModel, TransformersModel):
@@ -40,9 +38,9 @@ class DiffusionModel(MaskedModel, TransformersModel):
 
     _closing: Sequence[int] = ()
 
-    def __init__(self, network: Any, tokenizer: Any, *, chat_template: bool, mask_id: int, logit_shift: int) -> None:
+    def __init__(self, network: Any, tokenizer: Any, *, templated: Any, mask_id: int, logit_shift: int) -> None:
         self.network, self.tokenizer, self.mask_id, self.logit_shift = network, tokenizer, mask_id, logit_shift
-        self._chat_template = chat_template and has_chat_template(tokenizer)
+        self._templated = templated
         config = network.config.get_text_config()
         self.vocabulary = masked_vocabulary(tokenizer, mask_id, named_ends(network))
         self._read_sizes(config)
@@ -62,7 +60,7 @@ class DiffusionModel(MaskedModel, TransformersModel):
 
     def _scores(self, prompt_ids: Sequence[int], canvas: Sequence[int], slots: Sequence[int]) -> torch.Tensor:
         opening = self._opened(prompt_ids)
-        tokens = torch.tensor([[*opening, *canvas, *self._closing]], device=self.network.device)
+        tokens = torch.tensor([[*opening, *canvas, *self._closing]], device=input_device(self.network))
         scores: torch.Tensor = self.network(input_ids=tokens).logits
         return scores[0, [len(opening) + slot - self.logit_shift for slot in slots]]
 
@@ -86,7 +84,7 @@ class EncoderModel(DiffusionModel):
             self._context_length = min(self._context_length, tokenizer.model_max_length)
 
     def encode(self, messages: Sequence[Message]) -> list[int]:
-        if self._chat_template:
+        if self.template is not None:
             return super().encode(messages)
         return [*self._opening, *self.tokenizer.encode(plain_text(messages), add_special_tokens=False, verbose=False)]
 

@@ -79,6 +79,16 @@ class Slots:
                 store[lane, :, :shared] = store[donor, :, :shared]
             store[lane, :, shared:] = 0
 
+    def copied(self, lane: int, length: int) -> list[list[torch.Tensor]]:
+        """The first slots of a lane, for each layer."""
+        return [[store[lane : lane + 1, :, :length].clone() for store in layer.stores] for layer in self._layers]
+
+    def restore(self, lane: int, states: list[list[torch.Tensor]], length: int) -> None:
+        for layer, own in zip(self._layers, states, strict=True):
+            if own:  # A layer that uses another's keys has none.
+                layer.placement = Placement(slice(lane, lane + 1), length)
+                layer.update(own[0][:, :, :length], own[1][:, :, :length])
+
     def clear(self) -> None:
         """Empty every lane, and give the memory back."""
         for layer in self._layers:

@@ -27,7 +27,8 @@ class PassCost(NamedTuple):
         return PassCost(0, self.per_token / (self.per_token + (1 + self.widening - self.per_token) / rows))
 
 
-_ACCELERATED = PassCost(0.05, 0.01)
+ACCELERATED = PassCost(0.05, 0.01)
+LLAMA_CPP_ON_CPU = PassCost(0.1, 0.15)
 _CPU = PassCost(0.65, 0.06)
 _CPU_IN_HALF = PassCost(0.1, 0.02)
 _CPU_EMULATING = PassCost(0, 0.6)
@@ -36,7 +37,7 @@ _CPU_EMULATING = PassCost(0, 0.6)
 def pass_cost(model: Model) -> PassCost:
     network = getattr(model, "network", None)
     if network is None or network.device.type != "cpu":
-        return _ACCELERATED
+        return getattr(model, "pass_cost", ACCELERATED)
     if is_emulated_on_cpu(network.dtype):
         return _CPU_EMULATING
     return _CPU_IN_HALF if network.dtype.itemsize == 2 else _CPU

@@ -1,0 +1,84 @@
+"""Let the model reason before its output, within a number of tokens.
+
+The reasoning is decoded first, as free text. The output's decoder then gets a longer prompt, and needs to know nothing.
+"""
+
+from __future__ import annotations
+
+from contextlib import closing
+from dataclasses import dataclass, replace
+from typing import NamedTuple, TypeVar
+
+from constrain.constraints import Text
+from constrain.constraints.base import compile_and_keep
+from constrain.decoders.default import base_of, default_decoder
+from constrain.decoders.diffusion import Diffusion
+from constrain.decoders.options import is_count
+from constrain.decoders.protocol import Decoder, Decoding, Question, Request, resume
+from constrain.decoders.sampling.stepwise import Stepwise
+from constrain.engine import Cursor
+from constrain.errors import UnsupportedError
+from constrain.limits import Limits
+from constrain.models.masked import MaskedModel
+from constrain.models.protocol import Model, Output
+from constrain.templates.turns import Thought
+
+T = TypeVar("T")
+
+
+class Reasoning(NamedTuple):
+    text: str
+    tokens: Output
+    """Up to where the output begins."""
+
+    was_cut: bool
+
+
+@dataclass(frozen=True)
+class Reasoner:
+    decoder: Decoder
+    start: Cursor
+    end: str
+    closing: Output
+    """What follows the marker `end`."""
+
+    most: int
+    """Tokens of free text."""
+
+    @staticmethod
+    def of(model: Model, thought: Thought, most: int, decoder: Decoder, limits: Limits | None) -> Reasoner:
+        if isinstance(model, MaskedModel) or isinstance(decoder, Diffusion) or not model.continues_prompt:
+            problem = "the output has to continue the reasoning from left to right"
+            raise UnsupportedError("reasoning_tokens", problem, "Use a causal model, or leave the option out")
+        compiled = compile_and_keep(Text(stop=thought.end, max_tokens=most), model.vocabulary, limits)
+        closing_ids = tuple(model.tokenize(thought.closing.partition(thought.end)[2]))
+        # A search, or a draw from the true distribution, would spend its effort on text that is not the output.
+        decoder = decoder if isinstance(base_of(decoder), Stepwise) else default_decoder(model)
+        return Reasoner(decoder, Cursor.start(compiled, None), thought.end, closing_ids, most)
+
+    @property
+    def longest(self) -> int:
+        return self.most + len(self.end.encode()) + len(self.closing)
+
+    def reason(self, request: Request) -> Decoding[Reasoning]:
+        with closing(self.decoder.decode(replace(request, start=self.start))) as decoding:
+            step = resume(decoding)
+            while isinstance(step, Question):
+                step = resume(decoding, (yield Question(step.outputs)))
+        text = self.start.text(step.token_ids).decode().removesuffix(self.end)
+        was_cut = any(self.most <= each.position < len(step.token_ids) for each in step.overruled)
+        return Reasoning(text.strip(), (*step.token_ids, *self.closing), was_cut)
+
+
+def behind(tokens: Output, decoding: Decoding[T]) -> Decoding[T]:
+    """Put `tokens` before each output that the decoding asks about."""
+    with closing(decoding):
+        step = resume(decoding)
+        while isinstance(step, Question):
+            step = resume(decoding, (yield step._replace(outputs=[tokens + output for output in step.outputs])))
+    return step
+
+
+def check_reasoning_tokens(count: object) -> None:
+    if count is not None and not is_count(count):
+        raise ValueError(f"reasoning_tokens: {count!r:.60} is not a number of tokens. Pass 1 or more, or None.")
