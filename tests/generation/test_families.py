@@ -1,5 +1,6 @@
 """Every family answers as its own uncached pass does, with rollback, drafts, batches and what a model keeps."""
 
+import pickle
 import random
 
 import numpy as np
@@ -165,3 +166,9 @@ def test_the_last_model_that_a_call_named_is_kept_until_its_files_change(tmp_pat
         texts += [constrain.generate(tmp_path, WORD, "Hi").text for _ in range(2)]
     assert (len(loads), len(set(texts))) == (2, 2)
     assert constrain.load(tmp_path).network is not constrain.load(tmp_path).network
+
+
+@pytest.mark.parametrize("family", ["gemma3", "lfm2"])
+def test_a_model_that_has_been_used_can_be_pickled(family):
+    text = constrain.generate(model := loaded(family), WORD, LONG).text
+    assert constrain.generate(pickle.loads(pickle.dumps(model)), WORD, LONG).text == text

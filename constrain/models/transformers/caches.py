@@ -40,7 +40,8 @@ class CacheReader(Reader):
         config = network.config.get_text_config(decoder=True)
         self._is_causal, self._rescaling_length = is_causal(config), rescaling_length(config)
         self._has_cache = inner is not None and config.model_type not in architectures.UNCACHED
-        self._parameters = inspect.signature((network.get_base_model() if inner is None else inner).forward).parameters
+        forward = (network.get_base_model() if inner is None else inner).forward
+        self._can_skip = "logits_to_keep" in inspect.signature(forward).parameters
         self._gives_positions = self._has_cache and architectures.needs_positions(inner)
         self.reads_chains = self._has_cache and architectures.reads_chains(inner)
         self.reads_rows = self.reads_chains and architectures.reads_rows(inner)
@@ -135,7 +136,7 @@ class CacheReader(Reader):
 
     def _forward(self, tokens: torch.Tensor, wanted: int, **inputs: Any) -> Any:
         """For the logits of at least the last `wanted` tokens."""
-        inputs |= {"logits_to_keep": wanted} if "logits_to_keep" in self._parameters else {}
+        inputs |= {"logits_to_keep": wanted} if self._can_skip else {}
         return self._network(input_ids=tokens, use_cache=self._has_cache, return_dict=True, **inputs)
 
     def _tensor(self, rows: Sequence[Sequence[int]]) -> torch.Tensor:
