@@ -112,7 +112,8 @@ class Slot(Place):
         return before.successor(self.rest if rest is TRUE else before.context.algebra.both(self.rest, rest), self.seen)
 
     def allows(self, rest: Formula) -> bool:
-        return self.before.context.algebra.depth.call(self.frame, rest).witness() is not None
+        frame = self.before.context.algebra.depth.call(self.frame, rest)
+        return bool(frame.closing_mark) or frame.witness() is not None
 
     def resume(self, rest: Formula) -> State:
         if rest is TRUE:
