@@ -4,7 +4,7 @@ Invariant: every engine gets the same prompt tokens, network and budget, and is 
 """
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from time import perf_counter
 
 import constrain
@@ -21,6 +21,12 @@ _WARM_UP = Case(
     "", "", '{"type": "object", "properties": {"a": {"type": "string", "maxLength": 2}}, "required": ["a"]}'
 )
 _WARM_UP_TOKENS = 16
+
+
+def ending_of(causes: Sequence[str]) -> str:
+    """How an output of ours ended. A token that the schema's reading ruled out is no forced ending: every engine
+    rules tokens out, and the others do not report it."""
+    return "forced" if "budget" in causes or "limit" in causes else "closed" if "loop" in causes else "own"
 
 
 class Generate:
@@ -60,7 +66,7 @@ class Generate:
                 yield {"status": "invalid", "ending": "cut", "detail": str(error)}
                 return
             ids, causes = generation.token_ids, [each.cause for each in generation.interventions]
-            ending = "own" if generation.finish == "complete" else "closed" if set(causes) == {"loop"} else "forced"
+            ending = ending_of(causes)
         else:
             ids, has_ended = network.decode(prompt, self._max_tokens, guide)
             causes, ending = [], "own" if has_ended else "cut"

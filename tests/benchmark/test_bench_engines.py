@@ -9,7 +9,7 @@ from generation.tiny_models import WIDTH, tiny_network, tiny_tokenizer
 from jsonschemabench import data, engines
 from jsonschemabench.cases import Case, Selection
 from jsonschemabench.errors import BenchError
-from jsonschemabench.generation import Generate
+from jsonschemabench.generation import Generate, ending_of
 from jsonschemabench.prompts import encode_prompt
 from jsonschemabench.replay import Replay
 from jsonschemabench.tokens import BYTES, Tokens
@@ -93,6 +93,11 @@ def test_a_short_budget_forces_our_ending_and_cuts_a_peers(model_folder):
         ("invalid", "cut"),
     ]
     assert max(rows[0]["tokens"], rows[1]["tokens"]) <= 16
+
+
+def test_only_the_budget_or_a_limit_counts_as_a_forced_ending():
+    causes = [[], ["other_key"], ["loop", "extra_keys"], ["loop", "budget"], ["limit"]]
+    assert [ending_of(each) for each in causes] == ["own", "own", "closed", "forced", "forced"]
 
 
 def test_a_long_schema_is_shortened_in_the_prompt_alone(model_folder):
