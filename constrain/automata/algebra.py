@@ -35,7 +35,7 @@ EMPTY: Term = node(Constant, True)
 ONE_CHAR: Term = node(Chars, ANY_CHAR)
 ANYTHING: Term = node(Repeat, ONE_CHAR, 0, UNBOUNDED)
 
-_LONGEST_SPELT = 4096  # A longer literal gets its node for each character only where it is read.
+LONGEST_SPELT = 4096  # A longer literal gets its node for each character only where it is read.
 
 _fingerprint = attrgetter("fingerprint")
 _by_counters = attrgetter("outline", "min_length", "max_length", "fingerprint")
@@ -46,7 +46,7 @@ def chars(charset: CharSet) -> Term:
 
 
 def literal(text: str) -> Term:
-    if len(text) > _LONGEST_SPELT and not SURROGATE.search(text):
+    if len(text) > LONGEST_SPELT and not SURROGATE.search(text):
         return join(lazy_literal(text[: len(text) // 2]), lazy_literal(text[len(text) // 2 :]))
     term = EMPTY
     for character in reversed(text):

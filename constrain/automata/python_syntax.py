@@ -7,10 +7,12 @@ import re
 from collections.abc import Callable
 from functools import cache, lru_cache
 from importlib import import_module
+from itertools import groupby
+from operator import itemgetter
 from typing import Any, TypeVar
 
 from constrain.automata import assertions
-from constrain.automata.algebra import ANYTHING, EMPTY, NOTHING, chars, concat, repeat, union
+from constrain.automata.algebra import ANYTHING, EMPTY, LONGEST_SPELT, NOTHING, chars, concat, literal, repeat, union
 from constrain.automata.charset import ANY_CHAR, CharSet, one_of, single
 from constrain.automata.scanning import Alternatives, Leaf, Loop, Ordered, Pattern, Series
 from constrain.automata.terms import Chars, Term, too_deep
@@ -80,7 +82,15 @@ def _parse(source: str, flags: int, build: Callable[[Any, int], _Result]) -> _Re
 
 
 def _sequence(tree: Any, flags: int) -> list[Term]:
-    return [_item(operator, operand, flags) for operator, operand in tree.data]
+    if len(tree.data) <= LONGEST_SPELT or flags & _IGNORECASE:
+        return [_item(operator, operand, flags) for operator, operand in tree.data]
+    terms = []  # A long run of characters is one literal, which gets its nodes only where it is read.
+    for operator, run in groupby(tree.data, itemgetter(0)):
+        if operator is _parser.LITERAL:
+            terms.append(literal("".join([chr(operand) for _, operand in run])))
+        else:
+            terms += [_item(operator, operand, flags) for _, operand in run]
+    return terms
 
 
 def _item(operator: Any, operand: Any, flags: int) -> Term:

@@ -1,5 +1,6 @@
 """Input that is past a limit is refused by that limit's name, before the work that it asks for."""
 
+import re
 from functools import reduce
 
 import pytest
@@ -93,3 +94,11 @@ def test_a_callers_limit_applies_to_the_text_of_a_schema():
     for read in JsonSchema, JsonSchema.exact, lambda text, limits: constrain.validate('""', text, limits=limits):
         with pytest.raises(LimitError, match=r"^Limits\.size"):
             read(text, limits=Limits(size=len(text) - 1))
+
+
+def test_a_long_pattern_is_read_as_it_is_reached():
+    text = "".join(f"{number}é " for number in range(1500))
+    pattern = f"^{text}(a|bc)+{text}\\b1?$"
+    compiled = constrain.compile(Regex(pattern), BYTES)
+    for each in f"{text}abc{text}1", f"{text}a{text}", f"{text}b{text}1", f"{text[:-3]}a{text}1":
+        assert accepts(compiled, each) == bool(re.fullmatch(pattern, each))
