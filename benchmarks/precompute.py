@@ -1,6 +1,6 @@
 """Time masks with `precompute=True` beside GLRMask's, and the making of a vocabulary beside llguidance's.
 
-    python benchmarks/precompute.py JSONSCHEMABENCH_CLONE [--sample 100]
+    python benchmarks/precompute.py JSONSCHEMABENCH_CLONE [--sample 50] [--key-order declared]
 
 It needs glrmask, llguidance and llama-models. Ours is the generating reading, so only the valid instances that it takes
 are replayed, and only if GLRMask takes them too. A time is one fill and one advance, first visits included.
@@ -64,7 +64,8 @@ def replay(fill, advance, tokens, vocabulary):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("clone", type=Path)
-    parser.add_argument("--sample", type=int, default=100)
+    parser.add_argument("--sample", type=int, default=50)
+    parser.add_argument("--key-order", choices=["strict", "declared"], default="strict")
     arguments = parser.parse_args()
     encoding = Tokenizer.get_instance().model
     eos = encoding.encode_single_token("<|end_of_text|>")
@@ -79,7 +80,8 @@ def main():
         try:
             peer = glrmask.Grammar.from_json_schema(json.dumps(case["schema"])).compile(peer_vocabulary)
             began = perf_counter()
-            compiled = constrain.compile(constrain.JsonSchema(case["schema"]), vocabulary, precompute=True)
+            schema = constrain.JsonSchema(case["schema"], key_order=arguments.key_order)
+            compiled = constrain.compile(schema, vocabulary, precompute=True)
         except (ValueError, constrain.ConstraintError):
             continue
         compiling.append(perf_counter() - began)
