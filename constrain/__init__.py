@@ -38,6 +38,8 @@ if TYPE_CHECKING:
     from constrain.api.repair import repair
     from constrain.api.stream import stream, stream_json
     from constrain.constraints.grammar import Gbnf, Lark, bundled
+    from constrain.extraction.extract import evaluate, extract, extract_batch
+    from constrain.extraction.quote import Quote
     from constrain.integrations.denoising import CanvasProcessor
     from constrain.integrations.transformers import LogitsProcessor
     from constrain.models import FunctionModel, apply_bitmask, load
@@ -67,6 +69,7 @@ __all__ = [
     "LogitsProcessor",
     "Matcher",
     "OutputError",
+    "Quote",
     "Regex",
     "Substring",
     "Text",
@@ -77,6 +80,9 @@ __all__ = [
     "bundled",
     "choose",
     "compile",
+    "evaluate",
+    "extract",
+    "extract_batch",
     "fill_bitmasks",
     "generate",
     "generate_batch",
@@ -98,6 +104,8 @@ _MODULE_OF = {
     **dict.fromkeys(["Gbnf", "Lark", "bundled"], "constraints.grammar"),
     **dict.fromkeys(["Hole", "infill"], "api.infill"),
     **dict.fromkeys(["stream", "stream_json"], "api.stream"),
+    **dict.fromkeys(["evaluate", "extract", "extract_batch"], "extraction.extract"),
+    "Quote": "extraction.quote",
     "Intervention": "api.interventions",
     "choose": "api.choose",
     "generate_batch": "api.batch",

@@ -117,7 +117,7 @@ def run_rows(
                 job = job_of(index)
                 rows.append(_Row(index, replace(job, request=replace(job.request, rows=places)), batch))
             except Exception as error:
-                yield index, _without_locals(error)
+                yield index, without_locals(error)
                 continue
             answers = {rows[-1]: None}
         elif rows:
@@ -159,7 +159,7 @@ class _Row:
         except StrandedError as error:
             return stranded_error(error)
         except Exception as error:
-            return _without_locals(error)
+            return without_locals(error)
         return None
 
 
@@ -175,7 +175,7 @@ def _shared_answers(batch: Batch | None, rows: list[_Row]) -> dict[_Row, Logits]
     return dict(zip(rows, answers, strict=True))
 
 
-def _without_locals(error: Exception) -> Exception:
+def without_locals(error: Exception) -> Exception:
     """The frames of a traceback would keep a cache alive for as long as the results, so it is kept as text."""
     if not isinstance(error, ConstraintError):
         error.add_note("".join(["Raised at:\n", *traceback.format_tb(error.__traceback__, limit=-3)]).rstrip())

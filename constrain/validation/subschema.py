@@ -51,6 +51,8 @@ class Subschema:
         self.is_shared = False
         """Whether there are several ways to it, so that it may be asked about one value twice."""
         self.contents, self._scope, self.path = target
+        self.written: dict[str, Any] = self.contents if isinstance(self.contents, dict) else {}
+        """As a prompt shows it: with annotations, and without what a Python type enforces in its place."""
         if type(self.contents) is Hinted:
             keywords = self.contents.keywords
             self.contents = keywords | {"allOf": [*keywords.get("allOf", ()), self.contents.exact]}

@@ -1,0 +1,220 @@
+"""Ask the model what one field's value may be, and give each candidate its odds against the field's being absent."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Literal, NamedTuple, TypeAlias
+
+import regex
+
+from constrain.extraction.document import Document, one_line
+from constrain.extraction.examples import ABSENT, Habits, option_text
+from constrain.extraction.mentions.mention import Mention, Span
+from constrain.extraction.prompts import Piece, backward_lead
+from constrain.extraction.questions.asking import Asking, Lead, Speller, together, weigh, weigh_among, weigh_start
+from constrain.extraction.questions.free_text import write_freely
+from constrain.extraction.questions.phrases import Phrases, most_probable
+from constrain.extraction.shape import Leaf, as_json
+from constrain.extraction.slot import Slot
+from constrain.models.protocol import Output
+
+Flag: TypeAlias = Literal["guessed", "ambiguous", "cut"]
+
+BACKWARD_POWER = 0.7
+"""Naming a field is the weaker evidence of the two."""
+
+ABSENCE_FLOOR, ABSENCE_SHARE = 0.01, 0.1
+"""Absence weighs the first, and that share of the probability of the answer "none". A value has to pass two tests."""
+
+_OCCURRENCES = 4
+_UNIT_BEFORE = regex.compile(r"(?r)(?:\p{Sc}|\b[A-Z]{3}|#|\b\p{Lu}\p{L}+day,?) ?$")
+
+
+def flag_if(holds: bool, flag: Flag) -> tuple[Flag, ...]:
+    return (flag,) if holds else ()
+
+
+class Candidate(NamedTuple):
+    readings: tuple[str, ...]
+    """The JSON of each thing that it may mean."""
+
+    answer: str
+    """As the model writes it."""
+
+    odds: float
+    span: Span | None = None
+    flags: tuple[Flag, ...] = ()
+    sureness: float = 1.0
+    """For a value that is written freely: its probability, given that there is one."""
+
+
+class Question(NamedTuple):
+    leaf: Leaf
+    slot: Slot
+    label: str
+    name: str
+    before: Sequence[str] = ()
+    """The lines of the answer so far."""
+
+    allows: Callable[[Span], bool] = lambda span: True
+    near: int = 0
+    """Of a phrase's occurrences, those that begin nearest to this offset count."""
+
+
+class Asker:
+    """Puts questions about one piece of a document."""
+
+    def __init__(
+        self, document: Document, piece: Piece, speller: Speller, habits: Habits, names: Sequence[str], room: int
+    ) -> None:
+        self.piece, self._document, self._speller, self._habits = piece, document, speller, habits
+        self._names, self._room = [speller.encoded(f" {name}") for name in names], room
+        # A word at the edge of a piece may be half of a quote. The piece beside this one has it whole.
+        is_first, is_last = piece.words[0] == document.words[0], piece.words[-1] == document.words[-1]
+        self._inside = piece.words[0][0] + (not is_first), piece.words[-1][1] - (not is_last)
+        self._quotes = Phrases.of_words(document, piece.words, speller)
+
+    def propose(self, question: Question) -> Asking[list[Candidate]]:
+        """Those with a span still have to pass `confirm`."""
+        leaf, speller, lead = question.leaf, self._speller, self._lead(question)
+        options = [option for option in leaf.options if question.slot.takes(option)]
+        absent = speller.exactly(f" {ABSENT}")
+        candidates: list[Candidate] = []
+        if options:
+            lines = [absent, *(speller.exactly(f" {option_text(option)}") for option in options)]
+            none, *chances = yield from weigh(lead, lines, speller)
+            pairs = zip(options, chances, strict=True)
+            candidates += [Candidate((option,), option_text(option), each / (none + 1e-30)) for option, each in pairs]
+        if leaf.kinds:
+            none = yield from weigh_start(lead, absent, speller)
+            if not leaf.is_quoted:
+                return candidates + (yield from self._written(question, lead, none))
+            mentions = self._mentions(question)
+            askings = [self._mentioned(question, lead, mentions, none)] if mentions else []
+            askings += [self._quoted(question, lead, mentions, none)] if "string" in leaf.kinds else []
+            for found in (yield from together(askings)):
+                candidates += [each._replace(odds=each.odds / (ABSENCE_FLOOR + ABSENCE_SHARE * none)) for each in found]
+        return candidates
+
+    def confirm(self, question: Question, candidate: Candidate) -> Asking[Candidate]:
+        """Weigh in whether the model, shown the value, names this field."""
+        if candidate.span is None:
+            return candidate
+        lead = Lead(self.piece.backward, self._speller.encoded(backward_lead(candidate.answer)))
+        named = yield from weigh_among(lead, self._speller.encoded(f" {question.name}"), self._names, self._speller)
+        factor = named**BACKWARD_POWER * self._habits.factor(question.name, candidate.answer)
+        return candidate._replace(odds=candidate.odds * factor)
+
+    def _lead(self, question: Question) -> Lead:
+        """A long list's first lines give way, so that half of the room is left for the value."""
+        before = list(question.before)
+        while len(tokens := self._speller.encoded(f"{''.join(before)}{question.label}:")) > self._room // 2 and before:
+            del before[: len(before) // 2 + 1]
+        return Lead(self.piece.forward, tokens)
+
+    def _longest(self, lead: Lead) -> int:
+        """A quote is also written in the backward prompt, before the name of its field."""
+        return self._room - 2 * len(lead.tokens[-16:]) - len(lead.tokens[:-16]) - 4
+
+    def _allows(self, question: Question, span: Span) -> bool:
+        return self._inside[0] <= span[0] and span[1] <= self._inside[1] and question.allows(span)
+
+    def _mentions(self, question: Question) -> list[Mention]:
+        takes, found = cache(question.slot.takes), dict[Span, Mention]()
+        for kind in question.leaf.kinds:
+            for mention in self._document.mentions(kind):
+                if self._allows(question, mention.span) and (readings := tuple(filter(takes, mention.readings))):
+                    found.setdefault(mention.span, mention._replace(readings=readings))
+        return list(found.values())
+
+    def _mentioned(
+        self, question: Question, lead: Lead, mentions: list[Mention], none: float
+    ) -> Asking[list[Candidate]]:
+        """The model may write `1,099`, `$1,099` or `1099`, and a unit after any of them."""
+        spellings = [(text, mention) for mention in mentions for text in self._spellings(mention)]
+        phrases = Phrases.of_list([text for text, _ in spellings], self._speller)
+        closers, longest = self._speller.word_ends, self._longest(lead)
+        found = yield from most_probable(
+            lead,
+            phrases,
+            self._speller,
+            closers=closers,
+            allows=bool,
+            rival=self._rival(question, none),
+            longest=longest,
+        )
+        odds: dict[Mention, float] = {}
+        for probability, places in found:
+            meant = sorted(
+                (spellings[index][1] for index, _ in places), key=lambda each: abs(each.span[0] - question.near)
+            )
+            for mention in meant[:_OCCURRENCES]:
+                odds[mention] = odds.get(mention, 0.0) + probability / len(meant[:_OCCURRENCES])
+        return [
+            Candidate(
+                each.readings,
+                one_line(self._document[each.span]),
+                odds[each],
+                each.span,
+                flag_if(each.is_ambiguous, "ambiguous"),
+            )
+            for each in odds
+        ]
+
+    def _spellings(self, mention: Mention) -> list[str]:
+        start, end = mention.span
+        unit = _UNIT_BEFORE.search(self._document.text, max(0, start - 12), start)
+        written = self._document[start, end], self._document[unit.start() if unit else start, end]
+        return list(dict.fromkeys([*map(one_line, written), mention.readings[0].strip('"')]))
+
+    def _quoted(self, question: Question, lead: Lead, mentions: list[Mention], none: float) -> Asking[list[Candidate]]:
+        document, takes = self._document, cache(question.slot.takes)
+        begins = cache(lambda text: question.slot.after(as_json(text)[:-1]) is not None)
+
+        def allows(span: Span) -> bool:
+            is_read = any(each.span[0] <= span[0] and span[1] <= each.span[1] for each in mentions)
+            is_free = self._allows(question, span) and not is_read and document[span] != ABSENT
+            return is_free and takes(as_json(document[span]))
+
+        def may_begin(start: int, written: bytes) -> bool:
+            """The text's white space may be longer than what was written, which only makes this lenient."""
+            return begins(document[start, start + len(written.decode(errors="ignore"))])
+
+        found = yield from most_probable(
+            lead,
+            self._quotes,
+            self._speller,
+            closers=self._speller.line_ends,
+            allows=allows,
+            may_begin=may_begin,
+            rival=self._rival(question, none),
+            longest=self._longest(lead),
+        )
+        candidates = []
+        for probability, spans in found:
+            nearest = sorted(spans, key=lambda span: abs(span[0] - question.near))[:_OCCURRENCES]
+            for span in nearest:
+                text = document[span]
+                candidates.append(Candidate((as_json(text),), one_line(text), probability / len(nearest), span))
+        return candidates
+
+    def _rival(self, question: Question, none: float) -> float:
+        """A field that has to have a value needs its best guess, however poor."""
+        is_needed = question.leaf.is_required and not question.slot.takes("null")
+        return 0.0 if is_needed else ABSENCE_FLOOR + ABSENCE_SHARE * none
+
+    def _written(self, question: Question, lead: Lead, none: float) -> Asking[list[Candidate]]:
+        if none > 0.5 and self._rival(question, none):
+            return []
+        banned: Output = self._speller.exactly(f" {ABSENT}")
+        quote = b"" if "number" in question.leaf.kinds and "string" not in question.leaf.kinds else b'"'
+        longest = min(self._longest(lead), 256)
+        written = yield from write_freely(
+            lead, question.slot, self._speller, quote=quote, banned=banned, longest=longest
+        )
+        if written is None:
+            return []
+        stated, flags = max(1 - none, 1e-30), flag_if(written.is_cut, "cut")
+        sureness = min(1.0, written.probability / stated)
+        return [Candidate((written.json,), written.json.strip('"'), stated / (none + 1e-30), None, flags, sureness)]

@@ -1,0 +1,1 @@
+"""Put questions about a text to a model, and weigh whole answers."""
