@@ -16,8 +16,8 @@ from document_cases import CASES, TUNING
 
 import constrain
 from constrain.extraction.evaluation import Evaluation
+from constrain.extraction.findings import Findings
 from constrain.extraction.prompts import in_brief
-from constrain.extraction.result import Extraction
 from constrain.extraction.shape import shape_of
 
 
@@ -26,7 +26,7 @@ def generated(model: Any, kind: type, texts: list[str], *, is_brief: bool) -> li
     prompts = [f"Extract the {kind.__name__.lower()} from this text: {text}{fields}" for text in texts]
     outputs = constrain.generate_batch(model, kind, prompts, schema_in_prompt=not is_brief)
     return [
-        each if isinstance(each, Exception) else Extraction(value=None, fields={}, left_out={}, text="", json=each.text)
+        each if isinstance(each, Exception) else Findings(fields={}, left_out={}, text="", json=each.text)
         for each in outputs
     ]
 

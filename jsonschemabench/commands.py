@@ -15,6 +15,7 @@ from jsonschemabench import data, results
 from jsonschemabench.cases import Entry, Selection, digest
 from jsonschemabench.engines import NAMES, UNCONSTRAINED
 from jsonschemabench.errors import BenchError, printable, require
+from jsonschemabench.quality.tasks import TASKS, questions
 from jsonschemabench.replay import Replay
 from jsonschemabench.runs import RESULTS_FOLDER, Run, engine_versions, set_up_generation
 from jsonschemabench.summary import summarise
@@ -22,7 +23,7 @@ from jsonschemabench.tables import print_report
 from jsonschemabench.tokens import BYTES, LLAMA3
 
 app = typer.Typer(
-    help="Measure the coverage and speed of constrained decoding engines on JSON Schemas.",
+    help="Measure the coverage, speed and quality of constrained decoding engines on JSON Schemas.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -45,7 +46,7 @@ def _positive(seconds: float) -> float:
 
 Source = Annotated[Path | None, Option("--data", help="The data set: a folder, or a tar or zip archive of one.")]
 Trial = Annotated[bool, Option("--trial", help="Use a few bundled schemas instead of a data set.")]
-Engines = Annotated[str, Option(help=f"Comma-separated: {', '.join(NAMES)}; for generate also {UNCONSTRAINED}.")]
+Engines = Annotated[str, Option(help=f"Comma-separated: {', '.join(NAMES)}; with a model also {UNCONSTRAINED}.")]
 Splits = Annotated[str, Option(help="Comma-separated, such as Github_easy,Snowplow.", show_default="all")]
 PerSplit = Annotated[int | None, Option(min=1, help="At most this many schemas of each split.")]
 Sample = Annotated[int | None, Option(min=1, help="At most this many schemas in all.")]
@@ -57,13 +58,19 @@ Output = Annotated[
     Option("--output", "-o", help="The results file, resumed if it exists.", show_default=f"in {RESULTS_FOLDER}/"),
 ]
 Failures = Annotated[int, Option(min=0, help="List this many bad rows of each engine.")]
+Model = Annotated[str, Option(help="A causal model: a hub id or a folder.")]
+Device = Annotated[str, Option(help="A torch device; auto is CUDA if there is one.")]
+Precision = Annotated[Dtype, Option(help="auto is the checkpoint's own.")]
+MaxTokens = Annotated[int, Option(min=1, help="The budget of an output, without EOS.")]
 
+_DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+_FOR_GENERATING = "torch", "transformers", "jinja2", "jsonschema", "fqdn", "rfc3339_validator", "rfc3986_validator"
 _SPARE_TOKENS = 64
 
 
 @app.command()
 def generate(
-    model: Annotated[str, Option(help="A causal model: a hub id or a folder.")] = "HuggingFaceTB/SmolLM2-135M-Instruct",
+    model: Model = _DEFAULT_MODEL,
     source: Source = None,
     trial: Trial = False,
     engines: Engines = "constrain",
@@ -71,9 +78,9 @@ def generate(
     per_split: PerSplit = None,
     sample: Sample = None,
     seed: Seed = 0,
-    device: Annotated[str, Option(help="A torch device; auto is CUDA if there is one.")] = "auto",
-    dtype: Annotated[Dtype, Option(help="auto is the checkpoint's own.")] = Dtype.float32,
-    max_tokens: Annotated[int, Option(min=1, help="The budget of an output, without EOS.")] = 512,
+    device: Device = "auto",
+    dtype: Precision = Dtype.float32,
+    max_tokens: MaxTokens = 512,
     max_prompt_tokens: Annotated[
         int | None, Option(min=1, help="A schema is shortened in the prompt to fit.", show_default="the context")
     ] = None,
@@ -83,9 +90,7 @@ def generate(
     failures: Failures = 0,
 ) -> None:
     """Generate with a model and judge the outputs: JSONSchemaBench. The data comes from Hugging Face by default."""
-    require(
-        "generate", ["torch", "transformers", "jinja2", "jsonschema", "fqdn", "rfc3339_validator", "rfc3986_validator"]
-    )
+    require("generate", _FOR_GENERATING)
     versions = engine_versions(_listed(engines), generating=True)
     selection = Selection(_listed(splits), per_split, sample, seed)
     cases = selection.choose(_trial(trial, source) or data.schemas(source))
@@ -99,6 +104,34 @@ def generate(
     set_up = partial(set_up_generation, **options)
     _finish(
         Run("generate", versions, cases, set_up, options | _settings(selection), seconds, memory_mb), output, failures
+    )
+
+
+@app.command()
+def quality(
+    model: Model = _DEFAULT_MODEL,
+    source: Source = None,
+    engines: Engines = f"{UNCONSTRAINED},constrain",
+    tasks: Annotated[str, Option(help=f"Comma-separated: {', '.join(TASKS)}.", show_default="all in the data")] = "",
+    per_task: Annotated[int | None, Option(min=1, help="At most this many questions of each task.")] = None,
+    seed: Annotated[int, Option(help="Decides which questions are drawn, and their order.")] = 0,
+    device: Device = "auto",
+    dtype: Precision = Dtype.float32,
+    max_tokens: MaxTokens = 512,
+    seconds: Seconds = 300,
+    memory_mb: Memory = 8192,
+    output: Output = None,
+    failures: Failures = 0,
+) -> None:
+    """Put questions to a model, free and under each engine, and mark the answers. Last Letters needs no data."""
+    require("quality", _FOR_GENERATING)
+    versions = engine_versions(_listed(engines), generating=True)
+    selection = Selection(_listed(tasks), per_task, None, seed)
+    cases = selection.choose(questions(source))
+    options: dict[str, Any] = {"model": model, "device": device, "dtype": dtype.value, "max_tokens": max_tokens}
+    set_up = partial(set_up_generation, **options, max_prompt_tokens=None)
+    _finish(
+        Run("quality", versions, cases, set_up, options | _settings(selection), seconds, memory_mb), output, failures
     )
 
 

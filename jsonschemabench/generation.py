@@ -1,4 +1,4 @@
-"""JSONSchemaBench's protocol for one schema: compile it, generate greedily, and judge the output.
+"""JSONSchemaBench's protocol for one schema or question: compile the schema, generate greedily, and judge the output.
 
 Invariant: every engine gets the same prompt tokens, network and budget, and is timed by the same clock.
 """
@@ -12,9 +12,12 @@ from jsonschemabench import engines
 from jsonschemabench.cases import Case
 from jsonschemabench.engines.ours import Constrain
 from jsonschemabench.engines.protocol import RefusedError
+from jsonschemabench.errors import BenchError
 from jsonschemabench.judge import judge, unfenced
 from jsonschemabench.network import Network
-from jsonschemabench.prompts import encode_prompt
+from jsonschemabench.prompts import encode_prompt, encode_turns
+from jsonschemabench.quality.marking import mark
+from jsonschemabench.quality.tasks import Question
 from jsonschemabench.worker import Row
 
 _WARM_UP = Case(
@@ -45,7 +48,7 @@ class Generate:
 
     def __call__(self, case: Case) -> Iterator[Row]:
         network, engine, schema = self._network, self._engine, json.loads(case.schema)
-        prompt, is_shortened = encode_prompt(network.tokens.tokenizer, case.schema, self._prompt_tokens)
+        prompt, is_shortened = self._prompt(case)
         yield {"hardware": network.hardware, "prompt_tokens": len(prompt), "prompt_shortened": is_shortened}
 
         began = perf_counter()
@@ -82,4 +85,17 @@ class Generate:
             "first_token_s": compile_s + first - began,
             "total_s": compile_s + ended - began,
         }
-        yield judge(schema, output if engine else unfenced(output))
+        yield (
+            mark(case, output) if isinstance(case, Question) else judge(schema, output if engine else unfenced(output))
+        )
+
+    def _prompt(self, case: Case) -> tuple[list[int], bool]:
+        tokenizer, most = self._network.tokens.tokenizer, self._prompt_tokens
+        if not isinstance(case, Question):
+            return encode_prompt(tokenizer, case.schema, most)
+        prompt = encode_turns(tokenizer, case.instruction, case.turns, "Question")
+        if most is not None and len(prompt) > most:
+            raise BenchError(
+                "prompt", f"it takes {len(prompt)} tokens, and there is room for {most}", "Lower --max-tokens"
+            )
+        return prompt, False

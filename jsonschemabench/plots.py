@@ -22,6 +22,7 @@ _COLOURS = {
     "glrmask": "#D55E00",
 }
 _OTHER_COLOUR = "#777777"
+_TITLES = {"generate": "Valid outputs (hatched: ending forced; pale: compiled only)", "quality": "Right answers"}
 _PANELS = {
     "masks": {"mask": "Time per mask", "first_mask": "Time to first mask"},
     "generate": {"compile": "Compile time", "first_token": "Time to first token", "per_token": "Time per token"},
@@ -91,13 +92,10 @@ def _coverage(results: Results) -> Figure:
             axes.barh(places, own, thickness, **_style(engine))
             axes.barh(places, forced, thickness, left=own, color=colour, hatch="////", edgecolor="white", linewidth=0)
         else:
-            axes.barh(places, [row["pass"] / row["schemas"] for row in rows], thickness, **_style(engine))
+            shares = [row["accuracy"] if "accuracy" in row else row["pass"] / row["schemas"] for row in rows]
+            axes.barh(places, shares, thickness, **_style(engine))
     axes.set_yticks(range(len(splits)), list(map(printable, splits)), parse_math=False)
-    title = (
-        "Valid outputs (hatched: ending forced; pale: compiled only)"
-        if is_generate
-        else "Schemas with every text right"
-    )
+    title = _TITLES.get(results.header.command, "Schemas with every text right")
     axes.set(title=title, xlim=(0, 1), ylim=(len(splits) - 0.5, -0.5))
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     _tidy(axes, "x")

@@ -1,6 +1,7 @@
 """The paper's form of prompt: an instruction, two worked examples, and the schema."""
 
 import json
+from collections.abc import Sequence
 from typing import Any
 
 from jinja2 import TemplateError
@@ -37,18 +38,22 @@ def encode_prompt(tokenizer: Any, schema: str, most_tokens: int | None) -> tuple
         shown = shown[: len(shown) * (most_tokens - frame) // (len(ids) - frame)]
 
 
-def _encode(tokenizer: Any, schema: str) -> list[int]:
-    turns = [*map(json.dumps, _EXAMPLES), schema]
+def encode_turns(tokenizer: Any, instruction: str, turns: Sequence[str], asked: str) -> list[int]:
+    """Without a chat template, each of the user's turns is headed by `asked`."""
     if not getattr(tokenizer, "chat_template", None):
-        lines = [f"{('Schema', 'JSON')[number % 2]}:\n{turn}\n" for number, turn in enumerate(turns)]
-        return list(tokenizer.encode("".join([_INSTRUCTION, "\n", *lines, "JSON:\n"]), verbose=False))
+        lines = [f"{(asked, 'JSON')[number % 2]}:\n{turn}\n" for number, turn in enumerate(turns)]
+        return list(tokenizer.encode("".join([instruction, "\n", *lines, "JSON:\n"]), verbose=False))
     try:
-        return _chat(tokenizer, [{"role": "system", "content": _INSTRUCTION}], turns)
+        return _chat(tokenizer, [{"role": "system", "content": instruction}], turns)
     except TemplateError:  # Some templates refuse a system message.
-        return _chat(tokenizer, [], [f"{_INSTRUCTION}\n\n{turns[0]}", *turns[1:]])
+        return _chat(tokenizer, [], [f"{instruction}\n\n{turns[0]}", *turns[1:]])
 
 
-def _chat(tokenizer: Any, opening: list[dict[str, str]], turns: list[str]) -> list[int]:
+def _encode(tokenizer: Any, schema: str) -> list[int]:
+    return encode_turns(tokenizer, _INSTRUCTION, [*map(json.dumps, _EXAMPLES), schema], "Schema")
+
+
+def _chat(tokenizer: Any, opening: list[dict[str, str]], turns: Sequence[str]) -> list[int]:
     messages = [{"role": ("user", "assistant")[number % 2], "content": turn} for number, turn in enumerate(turns)]
     return list(
         tokenizer.apply_chat_template(opening + messages, add_generation_prompt=True, return_dict=True)["input_ids"]

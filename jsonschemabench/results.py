@@ -22,12 +22,23 @@ _ROW_OPENING = b'{"engine":'
 Record = TypeVar("Record", bound=BaseModel)
 Time = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Status = Literal[
-    "pass", "accepts_invalid", "rejects_valid", "valid", "invalid", "unjudged", "refused", "timeout", "memory", "crash"
+    "pass",
+    "accepts_invalid",
+    "rejects_valid",
+    "valid",
+    "invalid",
+    "unjudged",
+    "right",
+    "wrong",
+    "refused",
+    "timeout",
+    "memory",
+    "crash",
 ]
 
 
 class Header(BaseModel):
-    command: Literal["generate", "masks", "suite"]
+    command: Literal["generate", "masks", "suite", "quality"]
     cases: int
     settings: dict[str, Any]
 
@@ -87,7 +98,7 @@ def read(path: Path) -> Results:
         data = path.read_bytes()
     except OSError as error:
         raise BenchError(path, f"it cannot be read ({error.strerror})", "Check the path") from None
-    return _parse(path, data, "Name a file that generate, masks or suite wrote")[0]
+    return _parse(path, data, "Name a file that generate, masks, suite or quality wrote")[0]
 
 
 @contextmanager

@@ -4,12 +4,15 @@ Invariant: times are compared only over schemas that all of the compared engines
 cannot gain by refusing the hard ones.
 """
 
+import math
 from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from jsonschemabench.engines import UNCONSTRAINED
 from jsonschemabench.results import Result, Results
 from jsonschemabench.worker import FAILURES
 
@@ -22,6 +25,9 @@ MASK_STATUSES = ("pass", "refused", "rejects_valid", "accepts_invalid", *FAILURE
 
 def summarise(results: Results) -> Figures:
     runs, command = results.by_engine(), results.header.command
+    if command == "quality":
+        baseline = {row.key: row for row in runs.get(baseline_of(runs), ())}
+        return {"counts": {engine: _by_split(rows, partial(_accuracy, baseline)) for engine, rows in runs.items()}}
     count = {"generate": _coverage, "masks": _statuses, "suite": _faults}[command]
     figures: Figures = {"counts": {engine: _by_split(rows, count) for engine, rows in runs.items()}}
     if command == "generate":
@@ -31,6 +37,11 @@ def summarise(results: Results) -> Figures:
         first, *peers = list(runs) or [""]
         figures["ratios"] = {f"{first} / {peer}": _ratios(runs[first], runs[peer]) for peer in peers}
     return figures
+
+
+def baseline_of(runs: Runs) -> str:
+    """The engine that the others' answers are compared with."""
+    return UNCONSTRAINED if UNCONSTRAINED in runs else next(iter(runs), "")
 
 
 def comparable(runs: Runs) -> Runs:
@@ -78,6 +89,28 @@ def _coverage(rows: Sequence[Result]) -> Figures:
         "cut": endings["cut"],
         "unjudged": statuses["unjudged"],
         "failed": _failed(rows),
+    }
+
+
+def _accuracy(baseline: dict[tuple[str, str], Result], rows: Sequence[Result]) -> Figures:
+    """The gain is over the questions that both have, with Agresti and Min's 95% interval for paired shares."""
+    pairs = [(row, baseline[row.key]) for row in rows if baseline.get(row.key, row) is not row]
+    changes = Counter((row.status == "right") - (other.status == "right") for row, other in pairs)
+    net, padded = changes[1] - changes[-1], len(pairs) + 2
+    margin = 1.96 * math.sqrt(changes[1] + changes[-1] + 1 - net**2 / padded) / padded
+    right, endings = [row for row in rows if row.status == "right"], Counter(row.ending for row in rows)
+    return {
+        "questions": len(rows),
+        "accuracy": len(right) / len(rows),
+        "gain": net / len(pairs) if pairs else None,
+        "gain_low": max(-1.0, net / padded - margin) if pairs else None,
+        "gain_high": min(1.0, net / padded + margin) if pairs else None,
+        "same_text": sum(row.text is not None and row.text == other.text for row, other in pairs) if pairs else None,
+        "unreadable": sum(row.status == "invalid" for row in rows),
+        "forced": endings["forced"] + endings["closed"],
+        "forced_right": sum(row.ending in ("forced", "closed") for row in right),
+        "cut": endings["cut"],
+        "failed": _failed(rows) + sum(row.status == "refused" for row in rows),
     }
 
 

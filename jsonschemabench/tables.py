@@ -13,9 +13,9 @@ from rich.table import Table
 
 from jsonschemabench.errors import printable
 from jsonschemabench.results import Results
-from jsonschemabench.summary import ALL, Figures, summarise
+from jsonschemabench.summary import ALL, Figures, baseline_of, summarise
 
-_SHARES = ("declared", "empirical", "compliance")
+_SHARES = ("declared", "empirical", "compliance", "accuracy", "gain", "gain_low", "gain_high")
 
 
 def print_report(results: Results, failures: int) -> None:
@@ -24,9 +24,10 @@ def print_report(results: Results, failures: int) -> None:
     header = results.header
     settings = ", ".join(f"{name} {value}" for name, value in header.settings.items() if value not in (None, []))
     console.print(printable(f"{header.command}: {settings}"), soft_wrap=True)
+    unit = "questions" if header.command == "quality" else "schemas"
     for engine, rows in results.by_engine().items():
         hardware = sorted({row.hardware for row in rows} - {""})
-        facts = [f"{engine} {rows[0].engine_version}".strip(), f"{len(rows)} of {header.cases} schemas", *hardware]
+        facts = [f"{engine} {rows[0].engine_version}".strip(), f"{len(rows)} of {header.cases} {unit}", *hardware]
         if shortened := sum(row.prompt_shortened for row in rows):
             facts.append(f"{shortened} shortened in the prompt")
         console.print(printable(", ".join(facts)))
@@ -38,7 +39,7 @@ def print_report(results: Results, failures: int) -> None:
         console.print(printable(title), style="bold")
         console.print(table)
     for engine, rows in results.by_engine().items():
-        for row in [row for row in rows if row.status not in ("pass", "valid")][:failures]:
+        for row in [row for row in rows if row.status not in ("pass", "valid", "right")][:failures]:
             detail = row.detail or f"texts {row.accepts_invalid or row.rejects_valid}"
             console.print(printable(f"{engine}: {row.status}: {row.split}/{row.name}: {detail}"), soft_wrap=True)
 
@@ -46,6 +47,12 @@ def print_report(results: Results, failures: int) -> None:
 def _tables(results: Results) -> Iterator[tuple[str, Table]]:
     figures = summarise(results)
     counts = figures["counts"]
+    if results.header.command == "quality":
+        yield (
+            f"Right answers, and the gain over {baseline_of(results.by_engine())} with its 95% interval",
+            _by_split(counts),
+        )
+        return
     if results.header.command == "generate":
         yield "Coverage", _by_split(counts)
         yield "Median times, on the schemas that every engine wrote an output for", _by_split(figures["times"])

@@ -14,6 +14,7 @@ from contextlib import suppress
 import typer
 
 from constrain.cli.check import check_command
+from constrain.cli.extract import evaluate_command, extract_command
 from constrain.cli.generate import grammar_command, json_command, regex_command
 from constrain.cli.output import BAD_CALL, complain, warn
 from constrain.cli.streams import set_up_output
@@ -43,6 +44,8 @@ def _register(name: str, command: Callable[..., None]) -> None:
 _register("json", json_command)
 _register("regex", regex_command)
 _register("grammar", grammar_command)
+_register("extract", extract_command)
+_register("evaluate", evaluate_command)
 _register("validate", validate_command)
 _register("check", check_command)
 

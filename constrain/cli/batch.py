@@ -37,7 +37,7 @@ _FAILURES_SHOWN = 10
 
 def answer_file(task: Task, source: str, target: str | None, field: str | None, batch_size: int) -> None:
     provenance = task.provenance()
-    _refuse_an_input(target, [sys.stdin if source == "-" else Path(source), *provenance.files])
+    refuse_an_input(target, [sys.stdin if source == "-" else Path(source), *provenance.files])
     run = _Run(task, provenance, read_prompts(source, field), batch_size)
     if target is None or target == "-":
         _print_in_order(run)
@@ -45,6 +45,13 @@ def answer_file(task: Task, source: str, target: str | None, field: str | None, 
         with closing(ResultsFile(Path(target))) as results:
             _write(run, results)
     run.report()
+
+
+def report_tally(rows: int, tally: dict[str, int]) -> None:
+    counts = ", ".join(f"{count} {kind}" for kind, count in tally.items() if count)
+    typer.echo(f"{rows} row{'s' * (rows != 1)}: {counts}", err=True)
+    if tally["failed"]:
+        raise typer.Exit(FAILED)
 
 
 class _Run:
@@ -76,10 +83,7 @@ class _Run:
 
     def report(self) -> None:
         kinds = "answered before", "answered", "answered with a forced ending", "failed"
-        counts = ", ".join(f"{self._tally[kind]} {kind}" for kind in kinds if self._tally[kind])
-        typer.echo(f"{len(self.rows)} row{'s' * (len(self.rows) != 1)}: {counts}", err=True)
-        if self._tally["failed"]:
-            raise typer.Exit(FAILED)
+        report_tally(len(self.rows), {kind: self._tally[kind] for kind in kinds})
 
     def _job(self, index: int) -> Job:
         task, prompt = self.task, self.rows[index].prompt
@@ -159,7 +163,7 @@ def _as_json(value: object) -> str:
     return printable(json.dumps(value, ensure_ascii=False))
 
 
-def _refuse_an_input(target: str | None, inputs: list[Path | TextIO]) -> None:
+def refuse_an_input(target: str | None, inputs: Iterable[Path | TextIO], option: str = "--output") -> None:
     """By device and inode, so that neither a link nor a redirection hides that two names are one file."""
     is_printed = target is None or target == "-"
     output = _regular_file(sys.stdout if target is None or is_printed else Path(target))
@@ -167,7 +171,7 @@ def _refuse_an_input(target: str | None, inputs: list[Path | TextIO]) -> None:
         problem = (
             "standard output goes to one of the inputs" if is_printed else f"{target} is the input, or one of them"
         )
-        raise InvalidError("--output", problem, "Name another file")
+        raise InvalidError(option, problem, "Name another file")
 
 
 def _regular_file(file: Path | TextIO) -> tuple[int, int] | None:

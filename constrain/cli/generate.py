@@ -3,8 +3,6 @@
 Invariant: standard output holds the output and nothing else, so that it can be piped.
 """
 
-import inspect
-import json
 from collections.abc import Callable
 from enum import StrEnum
 from typing import Annotated, Any
@@ -36,7 +34,7 @@ from constrain.cli.limits import LimitsOption, read_limits
 from constrain.cli.output import model_code, say, say_text, warn, with_layout
 from constrain.cli.prompts import read_prompt
 from constrain.cli.streams import checked_argument
-from constrain.cli.task import Task
+from constrain.cli.task import Task, TemplateOption, template_options, with_options_of
 from constrain.constraints import Constraint, JsonSchema, Regex
 from constrain.errors import InvalidError
 from constrain.models.prompts import Prompt
@@ -69,9 +67,7 @@ def _generate(
     reasoning_tokens: Annotated[
         int | None, typer.Option(min=1, help="Let a reasoning model think first, within these.")
     ] = None,
-    template_option: Annotated[
-        list[str] | None, typer.Option(metavar="NAME=VALUE", help="For the chat template. Repeatable.")
-    ] = None,
+    template_option: TemplateOption = None,
     seed: Annotated[int | None, typer.Option(min=0, help="Makes sampling repeatable.")] = None,
     heal: Annotated[bool, typer.Option("--heal", help="Let the model choose the prompt's last token again.")] = False,
     strict: Annotated[bool, typer.Option("--strict", help="Fail, and not just warn, if the ending is forced.")] = False,
@@ -110,7 +106,7 @@ def _generate(
         seed,
         strict,
         read_limits(limits),
-        _template_options(template_option),
+        template_options(template_option),
     )
     if source is not None:
         if prompt is not None:
@@ -129,20 +125,6 @@ def _generate(
         _answer_prompt(task, [{"role": "user", "content": parts}] if image else text)
 
 
-def _template_options(arguments: list[str] | None) -> dict[str, Any]:
-    """A value is JSON, or else text."""
-    options = {}
-    for argument in arguments or ():
-        name, is_pair, value = checked_argument(argument, "--template-option").partition("=")
-        if not is_pair:
-            raise InvalidError("--template-option", f"{argument!r:.60} has no value", "Write enable_thinking=false")
-        try:
-            options[name] = json.loads(value.lower() if value in ("True", "False") else value)
-        except ValueError:
-            options[name] = value
-    return options
-
-
 def _answer_prompt(task: Task, prompt: Prompt | None) -> None:
     with model_code():
         model, decoder = task.load()
@@ -159,15 +141,7 @@ def _answer_prompt(task: Task, prompt: Prompt | None) -> None:
     (say if isinstance(task.constraint, JsonSchema) else say_text)(generation.text)
 
 
-def _with_shared_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Show typer the keyword options of `_generate` and of the decoders in the place of a command's `**options`."""
-    own = [each for each in inspect.signature(command).parameters.values() if each.kind is not each.VAR_KEYWORD]
-    others = (each for source in (_generate, decoder_options) for each in inspect.signature(source).parameters.values())
-    vars(command)["__signature__"] = inspect.Signature([*own, *(e for e in others if e.kind is e.KEYWORD_ONLY)])
-    return command
-
-
-@_with_shared_options
+@with_options_of(_generate, decoder_options)
 def json_command(
     schema: Annotated[str, typer.Argument(metavar="SCHEMA", help="A JSON Schema in JSON or YAML: a file, or inline.")],
     schema_in_prompt: Annotated[bool, typer.Option(help="Show the schema to the model.")] = True,
@@ -184,7 +158,7 @@ def json_command(
     _generate(constraint, lambda: schema_provenance(constraint, files), schema_in_prompt, **options)
 
 
-@_with_shared_options
+@with_options_of(_generate, decoder_options)
 def regex_command(
     pattern: Annotated[str, typer.Argument(metavar="PATTERN", help="A Python regex.")], **options: Any
 ) -> None:
@@ -194,7 +168,7 @@ def regex_command(
     _generate(constraint, lambda: Provenance(["regex", pattern], [], []), **options)
 
 
-@_with_shared_options
+@with_options_of(_generate, decoder_options)
 def grammar_command(
     grammar: Annotated[
         str, typer.Argument(metavar="GRAMMAR", help="Lark or GBNF, as a file or inline; or a bundled one, such as sql.")

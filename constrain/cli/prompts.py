@@ -27,13 +27,13 @@ class PromptRow(NamedTuple):
     """The id as JSON, with its numbers as they were written: a float would round them."""
 
 
-def read_prompt(argument: str) -> str:
+def read_prompt(argument: str, option: str = "--prompt") -> str:
     """Standard input is read as `"$(cat)"` would pass it, without the line breaks at its end."""
     if argument != "-":
-        return checked_argument(argument, "--prompt")
+        return checked_argument(argument, option)
     if not (text := "\n".join(split_lines(read_input("-"))).rstrip("\n")):
-        warn("standard input is empty, and so is the prompt.")
-    return checked_text(text, "--prompt")
+        warn(f"standard input is empty, and so is the {option[2:]}.")
+    return checked_text(text, option)
 
 
 def read_prompts(file: str, field: str | None) -> list[PromptRow]:

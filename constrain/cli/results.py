@@ -50,7 +50,7 @@ def make_record(row: int, origin: Origin, fields: dict[str, str]) -> Record:
 
 class ResultsFile:
     def __init__(self, path: Path) -> None:
-        self._name, self._path = str(path), Path(os.path.realpath(path))
+        self.name, self._path = str(path), Path(os.path.realpath(path))
         self.records: dict[int, Record] = {}
         self._file: BinaryIO | None = None
         self._whole = b""  # What was found, without a torn last line.
@@ -60,28 +60,35 @@ class ResultsFile:
         with self._reporting():
             if self._path.is_file():
                 self._take(self._open("r+b").read())
-            elif Path(self._name).exists() or self._path.is_symlink():  # The latter is a loop of links.
+            elif Path(self.name).exists() or self._path.is_symlink():  # The latter is a loop of links.
                 raise InvalidError(
-                    self._name, "it is not a file", "Name one, or leave --output out to print the results"
+                    self.name, "it is not a file", "Name one, or leave --output out to print the results"
                 )
             elif not self._path.parent.is_dir():
-                raise InvalidError(self._name, "its folder does not exist", "Create it, or correct --output")
+                raise InvalidError(self.name, "its folder does not exist", "Create it, or correct --output")
+
+    def exists(self) -> bool:
+        return self._file is not None
+
+    def forget(self) -> None:
+        """`begin` will empty the file."""
+        self.records, self._whole = {}, b""
 
     def check_prompts(self, digests: Sequence[str], places: Sequence[str]) -> None:
         """Prompts may be added, and those without an answer may be changed."""
         for record in self._answers():
             if record.row > len(digests):
                 problem = f"it has an answer for row {record.row}, and the input ends at row {len(digests)}"
-                raise InvalidError(self._name, problem, f"Pass the --input that it was begun with. {_ELSEWHERE}")
+                raise InvalidError(self.name, problem, f"Pass the --input that it was begun with. {_ELSEWHERE}")
             if record.origin.prompt != digests[record.row - 1]:
                 problem = f"its row {record.row} answers another prompt than that of {places[record.row - 1]}"
                 remedy = "Pass the --input that it was begun with, or delete that row's line to have it answered anew"
-                raise InvalidError(self._name, problem, remedy)
+                raise InvalidError(self.name, problem, remedy)
         self.records = {row: record for row, record in self.records.items() if row <= len(digests)}
 
     def check_same(self, part: str, digests: Container[str], what: str) -> None:
         if self.differs(part, digests):
-            raise InvalidError(self._name, f"it was begun with another {what}", _ELSEWHERE)
+            raise InvalidError(self.name, f"it was begun with another {what}", _ELSEWHERE)
 
     def differs(self, part: str, digests: Container[str]) -> bool:
         return any(getattr(record.origin, part) not in digests for record in self._answers())
@@ -153,18 +160,18 @@ class ResultsFile:
         return file
 
     def _in_use(self) -> InvalidError:
-        return InvalidError(self._name, "another run is writing to it", "Wait for that, or end it")
+        return InvalidError(self.name, "another run is writing to it", "Wait for that, or end it")
 
     def _check_untouched(self, file: BinaryIO) -> None:
         """An editor saves a new file under the old name, and what went on being written to the old would be lost."""
         opened = os.fstat(file.fileno())
         if not (self._path.exists() and os.path.samestat(opened, self._path.stat()) and opened.st_size == file.tell()):
             remedy = "Run the same command again to continue from what it holds now"
-            raise InvalidError(self._name, "it was changed, moved or deleted during this run", remedy)
+            raise InvalidError(self.name, "it was changed, moved or deleted during this run", remedy)
 
     def _take(self, data: bytes) -> None:
         if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            raise InvalidError(self._name, "it is not UTF-8", f"If it holds results, save it as UTF-8. {_ELSEWHERE}")
+            raise InvalidError(self.name, "it is not UTF-8", f"If it holds results, save it as UTF-8. {_ELSEWHERE}")
         lines = data.removeprefix(codecs.BOM_UTF8).splitlines(keepends=True)
         self._whole = data
         for number, line in enumerate(lines, 1):
@@ -174,14 +181,14 @@ class ResultsFile:
                     self.records[record.row] = record
                 elif not record.has_failed and record != earlier:  # As when the results of two runs are joined.
                     problem = f"this is a second answer for row {record.row}"
-                    raise InvalidError(f"{self._name}, line {number}", problem, "Keep one, or name another --output")
+                    raise InvalidError(f"{self.name}, line {number}", problem, "Keep one, or name another --output")
             elif self._is_torn(line):
                 self._whole = data.removesuffix(line)
             elif line.strip():
                 if not self.records and not line.startswith(_OPENING):
-                    raise InvalidError(self._name, "it exists, and this command did not write it", _ELSEWHERE)
+                    raise InvalidError(self.name, "it exists, and this command did not write it", _ELSEWHERE)
                 remedy = "Delete that line, and its row will be answered anew"
-                raise InvalidError(f"{self._name}, line {number}", "this is not a whole record", remedy)
+                raise InvalidError(f"{self.name}, line {number}", "this is not a whole record", remedy)
 
     def _is_torn(self, line: bytes) -> bool:
         """A write was cut short. After a power cut, the rest of it can read as zeros."""
@@ -199,7 +206,7 @@ class ResultsFile:
             return None
         if version != FORMAT_VERSION:
             problem = f"it is in format {version}, and this version of constrain reads format {FORMAT_VERSION}"
-            raise InvalidError(self._name, problem, "Continue it with the version that began it")
+            raise InvalidError(self.name, problem, "Continue it with the version that began it")
         row, digests = fields.get("row"), str(fields.get("origin")).split("-")
         if type(row) is not int or row < 1 or len(digests) != len(Origin._fields):
             return None
@@ -213,4 +220,4 @@ class ResultsFile:
             yield
         except OSError as error:
             remedy = "Put that right, and run the same command again to continue"
-            raise InvalidError(self._name, f"cannot write the file ({error.strerror})", remedy) from None
+            raise InvalidError(self.name, f"cannot write the file ({error.strerror})", remedy) from None

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Literal, NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import regex
 
 from constrain.extraction.document import Document, one_line
 from constrain.extraction.examples import ABSENT, Habits, option_text
+from constrain.extraction.findings import Flag, flag_if
 from constrain.extraction.mentions.mention import Mention, Span
 from constrain.extraction.prompts import Piece, backward_lead
 from constrain.extraction.questions.asking import Asking, Lead, Speller, together, weigh, weigh_among, weigh_start
@@ -19,8 +20,6 @@ from constrain.extraction.shape import Leaf, as_json
 from constrain.extraction.slot import Slot
 from constrain.models.protocol import Output
 
-Flag: TypeAlias = Literal["guessed", "ambiguous", "cut"]
-
 BACKWARD_POWER = 0.7
 """Naming a field is the weaker evidence of the two."""
 
@@ -29,10 +28,6 @@ ABSENCE_FLOOR, ABSENCE_SHARE = 0.01, 0.1
 
 _OCCURRENCES = 4
 _UNIT_BEFORE = regex.compile(r"(?r)(?:\p{Sc}|\b[A-Z]{3}|#|\b\p{Lu}\p{L}+day,?) ?$")
-
-
-def flag_if(holds: bool, flag: Flag) -> tuple[Flag, ...]:
-    return (flag,) if holds else ()
 
 
 class Candidate(NamedTuple):

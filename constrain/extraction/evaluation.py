@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from constrain.extraction.comparing import Pair, pairs
-from constrain.extraction.result import Extraction
+from constrain.extraction.findings import Findings
 from constrain.extraction.review import field_name, framed, shown_value
 
 if TYPE_CHECKING:
@@ -82,10 +82,10 @@ class Evaluation:
     curve: list[Point] = field(repr=False)
     """From the highest threshold down."""
 
-    results: Sequence[Extraction[Any] | Exception] = field(repr=False)
+    results: Sequence[Findings | Exception] = field(repr=False)
 
     @staticmethod
-    def of(results: Sequence[Extraction[Any] | Exception], labels: Sequence[Any]) -> Evaluation:
+    def of(results: Sequence[Findings | Exception], labels: Sequence[Any]) -> Evaluation:
         compared: list[tuple[int, Pair, float]] = []
         for row, (result, label) in enumerate(zip(results, labels, strict=True)):
             known = {} if isinstance(result, Exception) else result.left_out | result.fields

@@ -60,22 +60,25 @@ def checked_pairs(pairs: object, schema: JsonSchema, where: str) -> list[tuple[A
     """Each text with the JSON value of its label. The texts are left for the caller to check."""
     if not has_items(pairs) or isinstance(pairs, str | bytes | dict):
         raise InvalidError(where, f"{pairs!r:.60} is not a list of pairs", "Pass [(text, value), ...]")
-    judge, checked = judge_for(schema), []
+    checked = []
     for index, pair in enumerate(pairs):
         if not isinstance(pair, tuple | list) or len(pair) != 2:
             raise InvalidError(f"{where}[{index}]", f"{pair!r:.60} is not a pair", "Pass (text, value)")
-        try:
-            given = pair[1]
-            if isinstance(given, BaseModel):  # A default is not something that the text states.
-                given = given.model_dump(mode="json", by_alias=True, exclude_unset=True)
-            value = to_jsonable_python(given, by_alias=True)
-        except PydanticSerializationError as error:
-            raise InvalidError(f"{where}[{index}]", f"its value has no JSON ({error})", "Pass a dict") from None
-        if not (report := judge(json.dumps(value))):
-            problem = f"its value breaks the schema ({report.errors[0].path}: {report.errors[0].message})"
-            raise InvalidError(f"{where}[{index}]", problem, "Correct it")
-        checked.append((pair[0], value))
+        checked.append((pair[0], checked_value(pair[1], schema, f"{where}[{index}]")))
     return checked
+
+
+def checked_value(given: object, schema: JsonSchema, where: str) -> Any:
+    try:
+        if isinstance(given, BaseModel):  # A default is not something that the text states.
+            given = given.model_dump(mode="json", by_alias=True, exclude_unset=True)
+        value = to_jsonable_python(given, by_alias=True)
+    except PydanticSerializationError as error:
+        raise InvalidError(where, f"its value has no JSON ({error})", "Pass a dict") from None
+    if not (report := judge_for(schema)(json.dumps(value))):
+        flaw = report.errors[0]
+        raise InvalidError(where, f"its value breaks the schema ({flaw.path or '/'}: {flaw.message})", "Correct it")
+    return value
 
 
 def option_text(option: str) -> str:

@@ -9,9 +9,9 @@ from html import escape
 from itertools import pairwise
 from typing import Any, TypeAlias
 
-from constrain.extraction.result import Extraction, Field
+from constrain.extraction.findings import Field, Findings
 
-Row: TypeAlias = tuple[str, Extraction[Any] | Exception]
+Row: TypeAlias = tuple[str, Findings | Exception]
 
 _UNSURE, _SURE = 0.5, 0.8
 _ALTERNATIVES_SHOWN = 3
@@ -66,13 +66,13 @@ def field_name(pointer: str) -> str:
     return ".".join(key.replace("~1", "/").replace("~0", "~") for key in pointer.split("/")[1:]) or "value"
 
 
-def _sureness(result: Extraction[Any] | Exception) -> float:
+def _sureness(result: Findings | Exception) -> float:
     if isinstance(result, Exception):
         return -1.0
     return min((field.probability for field in (result.left_out | result.fields).values()), default=1.0)
 
 
-def _section(name: str, result: Extraction[Any] | Exception) -> str:
+def _section(name: str, result: Findings | Exception) -> str:
     heading = f"<h2>{escape(name)}</h2>" if name else ""
     if isinstance(result, Exception):
         return f'<section>{heading}<span class="unsure">{escape(str(result))}</span></section>'
@@ -103,7 +103,7 @@ def _grade(field: Field) -> str:
     )
 
 
-def _marked(result: Extraction[Any]) -> str:
+def _marked(result: Findings) -> str:
     """Spans can overlap, so the text is cut at every edge."""
     spans = [(field.span, at, field) for at, field in result.fields.items() if field.span]
     edges = sorted({0, len(result.text), *(edge for span, _, _ in spans for edge in span)})

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from constrain.extraction.examples import value_at
-from constrain.extraction.result import Extraction
+from constrain.extraction.findings import Findings
 from constrain.extraction.shape import Leaf, Node, Path, Series, parts_of, pointer
 
 
@@ -40,12 +40,12 @@ def unused(name: str, taken: Iterable[str]) -> str:
     return name
 
 
-def table(columns: Sequence[Column], results: Iterable[Extraction[Any] | Exception]) -> dict[str, list[Any]]:
+def table(columns: Sequence[Column], results: Iterable[Findings | Exception]) -> dict[str, list[Any]]:
     rows = [_cells(columns, result) for result in results]
     return {name: [row[index] for row in rows] for index, name in enumerate(headings(columns))}
 
 
-def _cells(columns: Sequence[Column], result: Extraction[Any] | Exception) -> list[Any]:
+def _cells(columns: Sequence[Column], result: Findings | Exception) -> list[Any]:
     """A list has one cell, and the probability of its least sure value."""
     if isinstance(result, Exception):
         return [*[None] * (2 * len(columns) + 1), str(result)]

@@ -11,9 +11,8 @@ from collections.abc import Container, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from constrain.extraction.candidates import flag_if
+from constrain.extraction.findings import Field, flag_if
 from constrain.extraction.reading import Answer, Found
-from constrain.extraction.result import Field
 from constrain.extraction.shape import Key, Leaf, Node, Path, Record, Series, as_json, parts_of, pointer
 from constrain.extraction.slot import Slot
 

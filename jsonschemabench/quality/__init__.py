@@ -1,0 +1,1 @@
+"""JSONSchemaBench's third axis: does a constraint make the model's answers better or worse?"""
