@@ -23,11 +23,21 @@ from constrain.models.protocol import Output
 BACKWARD_POWER = 0.7
 """Naming a field is the weaker evidence of the two."""
 
-ABSENCE_FLOOR, ABSENCE_SHARE = 0.01, 0.1
+ABSENCE_FLOOR, ABSENCE_SHARE = 0.03, 0.1
 """Absence weighs the first, and that share of the probability of the answer "none". A value has to pass two tests."""
 
 _OCCURRENCES = 4
+_WORDS_REWARDED, _SPLIT_COMPOUND = 4, 0.1
 _UNIT_BEFORE = regex.compile(r"(?r)(?:\p{Sc}|\b[A-Z]{3}|#|\b\p{Lu}\p{L}+day,?) ?$")
+
+
+def presence(probability: float) -> float:
+    """An answer's odds, up to 20 to 1."""
+    return probability / (1 - 0.95 * min(probability, 1.0))
+
+
+def absence(none: float) -> float:
+    return ABSENCE_FLOOR + ABSENCE_SHARE * none
 
 
 class Candidate(NamedTuple):
@@ -89,7 +99,7 @@ class Asker:
             askings = [self._mentioned(question, lead, mentions, none)] if mentions else []
             askings += [self._quoted(question, lead, mentions, none)] if "string" in leaf.kinds else []
             for found in (yield from together(askings)):
-                candidates += [each._replace(odds=each.odds / (ABSENCE_FLOOR + ABSENCE_SHARE * none)) for each in found]
+                candidates += [each._replace(odds=each.odds / absence(none)) for each in found]
         return candidates
 
     def confirm(self, question: Question, candidate: Candidate) -> Asking[Candidate]:
@@ -98,8 +108,8 @@ class Asker:
             return candidate
         lead = Lead(self.piece.backward, self._speller.encoded(backward_lead(candidate.answer)))
         named = yield from weigh_among(lead, self._speller.encoded(f" {question.name}"), self._names, self._speller)
-        factor = named**BACKWARD_POWER * self._habits.factor(question.name, candidate.answer)
-        return candidate._replace(odds=candidate.odds * factor)
+        habit = self._habits.factor(question.name, candidate.answer, self._document.word_before(candidate.span[0]))
+        return candidate._replace(odds=candidate.odds * named**BACKWARD_POWER * habit)
 
     def _lead(self, question: Question) -> Lead:
         """A long list's first lines give way, so that half of the room is left for the value."""
@@ -150,7 +160,7 @@ class Asker:
             Candidate(
                 each.readings,
                 one_line(self._document[each.span]),
-                odds[each],
+                presence(odds[each]),
                 each.span,
                 flag_if(each.is_ambiguous, "ambiguous"),
             )
@@ -191,13 +201,16 @@ class Asker:
             nearest = sorted(spans, key=lambda span: abs(span[0] - question.near))[:_OCCURRENCES]
             for span in nearest:
                 text = document[span]
-                candidates.append(Candidate((as_json(text),), one_line(text), probability / len(nearest), span))
+                # Each word costs probability, so a model that is left alone stops short.
+                wholeness = min(len(text.split()), _WORDS_REWARDED) * _SPLIT_COMPOUND ** document.splits_a_compound(span)
+                odds = presence(probability) * wholeness / len(nearest)
+                candidates.append(Candidate((as_json(text),), one_line(text), odds, span))
         return candidates
 
     def _rival(self, question: Question, none: float) -> float:
         """A field that has to have a value needs its best guess, however poor."""
         is_needed = question.leaf.is_required and not question.slot.takes("null")
-        return 0.0 if is_needed else ABSENCE_FLOOR + ABSENCE_SHARE * none
+        return 0.0 if is_needed else absence(none) / _WORDS_REWARDED
 
     def _written(self, question: Question, lead: Lead, none: float) -> Asking[list[Candidate]]:
         if none > 0.5 and self._rival(question, none):

@@ -1,6 +1,7 @@
 """A text, with its words and its mentions of numbers and times."""
 
 import datetime as dt
+from bisect import bisect_left
 from typing import NamedTuple
 
 import regex
@@ -11,8 +12,10 @@ from constrain.extraction.mentions import numbers, times
 from constrain.extraction.mentions.mention import Mention, Span
 
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
-WORD = regex.compile(rf"(?V1)(?:[\p{{L}}--[{_UNSPACED}]]\p{{M}}*)+|\p{{N}}+|(?=\S)\X")
-"""Letters, digits, or any one other character. A quote begins and ends where one of these does."""
+WORD = regex.compile(rf"(?V1)(?:[\p{{L}}--[{_UNSPACED}]]\p{{M}}*)+|\p{{N}}+(?:[.,]\p{{N}}+)*|(?=\S)\X")
+"""Letters, a numeral, or any one other character. A quote begins and ends where one of these does."""
+
+_JOINT = regex.compile(r"\w[-/@]\w")
 
 
 class Conventions(NamedTuple):
@@ -40,6 +43,14 @@ class Document:
 
     def __getitem__(self, span: Span) -> str:
         return self.text[span[0] : span[1]]
+
+    def word_before(self, start: int) -> str:
+        index = bisect_left(self.words, (start, start))
+        return self[self.words[index - 1]] if index else ""
+
+    def splits_a_compound(self, span: Span) -> bool:
+        """As `77` does in `NM-77`."""
+        return bool(_JOINT.search(self.text, max(0, span[0] - 2), span[0] + 1) or _JOINT.match(self.text, span[1] - 1))
 
     def mentions(self, kind: str) -> list[Mention]:
         """Of several with one span, the first that the schema takes counts."""

@@ -23,7 +23,7 @@ from constrain.validation import judge_for
 
 ABSENT = "none"
 _ABSENT_SHOWN = 2
-_SEEN_AS_VALUE, _SEEN_OUTSIDE = 8.0, 0.3
+_SEEN_AS_VALUE, _AFTER_A_CUE, _SEEN_OUTSIDE = 8.0, 2.0, 0.3
 
 
 class Line(NamedTuple):
@@ -171,17 +171,23 @@ def item_label(series: Series, label: str, number: int) -> str:
 
 
 class Habits:
-    """What the examples say of words: a value that they have is likely again, and a word that they skip is not."""
+    """What the examples say of words.
+
+    A value that they have is likely again, and so is one after the same word. A word that they skip is not.
+    """
 
     def __init__(self, examples: Sequence[Example]) -> None:
-        quoted = [line for example in examples for line in example.lines if line.is_quoted]
-        self._values = {(line.name, line.answer.casefold()) for line in quoted}
-        inside = Counter(word for line in quoted for word in WORD.findall(line.answer.casefold()))
+        quoted = [(each.text.casefold(), line) for each in examples for line in each.lines if line.is_quoted]
+        self._values = {(line.name, line.answer.casefold()) for _, line in quoted}
+        befores = [(line.name, text.partition(line.answer.casefold())[0]) for text, line in quoted]
+        self._cues = {(name, word) for name, before in befores for word in WORD.findall(before)[-1:]}
+        inside = Counter(word for _, line in quoted for word in WORD.findall(line.answer.casefold()))
         everywhere = Counter(word for example in examples for word in WORD.findall(example.text.casefold()))
         self._skipped = {word for word, count in everywhere.items() if count > 2 * inside[word]}
 
-    def factor(self, name: str, answer: str) -> float:
+    def factor(self, name: str, answer: str, word_before: str) -> float:
+        cue = _AFTER_A_CUE if (name, word_before.casefold()) in self._cues else 1.0
         if (name, answer.casefold()) in self._values:
-            return _SEEN_AS_VALUE
+            return cue * _SEEN_AS_VALUE
         words = WORD.findall(answer.casefold())
-        return _SEEN_OUTSIDE if self._skipped & {words[0], words[-1]} else 1.0
+        return cue * _SEEN_OUTSIDE if self._skipped & {*words[:1], *words[-1:]} else cue

@@ -19,7 +19,10 @@ from constrain.extraction.questions.asking import Asking, together
 from constrain.extraction.shape import Leaf, Node, Path, Series, joined, parts_of
 from constrain.extraction.slot import Slot
 
-ANOTHER_ITEM = 0.3
+_WORTH_GIVING = 0.25
+"""The odds against absence from which a value is given. A threshold can leave it out, but could not bring it back."""
+
+_ANOTHER_ITEM = 0.2
 """What an anchor's odds are multiplied by. A list is asked about until it fails, so each try has to be stricter."""
 
 _USED_BEFORE = 0.1
@@ -113,7 +116,7 @@ def _settle(fields: dict[Path, list[Candidate]]) -> dict[Path, Answer]:
     everything = [(path, pair) for path, pairs in ranked.items() for pair in pairs]
     for path, pair in sorted(everything, key=lambda each: -each[1][1]):
         is_free = not any(overlap(pair[0].span, other.span) for other, _ in chosen.values())
-        is_likely = pair[1] > absent[path] if pair[0].span else absent[path] < 0.5
+        is_likely = pair[1] > _WORTH_GIVING * absent[path] if pair[0].span else absent[path] < 0.5
         if path not in chosen and is_free and is_likely:
             chosen[path] = pair
     answers = {}
@@ -196,7 +199,7 @@ class _List:
             asker, {path: at.question(leaf, allows, near) for path, (leaf, at) in places.items() if at}
         )
         stricter = {
-            path: [each._replace(odds=each.odds * (ANOTHER_ITEM if each.span else 1)) for each in candidates]
+            path: [each._replace(odds=each.odds * (_ANOTHER_ITEM if each.span else 1)) for each in candidates]
             for path, candidates in fields.items()
         }
         answers = {path: answer for path, answer in _settle(stricter).items() if answer.is_stated}

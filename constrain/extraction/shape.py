@@ -130,7 +130,8 @@ class _Reader:
         return node
 
     def _bare(self, sources: list[Subschema], schemas: list[Subschema], is_quoted: bool, depth: int) -> Node:
-        types = {name for each in schemas for name in _as_list(each.written.get("type", []))}
+        written = [part for each in schemas for part in (each.written, *each.written.get("anyOf", ()))]
+        types = {name for part in written if isinstance(part, dict) for name in _as_list(part.get("type", []))}
         members, items = _members(schemas), _children(schemas, "items")
         values = _children(schemas, "additionalProperties") + [
             each.child("patternProperties", name)

@@ -4,6 +4,7 @@ from typing import Any
 
 _TEXT: dict[str, Any] = {"type": "string"}
 _NUMBER = {"type": "number"}
+_BOOLEAN = {"type": "boolean"}
 _DATE = {"type": "string", "format": "date"}
 
 
@@ -13,9 +14,9 @@ def _record(**properties: Any) -> dict[str, Any]:
 
 STOCK_EXAMPLES: list[tuple[dict[str, Any], str, Any]] = [
     (
-        _record(colour=_TEXT, vehicle=_TEXT, driver=_TEXT, road=_TEXT, speed=_NUMBER, day=_TEXT),
-        "We saw a blue delivery van on Harbour Road last Friday",
-        {"colour": "blue", "vehicle": "delivery van", "road": "Harbour Road", "day": "last Friday"},
+        _record(colour=_TEXT, vehicle=_TEXT, driver=_TEXT, road=_TEXT, speed=_NUMBER, day=_TEXT, lights_on=_BOOLEAN),
+        "We saw a blue delivery van on Harbour Road last Friday. It had no lights on.",
+        {"colour": "blue", "vehicle": "delivery van", "road": "Harbour Road", "day": "last Friday", "lights_on": False},
     ),
     (
         _record(
@@ -23,8 +24,8 @@ STOCK_EXAMPLES: list[tuple[dict[str, Any], str, Any]] = [
             arrival_date=_DATE,
             departure_date=_DATE,
             captain=_TEXT,
-            inspected={"type": "boolean"},
-            insured={"type": "boolean"},
+            inspected=_BOOLEAN,
+            insured=_BOOLEAN,
             cargo={"type": "array", "items": _record(goods=_TEXT, tonnes=_NUMBER)},
         ),
         "The Grey Heron docked on 3 May 2021 with 40 tonnes of barley and 1,250 tonnes of salt. She was inspected.",

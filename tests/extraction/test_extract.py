@@ -317,7 +317,7 @@ def test_a_column_goes_in_and_a_table_comes_out(column):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"examples": [("Oslo", {"city": "Oslo"}), ("x", {"city": 3})]}, r"examples\[1\]: .* breaks the schema \(/city"),
+        ({"examples": [("Oslo", {"city": "Oslo"}), ("x", {"city": 3})]}, r"examples\[1\]: .* breaks the schema \(..city"),
         ({"examples": [("", {})]}, r"examples\[0\], text: it is empty"),
         ({"examples": ["Oslo"]}, "not a pair"),
         ({"locale": "elvish"}, "locale: 'elvish' is not known"),

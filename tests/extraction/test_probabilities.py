@@ -86,13 +86,16 @@ def test_quotes(text, monkeypatch):
     edges = [at for at in range(len(text) + 1) if at in (0, len(text)) or not text[at - 1 : at + 1].isalpha()]
     spans = [(a, b) for a, b in itertools.combinations(edges, 2) if text[a:b] == text[a:b].strip()]
 
-    def odds(name, quote):
+    def odds(name, span):
+        quote = text[slice(*span)]
         lead = [*forward, *f"{name}:".encode()]
         named = chance_of([*backward, *f"- {quote} is the".encode()], f" {name}".encode())
         absent = candidates.absence(chance_of(lead, b" none"))
-        return chance_of_line(lead, f" {quote}", in_any_tokens=True) * named**candidates.BACKWARD_POWER / absent
+        stated = candidates.presence(chance_of_line(lead, f" {quote}", in_any_tokens=True))
+        splits_a_compound = "-" in (text[span[0] - 1 : span[0]], text[span[1] : span[1] + 1])
+        return stated * len(quote.split()) * 0.1**splits_a_compound * named**candidates.BACKWARD_POWER / absent
 
-    expected = by_enumeration([[(span, odds(name, text[slice(*span)])) for span in spans] for name in "xy"])
+    expected = by_enumeration([[(span, odds(name, span)) for span in spans] for name in "xy"])
     for name, shares in zip("xy", expected, strict=True):
         found = dict((result.left_out | result.fields)[f"/{name}"].alternatives)
         values = [*(text[slice(*span)] for span in spans), None]
@@ -102,8 +105,9 @@ def test_quotes(text, monkeypatch):
 def test_pruning_keeps_the_most_probable_quotes():
     beliefs = {"x": {"Rio": 0.5, "Rio de Janeiro": 0.3, "Janeiro": 0.15, "de": 0.0001, "none": 0.05}}
     field = constrain.extract(believing(beliefs), record(x=STRING), "In Rio de Janeiro").fields["/x"]
-    assert [value for value, _ in field.alternatives[:3]] == ["Rio", "Rio de Janeiro", "Janeiro"]
-    assert field.alternatives[0][1] / field.alternatives[1][1] == pytest.approx(0.5 / 0.3, rel=1e-4)
+    assert [value for value, _ in field.alternatives[:3]] == ["Rio de Janeiro", "Rio", "Janeiro"]
+    ratio = 3 * candidates.presence(0.3) / candidates.presence(0.5)
+    assert field.alternatives[0][1] / field.alternatives[1][1] == pytest.approx(ratio, rel=1e-3)
 
 
 @pytest.mark.parametrize("seed", range(40))

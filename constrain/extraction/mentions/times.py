@@ -26,7 +26,7 @@ _FORMS = (
     r"(?P<year>\d{4}) ?[年년] ?(?P<number>\d{1,2}) ?[月월] ?(?P<day>\d{1,2}) ?[日일]",
     r"(?P<first>\d{1,2})(?P<mark>[-/]|\. ?)(?P<second>\d{1,2})(?P=mark)(?P<year>\d{4}|\d\d)",
     r"(?P<day>\d{1,2})(?P<mark>[-/]?)(?P<month>\L<months>)(?P=mark)(?P<year>\d{4}|\d\d)",
-    rf"{_DAY}\s+(?:of\s+|de\s+)?(?P<month>\L<months>)(?!\p{{L}})(?:\.(?=,? \d))?{_YEAR}",
+    rf"{_DAY}\s+(?:of\s+|de\s+)?(?P<month>\L<months>)(?!\p{{L}})(?:\.(?=,? (?:de )?\d))?{_YEAR}",
     rf"(?P<month>\L<months>)\.?\s+(?:the\s+)?(?P<day>\d{{1,2}})(?:st|nd|rd|th)?{_YEAR}",
     r"(?:the day (?P<further>after|before) )?(?P<relative>yesterday|today|tonight|tomorrow)",
     r"(?P<weekday>(?:mon|tues|wednes|thurs|fri|satur|sun)day)(?<=(?P<last>last \w+)|)",
