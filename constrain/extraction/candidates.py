@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import regex
 
+from constrain.constraints import JsonSchema
 from constrain.extraction.document import Document, one_line
 from constrain.extraction.examples import ABSENT, Habits, option_text
 from constrain.extraction.findings import Flag, flag_if
@@ -18,7 +19,6 @@ from constrain.extraction.questions.free_text import write_freely
 from constrain.extraction.questions.phrases import Phrases, most_probable
 from constrain.extraction.shape import Leaf, as_json
 from constrain.extraction.slot import Slot
-from constrain.models.protocol import Output
 
 BACKWARD_POWER = 0.7
 """Naming a field is the weaker evidence of the two."""
@@ -26,7 +26,7 @@ BACKWARD_POWER = 0.7
 ABSENCE_FLOOR, ABSENCE_SHARE = 0.03, 0.1
 """Absence weighs the first, and that share of the probability of the answer "none". A value has to pass two tests."""
 
-_OCCURRENCES = 4
+_OCCURRENCES, _EVIDENCE_WEIGHT = 4, 20
 _WORDS_REWARDED, _SPLIT_COMPOUND = 4, 0.1
 _UNIT_BEFORE = regex.compile(r"(?r)(?:\p{Sc}|\b[A-Z]{3}|#|\b\p{Lu}\p{L}+day,?) ?$")
 
@@ -75,6 +75,7 @@ class Asker:
     ) -> None:
         self.piece, self._document, self._speller, self._habits = piece, document, speller, habits
         self._names, self._room = [speller.encoded(f" {name}") for name in names], room
+        self._absent = speller.exactly(f" {ABSENT}")
         # A word at the edge of a piece may be half of a quote. The piece beside this one has it whole.
         is_first, is_last = piece.words[0] == document.words[0], piece.words[-1] == document.words[-1]
         self._inside = piece.words[0][0] + (not is_first), piece.words[-1][1] - (not is_last)
@@ -84,15 +85,11 @@ class Asker:
         """Those with a span still have to pass `confirm`."""
         leaf, speller, lead = question.leaf, self._speller, self._lead(question)
         options = [option for option in leaf.options if question.slot.takes(option)]
-        absent = speller.exactly(f" {ABSENT}")
         candidates: list[Candidate] = []
         if options:
-            lines = [absent, *(speller.exactly(f" {option_text(option)}") for option in options)]
-            none, *chances = yield from weigh(lead, lines, speller)
-            pairs = zip(options, chances, strict=True)
-            candidates += [Candidate((option,), option_text(option), each / (none + 1e-30)) for option, each in pairs]
+            candidates += yield from self._listed(question, lead, options)
         if leaf.kinds:
-            none = yield from weigh_start(lead, absent, speller)
+            none = yield from weigh_start(lead, self._absent, speller)
             if not leaf.is_quoted:
                 return candidates + (yield from self._written(question, lead, none))
             mentions = self._mentions(question)
@@ -124,6 +121,31 @@ class Asker:
 
     def _allows(self, question: Question, span: Span) -> bool:
         return self._inside[0] <= span[0] and span[1] <= self._inside[1] and question.allows(span)
+
+    def _listed(self, question: Question, lead: Lead, options: list[str]) -> Asking[list[Candidate]]:
+        """A small model hardly ever says "none" to a choice. So one that may be absent needs words about it."""
+        lines = [self._absent, *(self._speller.exactly(f" {option_text(option)}") for option in options)]
+        none, *chances = yield from weigh(lead, lines, self._speller)
+        leaf = question.leaf
+        if (
+            leaf.is_quoted
+            and leaf.name
+            and _may_be_absent(question)
+            and not self._habits.is_always_stated(question.name)
+        ):
+            none += sum(chances) / (_EVIDENCE_WEIGHT * (yield from self._evidence(question)) + 1e-12)
+        pairs = zip(options, chances, strict=True)
+        return [Candidate((option,), option_text(option), each / (none + 1e-30)) for option, each in pairs]
+
+    def _evidence(self, question: Question) -> Asking[float]:
+        """The odds that some quote is about the field."""
+        anything = Slot.start(JsonSchema({"type": "string"}), question.slot.limits)
+        asked = Question(
+            Leaf(kinds=("string",)), anything, f"words about {question.label}", question.name, question.before
+        )
+        proposed = yield from self.propose(asked)
+        confirmed = yield from together([self.confirm(asked, each) for each in proposed])
+        return sum(each.odds for each in confirmed)
 
     def _mentions(self, question: Question) -> list[Mention]:
         takes, found = cache(question.slot.takes), dict[Span, Mention]()
@@ -202,27 +224,31 @@ class Asker:
             for span in nearest:
                 text = document[span]
                 # Each word costs probability, so a model that is left alone stops short.
-                wholeness = min(len(text.split()), _WORDS_REWARDED) * _SPLIT_COMPOUND ** document.splits_a_compound(span)
+                wholeness = min(len(text.split()), _WORDS_REWARDED) * _SPLIT_COMPOUND ** document.splits_a_compound(
+                    span
+                )
                 odds = presence(probability) * wholeness / len(nearest)
                 candidates.append(Candidate((as_json(text),), one_line(text), odds, span))
         return candidates
 
     def _rival(self, question: Question, none: float) -> float:
         """A field that has to have a value needs its best guess, however poor."""
-        is_needed = question.leaf.is_required and not question.slot.takes("null")
-        return 0.0 if is_needed else absence(none) / _WORDS_REWARDED
+        return absence(none) / _WORDS_REWARDED if _may_be_absent(question) else 0.0
 
     def _written(self, question: Question, lead: Lead, none: float) -> Asking[list[Candidate]]:
-        if none > 0.5 and self._rival(question, none):
+        if none > 0.5 and _may_be_absent(question):
             return []
-        banned: Output = self._speller.exactly(f" {ABSENT}")
         quote = b"" if "number" in question.leaf.kinds and "string" not in question.leaf.kinds else b'"'
         longest = min(self._longest(lead), 256)
         written = yield from write_freely(
-            lead, question.slot, self._speller, quote=quote, banned=banned, longest=longest
+            lead, question.slot, self._speller, quote=quote, banned=self._absent, longest=longest
         )
         if written is None:
             return []
         stated, flags = max(1 - none, 1e-30), flag_if(written.is_cut, "cut")
         sureness = min(1.0, written.probability / stated)
         return [Candidate((written.json,), written.json.strip('"'), stated / (none + 1e-30), None, flags, sureness)]
+
+
+def _may_be_absent(question: Question) -> bool:
+    return not question.leaf.is_required or question.slot.takes("null")

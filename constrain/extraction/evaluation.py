@@ -21,7 +21,7 @@ from constrain.extraction.review import field_name, framed, shown_value
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_DRAWS = 2000
+_DRAWS = 10_000
 _THRESHOLDS_SHOWN = 0.0, 0.3, 0.5, 0.7, 0.8, 0.9, 0.95
 _MISTAKES_SHOWN = 10
 

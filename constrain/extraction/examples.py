@@ -184,6 +184,11 @@ class Habits:
         inside = Counter(word for _, line in quoted for word in WORD.findall(line.answer.casefold()))
         everywhere = Counter(word for example in examples for word in WORD.findall(example.text.casefold()))
         self._skipped = {word for word, count in everywhere.items() if count > 2 * inside[word]}
+        stated = [{line.name for line in example.lines if line.answer != ABSENT} for example in examples]
+        self._always = set.intersection(*stated) if stated else set()
+
+    def is_always_stated(self, name: str) -> bool:
+        return name in self._always
 
     def factor(self, name: str, answer: str, word_before: str) -> float:
         cue = _AFTER_A_CUE if (name, word_before.casefold()) in self._cues else 1.0

@@ -177,7 +177,7 @@ def _leaf(schemas: list[Subschema], types: set[str], is_closed: bool, is_quoted:
     listed += [True, False] if "boolean" in types else []
     options = list(dict.fromkeys(as_json(value) for value in listed if value is not None))
     if is_closed:
-        return Leaf(options=options)
+        return Leaf(options=options, is_quoted=is_quoted)
     kinds = [name for name in _TIME_FORMATS if any(_asks_for(name, each.written) for each in schemas)]
     has_bounds = any(name in each.keywords for each in schemas for name in _KEYWORDS_OF_NUMBERS)
     is_number = bool(types & {"integer", "number"}) or (has_bounds and not types)

@@ -31,7 +31,11 @@ def believing(beliefs, prompts=None, **options):
         known = {label: each if isinstance(each, dict) else {each: 1.0} for label, each in known.items()}
         if line.startswith(b"- "):
             value = line[2:].rpartition(b" is the")[0].decode()
-            names = {re.sub(r" \d+\b", "", label) for label, each in known.items() if any(value in one for one in each)}
+            names = {
+                re.sub(r"^words about | \d+\b", "", label)
+                for label, each in known.items()
+                if any(value in one for one in each)
+            }
             lines = {f"- {value} is the {name}\n": 1.0 for name in names}
         else:
             label = line.partition(b":")[0].decode()

@@ -91,7 +91,7 @@ class Size(enum.Enum):
         (int, {"value": "two"}, 2),
         (bool, {"value": "no"}, False),
         (Size, {"size": "large"}, Size.LARGE),
-        (Literal[1, "none", None], {"value": '"none"'}, "none"),
+        (Literal[1, "none", None], {"value": '"none"', "words about value": "lamps"}, "none"),
         (dt.datetime, {"value": "7 June 2023"}, dt.datetime(2023, 6, 7)),
         (NaiveDatetime, {"value": "7 June 2023"}, dt.datetime(2023, 6, 7)),
         (str | None, {}, None),
@@ -162,6 +162,14 @@ def test_a_field_can_opt_out_of_quoting():
     assert extract(model, record(summary=STRING | {"x-quote": False}), ORDER).value == {"summary": 'A "big" order'}
 
 
+def test_a_choice_that_may_be_absent_needs_words_that_speak_of_it():
+    schema, beliefs = record(is_big={"type": "boolean"}), {"is big": "yes"}
+    assert extract(believing(beliefs), schema, ORDER).value == {}
+    assert extract(believing(beliefs | {"words about is big": "12 chairs"}), schema, ORDER).value == {"is_big": True}
+    assert extract(believing(beliefs), schema | {"x-quote": False}, ORDER).value == {"is_big": True}
+    assert extract(believing(beliefs), schema, ORDER, examples=[("A pin", {"is_big": False})]).value == {"is_big": True}
+
+
 def test_two_fields_do_not_share_words():
     model = believing({"city": "Oslo", "region": {"Oslo": 0.3, "none": 0.7}})
     assert extract(model, record(city=STRING, region=STRING), ORDER).value == {"city": "Oslo"}
@@ -180,7 +188,8 @@ def test_a_required_field_that_is_not_stated_is_flagged():
 
 
 @pytest.mark.parametrize(
-    ("locale", "day", "flags"), [("en_GB", "2024-04-03", ()), ("en-US", "2024-03-04", ()), (None, "2024-03-04", ("ambiguous",))]
+    ("locale", "day", "flags"),
+    [("en_GB", "2024-04-03", ()), ("en-US", "2024-03-04", ()), (None, "2024-03-04", ("ambiguous",))],
 )
 def test_the_locale_settles_what_is_otherwise_flagged(locale, day, flags):
     field = extract(believing({"on": "03/04/2024"}), record(on=DATE), "Due 03/04/2024.", locale=locale).fields["/on"]
@@ -261,7 +270,9 @@ def random_schema(draws, depth=0):
         case 3:
             return {"anyOf": [inner(), inner()]}
         case 4:
-            return draws.choice([{"type": "object", "additionalProperties": inner()}, {"prefixItems": [inner(), inner()]}])
+            return draws.choice(
+                [{"type": "object", "additionalProperties": inner()}, {"prefixItems": [inner(), inner()]}]
+            )
     return draws.choice(leaves)
 
 
@@ -297,7 +308,14 @@ def test_a_batch_gives_what_single_calls_give_and_a_bad_row_fails_alone():
     texts = ["To Oslo", "", float("nan"), "poison", None, 7, "To Lima", "x\ud800"]
     results = extract_batch(model, schema, texts)
     assert [results[0], results[6]] == [extract(model, schema, texts[0]), extract(model, schema, texts[6])]
-    problems = ["texts[1]: it is empty", "texts[2]: it is missing", "choked", "texts[4]: it is missing", "7 is int", "not text"]
+    problems = [
+        "texts[1]: it is empty",
+        "texts[2]: it is missing",
+        "choked",
+        "texts[4]: it is missing",
+        "7 is int",
+        "not text",
+    ]
     for error, problem in zip([*results[1:6], results[7]], problems, strict=True):
         assert isinstance(error, Exception)
         assert problem in str(error)
@@ -317,7 +335,10 @@ def test_a_column_goes_in_and_a_table_comes_out(column):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"examples": [("Oslo", {"city": "Oslo"}), ("x", {"city": 3})]}, r"examples\[1\]: .* breaks the schema \(..city"),
+        (
+            {"examples": [("Oslo", {"city": "Oslo"}), ("x", {"city": 3})]},
+            r"examples\[1\]: .* breaks the schema \(..city",
+        ),
         ({"examples": [("", {})]}, r"examples\[0\], text: it is empty"),
         ({"examples": ["Oslo"]}, "not a pair"),
         ({"locale": "elvish"}, "locale: 'elvish' is not known"),

@@ -39,7 +39,10 @@ def chance_of_line(ids, text, *, in_any_tokens):
             if piece and rest.startswith(piece):
                 yield from ([token, *tail] for tail in spellings(rest[len(piece) :]))
 
-    lines = [*spellings(f"{text}\n".encode()), *([*each, end] for each in spellings(text.encode()) for end in (13, EOS))]
+    lines = [
+        *spellings(f"{text}\n".encode()),
+        *([*each, end] for each in spellings(text.encode()) for end in (13, EOS)),
+    ]
     return sum(chance_of(ids, each) for each in lines)
 
 
@@ -70,9 +73,13 @@ def by_enumeration(fields):
 @pytest.mark.parametrize("is_required", [True, False])
 def test_an_enum_has_its_whole_distribution(is_required):
     options = ["a", "ab", "b a", "x"]
-    result, forward, _ = extract_from_random_model(record(*["x"] * is_required, x={"enum": options}), "ab")
+    result, forward, _ = extract_from_random_model(
+        record(*["x"] * is_required, x={"enum": options, "x-quote": is_required}), "ab"
+    )
     answers = {option: option for option in options} | ({} if is_required else {None: "none"})
-    chances = {key: chance_of_line([*forward, *b"x:"], f" {each}", in_any_tokens=False) for key, each in answers.items()}
+    chances = {
+        key: chance_of_line([*forward, *b"x:"], f" {each}", in_any_tokens=False) for key, each in answers.items()
+    }
     expected = {key: chance / sum(chances.values()) for key, chance in chances.items()}
     assert dict(result.fields["/x"].alternatives) == pytest.approx(expected)
     assert result.value == {"x": max(expected, key=expected.get)}
