@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import NamedTuple
@@ -26,7 +27,7 @@ BACKWARD_POWER = 0.7
 ABSENCE_FLOOR, ABSENCE_SHARE = 0.03, 0.1
 """Absence weighs the first, and that share of the probability of the answer "none". A value has to pass two tests."""
 
-_OCCURRENCES, _EVIDENCE_WEIGHT = 4, 20
+_OCCURRENCES, _OPTIONS_CHECKED, _EVIDENCE_WEIGHT = 4, 4, 20
 _WORDS_REWARDED, _SPLIT_COMPOUND = 4, 0.1
 _UNIT_BEFORE = regex.compile(r"(?r)(?:\p{Sc}|\b[A-Z]{3}|#|\b\p{Lu}\p{L}+day,?) ?$")
 
@@ -126,23 +127,26 @@ class Asker:
         """A small model hardly ever says "none" to a choice. So one that may be absent needs words about it."""
         lines = [self._absent, *(self._speller.exactly(f" {option_text(option)}") for option in options)]
         none, *chances = yield from weigh(lead, lines, self._speller)
-        leaf = question.leaf
-        if (
-            leaf.is_quoted
-            and leaf.name
-            and _may_be_absent(question)
-            and not self._habits.is_always_stated(question.name)
-        ):
-            none += sum(chances) / (_EVIDENCE_WEIGHT * (yield from self._evidence(question)) + 1e-12)
-        pairs = zip(options, chances, strict=True)
-        return [Candidate((option,), option_text(option), each / (none + 1e-30)) for option, each in pairs]
+        leaf, answers = question.leaf, list(map(option_text, options))
+        if leaf.is_quoted and not leaf.name:  # An item of a list, such as a tag. Each option is a question of its own.
+            likeliest = sorted(answers, key=lambda answer: -chances[answers.index(answer)])[:_OPTIONS_CHECKED]
+            found = yield from together(
+                [self._evidence(question._replace(before=()), each, each) for each in likeliest]
+            )
+            evidence = [dict(zip(likeliest, found, strict=True)).get(answer, 0.0) for answer in answers]
+        elif leaf.is_quoted and _may_be_absent(question) and not self._habits.is_always_stated(question.name):
+            evidence = [(yield from self._evidence(question, question.label, question.name))] * len(options)
+        else:
+            evidence = [math.inf] * len(options)
+        return [
+            Candidate((option,), answer, chance / (none + sum(chances) / (_EVIDENCE_WEIGHT * odds + 1e-12) + 1e-30))
+            for option, answer, chance, odds in zip(options, answers, chances, evidence, strict=True)
+        ]
 
-    def _evidence(self, question: Question) -> Asking[float]:
-        """The odds that some quote is about the field."""
+    def _evidence(self, question: Question, label: str, name: str) -> Asking[float]:
+        """The odds that some quote is about it."""
         anything = Slot.start(JsonSchema({"type": "string"}), question.slot.limits)
-        asked = Question(
-            Leaf(kinds=("string",)), anything, f"words about {question.label}", question.name, question.before
-        )
+        asked = Question(Leaf(kinds=("string",)), anything, f"words about {label}", name, question.before)
         proposed = yield from self.propose(asked)
         confirmed = yield from together([self.confirm(asked, each) for each in proposed])
         return sum(each.odds for each in confirmed)

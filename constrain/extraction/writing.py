@@ -16,6 +16,7 @@ from constrain.extraction.reading import Answer, Found
 from constrain.extraction.shape import Key, Leaf, Node, Path, Record, Series, as_json, parts_of, pointer
 from constrain.extraction.slot import Slot
 
+MOST_ALTERNATIVES = 6
 _UNASKED = Answer([], False, 1.0)
 
 
@@ -190,6 +191,8 @@ def _choices(answer: Answer, must_choose: bool) -> list[tuple[str, Field]]:
     ]
     pairs = [(field.value, field.probability) for _, field in choices] + [(None, answer.absent)] * (not must_choose)
     pairs.sort(key=lambda pair: -pair[1])
+    if any(field.span for _, field in choices):
+        del pairs[MOST_ALTERNATIVES:]
     return [(text, replace(field, alternatives=pairs)) for text, field in choices]
 
 

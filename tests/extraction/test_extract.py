@@ -79,6 +79,9 @@ def test_a_nested_record_with_a_list():
     assert pickle.loads(pickle.dumps(result)) == result
 
 
+ABOUT_SIZES = {"words about small": "lamps", "words about large": "chairs"}
+
+
 class Size(enum.Enum):
     SMALL = "small"
     LARGE = "large"
@@ -97,7 +100,8 @@ class Size(enum.Enum):
         (str | None, {}, None),
         (list[str], {"item 1": "chairs", "item 2": "lamps"}, ["lamps", "chairs"]),
         (list[str], {}, []),
-        (set[Size], {"item 1": "small", "item 2": "large", "item 3": "small"}, {Size.SMALL, Size.LARGE}),
+        (set[Size], {"item 1": "small", "item 2": "large", "item 3": "small"} | ABOUT_SIZES, {Size.SMALL, Size.LARGE}),
+        (list[Size], {"item 1": "small", "item 2": "large", "words about small": "lamps"}, [Size.SMALL]),
         (tuple[str, int], {"item 1": "chairs", "item 2": "12"}, ("chairs", 12)),
         (dict[str, int], {"item 1 name": "lamps", "item 1 value": "two"}, {"lamps": 2}),
         (list[list[str]], {"item 1 1": "Ana", "item 1 2": "Oslo", "item 2 1": "lamps"}, [["Ana", "Oslo"], ["lamps"]]),

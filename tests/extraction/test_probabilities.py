@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import constrain
-from constrain.extraction import candidates, matching
+from constrain.extraction import candidates, matching, writing
 from constrain.extraction.questions import phrases
 from extraction.readers import EOS, STRING, believing, record
 from tokenizer_index import Vocabulary
@@ -89,6 +89,7 @@ def test_an_enum_has_its_whole_distribution(is_required):
 def test_quotes(text, monkeypatch):
     monkeypatch.setattr(phrases, "NEGLIGIBLE", 0)
     monkeypatch.setattr(phrases, "KEPT", 100)
+    monkeypatch.setattr(writing, "MOST_ALTERNATIVES", 100)
     result, forward, backward = extract_from_random_model(record(x=STRING, y=STRING), text)
     edges = [at for at in range(len(text) + 1) if at in (0, len(text)) or not text[at - 1 : at + 1].isalpha()]
     spans = [(a, b) for a, b in itertools.combinations(edges, 2) if text[a:b] == text[a:b].strip()]
