@@ -41,7 +41,7 @@ $(BIN)/python:
 
 .venv/installed-for-demo: pyproject.toml | $(BIN)/python
 	@echo "Installing into .venv; the first time takes a few minutes."
-	$(PIP) $(TORCH) --editable '.[transformers]'
+	$(PIP) $(TORCH) --editable '.[extract,transformers]'
 	@touch $@
 
 .venv/installed-for-bench: .venv/installed-for-demo

@@ -40,6 +40,9 @@ NOT_RUN = {
     "export NUMBA_CPU_NAME=": "tests/load/test_start_up.py does the same",
     "NUMBA_CACHE_DIR=": "tests/load/test_start_up.py does the same",
     "cp -r /opt/kernels ": "tests/load/test_start_up.py does the same",
+    "constrain extract invoice.json ": "tests/extraction/test_commands.py does the same",
+    "constrain evaluate invoice.json ": "tests/extraction/test_commands.py does the same",
+    "jsonschemabench quality --data ": "it takes minutes, on a data set",
     "python benchmarks/": "it takes minutes",
     "jsonschemabench generate --data ": "it takes minutes, on a data set",
     "jsonschemabench masks --data ": "it takes minutes, on a data set",
@@ -165,8 +168,8 @@ def test_a_command_that_is_not_run_names_what_exists(text):
         case ["python", script, *arguments]:
             strings = {node.value for node in ast.walk(ast.parse(read(script))) if isinstance(node, ast.Constant)}
             assert {word for word in arguments if word.startswith("--")} <= strings
-        case ["jsonschemabench", name, *arguments]:
-            parser = typer.main.get_command(APPS["jsonschemabench"]).commands[name]
+        case ["jsonschemabench" | "constrain" as program, name, *arguments]:
+            parser = typer.main.get_command(APPS[program]).commands[name]
             parser.make_context(name, list(arguments))  # It raises at a bad option or value.
             if "--engines" in arguments:
                 assert set(arguments[arguments.index("--engines") + 1].split(",")) <= {

@@ -2,6 +2,7 @@ import datetime
 import functools
 from typing import Literal
 
+import re
 import pytest
 import torch
 from pydantic import BaseModel, Field
@@ -80,6 +81,9 @@ def test_an_encoder_decoder_model_reads_its_prompt(t5_model):
 
 
 def test_the_extraction_example(run_example):
-    assert run_example("extract_record")[-1] == (
-        "Employee(name='Maria Lopez', age=34, job='engineer', city='Lisbon', joined=datetime.date(2024, 3, 18))"
+    lines = run_example("extract_record")
+    assert re.fullmatch(r"/joined +2024-03-18 +[01]\.\d\d +'18 March 2024' at 70", lines[7])
+    assert lines[-1] == (
+        "Employee(name='Maria Lopez', age=34, job='engineer', city='Lisbon', joined=datetime.date(2024, 3, 18), "
+        "phone=None)"
     )

@@ -20,7 +20,7 @@ from pydantic import BaseModel, field_validator
 import constrain
 from constrain import Choice, JsonSchema, Regex
 from constrain.decoders import Sample
-from constrain.integrations.ray import generate_dataset
+from constrain.integrations.ray import extract_dataset, generate_dataset
 from tokenizer_index import Vocabulary
 
 ROOT = Path(__file__).parents[2]
@@ -81,6 +81,20 @@ def dataset_of(prompts, blocks=1, **columns):
 
 def rows_of(dataset):
     return sorted(dataset.take_all(), key=lambda row: row["id"])
+
+
+def test_extraction_gives_records_with_their_fields_and_a_bad_row_fails_alone():
+    dataset = dataset_of(["Ada Lovelace is 36.", None, " "])
+    good, *bad = rows_of(extract_dataset(smollm2, PERSON, dataset, text="prompt", threshold=0.01, num_cpus=1))
+    assert json.loads(good["output"]) == {"name": "Ada Lovelace", "age": 36}
+    assert json.loads(good["output_fields"])["/age"]["span"] == [16, 18]
+    assert [(row["output"], row["output_error"][:26]) for row in bad] == [
+        (None, "InvalidError: text: it is "),
+    ] * 2
+    with pytest.raises(ValueError, match="text: the data set has no column 'text'"):
+        extract_dataset(no_model, PERSON, dataset)
+    with pytest.raises(constrain.InvalidError, match="breaks the schema"):
+        extract_dataset(no_model, PERSON, dataset, text="prompt", examples=[("x", {})])
 
 
 def test_smollm2_extracts_records_in_two_actors(tmp_path):

@@ -24,6 +24,7 @@ ROOT = Path(__file__).parents[2]
 PACKAGES = ("constrain", "jsonschemabench", "tokenizer_index")
 OPTIONAL_MODULES = {"llama_cpp", "mlx", "pyarrow", "ray", "sentencepiece", "sglang", "torch", "transformers", "vllm"}
 OPTIONAL_MODULES |= {"jinja2", "langchain_core", "peft"}  # For GGUF files, LangChain's messages and LoRA folders.
+OPTIONAL_MODULES |= {"babel", "dateutil", "matplotlib", "text_to_num"}  # For extraction.
 TORCH = "torch==2.13.0"
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 PROMPT = "Maria Lopez is 34 years old."
