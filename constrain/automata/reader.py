@@ -45,13 +45,13 @@ class Reader(ABC):
         self.flags: frozenset[str] = frozenset()
         self._depth = 0
 
-    def read(self) -> Term:
-        """The texts in which the pattern finds a match."""
+    def read(self, padding: Term = ANYTHING) -> Term:
+        """The texts in which the pattern finds a match, with that on either side."""
         try:
             branches = self._branches()
             if self.position < len(self.source):
                 self.fail("this ')' closes no group")
-            return assertions.whole_input(branches, ANYTHING)
+            return assertions.whole_input(branches, padding)
         except RecursionError:  # The caller may have used much of the stack.
             raise too_deep() from None
 

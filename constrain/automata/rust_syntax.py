@@ -1,10 +1,10 @@
-"""Read patterns as pydantic's Rust engine does, for the rare syntax that it reads in its own way.
+"""Read patterns as Rust does: for llguidance's grammars, and the rare syntax that pydantic reads in its own way.
 
 Invariant: pydantic decides whether a pattern compiles, so the reader sees only valid ones.
 """
 
 import re
-from functools import cache
+from functools import cache, lru_cache
 from typing import NoReturn
 
 from constrain.automata import assertions
@@ -19,7 +19,7 @@ from constrain.automata.unicode_tables import (
     simple_fold,
     unicode_property,
 )
-from constrain.errors import UnsupportedError
+from constrain.errors import InvalidError, UnsupportedError
 
 _NEWLINE = one_of("\n")
 _GROUP_NAME = re.compile(r"\?P?<[^>]*>")
@@ -31,6 +31,8 @@ _SET_OPERATOR = re.compile(r"&&|--|~~")
 _RANGE_DASH = re.compile(r"-(?![-\]])")
 _BRACED = re.compile(r"\{([^}]*)\}")
 _WORD_EDGE = re.compile(r"(<|b\{start\})|(>|b\{end\})|(B)|b(?!\{[a-z])")
+_LAYOUT = re.compile(r"(\\.)|\s+|#.*")
+_COUNT = re.compile(r"(\\[xuU]\{\w*\}|\\.)|\{[0-9]+(?:,[0-9]*)?\}")
 _HEX_WIDTHS = {"x": 2, "u": 4, "U": 8}
 
 
@@ -52,22 +54,44 @@ def _too_new() -> CharSet:
 
 def rust_search(source: str) -> Term | None:
     """The texts that pass a pydantic field with this pattern, or None if pydantic cannot compile it."""
+    return None if _complaint(source) else _RustReader(source).read()
+
+
+@lru_cache(maxsize=1024)
+def rust_regex(source: str, flags: str = "") -> Term:
+    """The texts that it matches in full. A lazy repeat is the same as any other."""
+    if opening := re.match(r"\(\?([imsux]+)\)", source):
+        source, flags = source[opening.end() :], flags + opening[1]
+    if "x" in flags:
+        source = _LAYOUT.sub(lambda found: found[1] or "", source)
+    source = f"(?{''.join(sorted(set(flags) - {'x'}))}){source}".removeprefix("(?)")
+    # Rust's engine would write each repeat out, which is slow, and refuse a large one.
+    if complaint := _complaint(_COUNT.sub(lambda found: found[1] or "{1}", source)):
+        raise InvalidError("regex", complaint, "Correct the pattern, which is read as Rust's regex crate reads it")
+    return _RustReader(source, "Rust").read(EMPTY)
+
+
+def _complaint(source: str) -> str | None:
     from pydantic_core import SchemaError, SchemaValidator, core_schema  # Slow to import, and rarely needed.
 
     try:
         SchemaValidator(core_schema.str_schema(pattern=source))
-    except (SchemaError, UnicodeError):
-        return None
-    return _RustReader(source).read()
+    except (SchemaError, UnicodeError) as error:
+        return str(error).strip().rpartition("\n")[2].removeprefix("error: ")
+    return None
 
 
 class _RustReader(Reader):
     BRACES = re.compile(r"\{\s*([0-9]+)\s*(,?)\s*([0-9]*)\s*\}")
 
+    def __init__(self, source: str, engine: str = "pydantic") -> None:
+        super().__init__(source)
+        self._engine = engine
+
     def fail(self, problem: str, position: int | None = None) -> NoReturn:
         raise UnsupportedError(
             f"column {(self.position if position is None else position) + 1}",
-            f"what pydantic makes of this pattern cannot be worked out: {problem}",
+            f"what {self._engine} makes of this pattern cannot be worked out: {problem}",
             "Use syntax that ECMA-262, Python and Rust share",
         )
 

@@ -7,7 +7,7 @@ from collections.abc import Collection
 from constrain import automata
 from constrain.automata import ANYTHING, CharSet, Term
 from constrain.cfg.collapse import collapse
-from constrain.cfg.grammar import Grammar, terminals_of
+from constrain.cfg.grammar import Grammar, InlineSchema, terminals_of
 from constrain.cfg.indentation import Indentation, Markers, lark_name
 from constrain.cfg.lexer.lexicon import Lexicon, Lookaround, Readings
 from constrain.cfg.lexer.longest import LongestMatch
@@ -36,6 +36,12 @@ class Analysis:
             for number, terminal in enumerate(terminals)
             if terminal.pattern is None and terminal.name in embedded
         }
+        self.skips_first, self.skips_before = True, -1
+        """Whether ignored text may begin the output, and a bit for each terminal that it may come before."""
+        if grammar.skipping != "anywhere" and not (longest_match or markers):
+            nested = {name for name, (part, _) in grammar.inner.items() if isinstance(part, Grammar | InlineSchema)}
+            self.skips_first = grammar.skipping == "before"
+            self.skips_before = sum(1 << number for number, each in enumerate(terminals) if each.name not in nested)
         self.indentation = None if markers is None else self._indentation(markers)
         self._check_sources()
         if longest_match or markers:
@@ -107,6 +113,11 @@ class Analysis:
         for terminal in self.lexicon.reaching if self.embedded else ():
             problem = f"{terminal.name} looks outside its own text, and cannot see into an embedded constraint"
             raise terminal.site.unsupported(problem, "Remove the lookaround, or use longest_match=True in its place")
+
+    def can_be_last(self, name: str) -> bool:
+        """Whether the output can end after each use of an embedded constraint, in some context."""
+        followers, end = self.productions.followers, self.productions.end
+        return all(followers[number] >> end & 1 for number, each in self.embedded.items() if each == name)
 
     def check_empty_embeddings(self, empty: set[int]) -> None:
         """Reading would never end if constraints that take the empty text could follow one another in a loop."""

@@ -41,7 +41,7 @@ def collapse(grammar: Grammar) -> Grammar:
         body, site = grammar.rules[name]
         body = _with_lists_united(body)
         # Ignored text can come between any two terminals, so then none may be joined to the next.
-        rules[name] = Rule(body, site) if grammar.ignored else folder.fold(name, Rule(_as_loops(name, body), site))
+        rules[name] = Rule(body, site) if grammar.ignored else folder.fold(name, Rule(as_loops(name, body), site))
     return grammar._replace(rules=rules)
 
 
@@ -67,7 +67,7 @@ def _short_term(terminal: Terminal) -> Term | None:
     return term if order is None and term.is_plain and 0 < term.max_length < automata.UNBOUNDED else None
 
 
-def _as_loops(name: str, body: Expression) -> Expression:
+def as_loops(name: str, body: Expression) -> Expression:
     """Rewrite `a: a X | Y a | Z` as `a: Y* Z X*`."""
     itself = Reference(name)
     before: list[Expression] = []

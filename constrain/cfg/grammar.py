@@ -1,15 +1,17 @@
-"""A grammar as plain data, where the two syntaxes meet.
+"""A grammar as plain data, where the syntaxes meet.
 
 Invariant: every `Reference` names a rule of the grammar.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
-from typing import NamedTuple
+from types import MappingProxyType
+from typing import Literal, NamedTuple
 
+from constrain.automata import Term
 from constrain.automata.scanning import Pattern
 from constrain.cfg.source import Site
 
@@ -61,11 +63,48 @@ class Rule(NamedTuple):
     site: Site
 
 
+class InlineSchema(NamedTuple):
+    json: str
+    whitespace: str
+
+
+class TokenSet(NamedTuple):
+    listed: tuple[str | range, ...]
+    """Names, and ranges of ids."""
+    is_negated: bool = False
+    most: int | None = 1
+    """For a negated set: it stands for a run of one to so many."""
+
+
+class Capped(NamedTuple):
+    term: Term
+    most: int
+    """Tokens."""
+
+
+class Capture(NamedTuple):
+    name: str | None
+    stop_name: str | None = None
+    parts: tuple[Term, Term] | None = None
+    """What the rule's text and the stop or suffix after it can be."""
+
+
 class Grammar(NamedTuple):
     rules: dict[str, Rule]
     start: str
     ignored: tuple[Terminal, ...] = ()
     warnings: tuple[str, ...] = ()
+    notices: tuple[str, ...] = ()
+    """Warnings that are raised, and not only listed."""
+    inner: Mapping[str, tuple[Inner, Site]] = MappingProxyType({})
+    """What the grammar itself gives to terminals without a pattern, by their names."""
+    captures: Mapping[str, Capture] = MappingProxyType({})
+    """By the rule."""
+    skipping: Literal["anywhere", "before", "between"] = "anywhere"
+    """Where ignored text may be: also at the end, or only before terminals, or only before those after the first."""
+
+
+Inner = InlineSchema | TokenSet | Capped | Grammar
 
 
 def leaves(expression: Expression) -> Iterator[Terminal | Reference]:

@@ -3,7 +3,7 @@
 Terminals are numbered first, then the end of the text, then the rules. An *item* is a place in a production, and the
 place after it has the next number.
 
-Invariants: every rule derives some text, and no terminal stands for the empty text.
+Invariants: every rule derives some text, as the grammar has no dead ends, and no terminal stands for the empty text.
 """
 
 from __future__ import annotations
@@ -42,11 +42,6 @@ class Productions:
             body, self._site = grammar.rules[name]
             self.sites[rule] = self._site
             self.bodies[rule] = list(dict.fromkeys(self._options(body)))
-        productive = self._deriving(set(range(self.end + 1)))
-        for name, rule in self._rules.items():
-            if rule not in productive:
-                problem = f"the rule {name.partition('{')[0]!r} can never finish"
-                raise self.sites[rule].unsatisfiable(problem, "Give it an alternative that does not lead back to it")
         self.nullable = self._deriving(set())
         self.symbol_at: list[int] = []
         self.rule_at: list[int] = []

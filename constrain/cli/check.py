@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from constrain.cli.inputs import (
+    DialectOption,
     DraftOption,
     FormatsOption,
     GrammarOption,
@@ -48,6 +49,7 @@ def check_command(
     resources: ResourcesOption = None,
     grammar: GrammarOption = False,
     start: StartOption = None,
+    dialect: DialectOption = None,
     longest_match: LongestMatchOption = False,
     indentation: IndentationOption = False,
     limit: LimitsOption = None,
@@ -57,12 +59,12 @@ def check_command(
     refuse_options(
         kind,
         for_schema=kind == "grammar" and bool(exact or draft or not formats or nullable or resources),
-        for_grammar=kind == "schema" and bool(start or longest_match or indentation),
+        for_grammar=kind == "schema" and bool(start or dialect or longest_match or indentation),
     )
     limits = read_limits(limit)
     make: Callable[[], JsonSchema | Lark | Gbnf]
     if kind == "grammar":
-        make = grammar_maker(schema, start, longest_match, indentation, limits)
+        make = grammar_maker(schema, start, longest_match, indentation, dialect, limits)
     else:
         reading = JsonSchema.exact if exact else JsonSchema
         document = read_schema(schema, draft, resources, limits)

@@ -41,6 +41,7 @@ def schema_provenance(schema: JsonSchema, resources: list[Path]) -> Provenance:
 
 def grammar_provenance(grammar: Lark | Gbnf, argument: str, longest_match: bool, indentation: bool) -> Provenance:
     identity = ["grammar", grammar._source.text.strip(), grammar._start, longest_match, indentation]
+    identity += [grammar._dialect] * (grammar._dialect == "llguidance")
     names, texts = grammar._imported[::2], grammar._imported[1::2]
     return Provenance(identity, [*map(Path, [argument, *names])], [text.strip() for text in texts])
 

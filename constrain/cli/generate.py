@@ -19,6 +19,7 @@ from constrain.cli.decoders import decoder_options, make_decoder
 from constrain.cli.explain import show_removed_mass
 from constrain.cli.fingerprints import Provenance, grammar_provenance, schema_provenance
 from constrain.cli.inputs import (
+    DialectOption,
     DraftOption,
     FormatsOption,
     IndentationOption,
@@ -174,10 +175,11 @@ def grammar_command(
         str, typer.Argument(metavar="GRAMMAR", help="Lark or GBNF, as a file or inline; or a bundled one, such as sql.")
     ],
     start: StartOption = None,
+    dialect: DialectOption = None,
     longest_match: LongestMatchOption = False,
     indentation: IndentationOption = False,
     **options: Any,
 ) -> None:
     """Generate text that a grammar accepts, and print it."""
-    constraint = grammar_maker(grammar, start, longest_match, indentation, read_limits(options["limits"]))()
+    constraint = grammar_maker(grammar, start, longest_match, indentation, dialect, read_limits(options["limits"]))()
     _generate(constraint, lambda: grammar_provenance(constraint, grammar, longest_match, indentation), **options)

@@ -38,6 +38,9 @@ GrammarOption = Annotated[
     ),
 ]
 StartOption = Annotated[str | None, typer.Option("--start", metavar="RULE", help="A grammar's first rule.")]
+DialectOption = Annotated[
+    str | None, typer.Option("--dialect", metavar="NAME", help="lark or llguidance.", show_default="lark, if that fits")
+]
 LongestMatchOption = Annotated[
     bool, typer.Option("--longest-match", help="Split text into a Lark grammar's terminals as a lexer does.")
 ]
@@ -52,24 +55,24 @@ def names_grammar_file(argument: str) -> bool:
 
 
 def grammar_maker(
-    argument: str, start: str | None, longest_match: bool, indentation: bool, limits: Limits
+    argument: str, start: str | None, longest_match: bool, indentation: bool, dialect: Any, limits: Limits
 ) -> Callable[[], Lark | Gbnf]:
     """A bad call or an unreadable file raises here, and a faulty grammar when the result is called."""
     is_file = _exists(argument) or names_grammar_file(argument) or ":" not in argument
     if argument.isalpha() and not os.path.isfile(argument):  # noqa: PTH113 - as in `_exists`.
-        if start or longest_match or indentation:
+        if start or longest_match or indentation or dialect:
             raise InvalidError(argument, "a bundled grammar takes no options", "Leave them out")
         return partial(bundled, argument)
     text = decode(read_bytes(Path(argument), limits)) if is_file else from_argument(argument).removeprefix("\ufeff")
     source = Path(argument) if is_file and Path(argument).is_file() else text  # A pipe can be read only once.
     suffix = Path(argument).suffix.lower() if is_file else ""
-    if suffix == ".gbnf" or (suffix != ".lark" and re.search(r"(?:^|[\r\n])[ \t]*[\w-]+\s*::=", text)):
-        if longest_match or indentation:
-            raise InvalidError("grammar", "--longest-match and --indentation do not apply to GBNF", "Leave them out")
+    if suffix == ".gbnf" or (suffix != ".lark" and re.search(r"(?:^|[\r\n])[ \t]*[\w.-]+\s*(?:\[.*\]\s*)?::=", text)):
+        if longest_match or indentation or dialect:
+            problem = "--dialect, --longest-match and --indentation do not apply to GBNF"
+            raise InvalidError("grammar", problem, "Leave them out")
         return partial(Gbnf, source, start=start or "root", limits=limits)
-    return partial(
-        Lark, source, start=start or "start", longest_match=longest_match, indentation=indentation, limits=limits
-    )
+    options = {"dialect": dialect, "longest_match": longest_match, "indentation": indentation, "limits": limits}
+    return partial(Lark, source, start=start or "start", **options)
 
 
 def refuse_options(kind: str, *, for_schema: bool, for_grammar: bool) -> None:

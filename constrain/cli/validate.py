@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from constrain.cli.inputs import (
+    DialectOption,
     DraftOption,
     FormatsOption,
     GrammarOption,
@@ -56,6 +57,7 @@ def validate_command(
     resources: ResourcesOption = None,
     grammar: GrammarOption = False,
     start: StartOption = None,
+    dialect: DialectOption = None,
     longest_match: LongestMatchOption = False,
     indentation: IndentationOption = False,
     limit: LimitsOption = None,
@@ -66,14 +68,14 @@ def validate_command(
     refuse_options(
         kind,
         for_schema=is_text and bool(draft or not formats or nullable or resources),
-        for_grammar=kind != "grammar" and bool(grammar or start or longest_match or indentation),
+        for_grammar=kind != "grammar" and bool(grammar or start or dialect or longest_match or indentation),
     )
     limits = read_limits(limit)
     constraint: Constraint
     if regex:
         constraint = Regex(checked_argument(schema, "PATTERN"), limits=limits)
     elif is_text:
-        constraint = grammar_maker(schema, start, longest_match, indentation, limits)()
+        constraint = grammar_maker(schema, start, longest_match, indentation, dialect, limits)()
     else:
         document = read_schema(schema, draft, resources, limits)
         constraint = JsonSchema.exact(document, formats=formats, nullable=nullable)

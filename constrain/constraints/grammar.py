@@ -4,28 +4,39 @@ from __future__ import annotations
 
 import os
 import re
+import warnings
 from abc import abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Mapping
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, cast, get_args
 
 from constrain.automata.charset import SURROGATE
 from constrain.cfg.analysis import Analysis
-from constrain.cfg.grammar import Grammar, suggestion, terminals_of
+from constrain.cfg.grammar import Grammar, InlineSchema, Inner, TokenSet, suggestion, terminals_of
 from constrain.cfg.indentation import Markers
 from constrain.cfg.parser.plans import Planner
 from constrain.cfg.parser.states import entrance
+from constrain.cfg.pruning import without_dead_ends
 from constrain.cfg.source import Site, Source
 from constrain.cfg.syntax.gbnf_syntax import read_gbnf
+from constrain.cfg.syntax.lark_dialects import in_either_dialect
 from constrain.cfg.syntax.lark_syntax import read_lark
+from constrain.cfg.syntax.llguidance_syntax import read_llguidance
 from constrain.cfg.syntax.sql_names import name_rules
+from constrain.constraints import captures, spans
 from constrain.constraints.base import Constraint
+from constrain.constraints.json_schema import JsonSchema
 from constrain.constraints.keys import limits_for
-from constrain.engine.protocol import Fragment
+from constrain.constraints.regular import Choice
+from constrain.constraints.text import Text
+from constrain.constraints.tokens import Capped, Tokens
+from constrain.engine.protocol import Accept, Fragment
 from constrain.engine.spelling import completion_characters
 from constrain.engine.states.either import whole_completion
+from constrain.engine.states.exact_bytes import ExactBytes
 from constrain.engine.workspace import Workspace
-from constrain.errors import InvalidError
+from constrain.errors import ConstraintError, InvalidError, placed_in
 from constrain.guard import guarded
 from constrain.limits import DEFAULT_LIMITS, Limits, checked_limits
 from constrain.schema.sources.json_text import decode, read_bytes, split_lines
@@ -36,6 +47,7 @@ if TYPE_CHECKING:
 
     from lark.indenter import Indenter
 
+Dialect = Literal["lark", "llguidance"]
 _FILE_NAME = re.compile(r"[^\n\"]*\.(lark|gbnf)")
 _BUNDLED: dict[str, dict[str, Any]] = {
     "arithmetic": {},
@@ -49,6 +61,7 @@ _BUNDLED: dict[str, dict[str, Any]] = {
 
 class _Grammar(Constraint):
     _limits = DEFAULT_LIMITS
+    _dialect: Dialect | None = "lark"
 
     def __init__(
         self,
@@ -66,6 +79,8 @@ class _Grammar(Constraint):
         self._embedded_names, self._limits = tuple(embed), limits_for(source.text, checked_limits(limits))
         self._set_parts(tuple(embed.values()))
         self._load()
+        for notice in self._grammar.notices:
+            warnings.warn(f"{notice}.", stacklevel=3)
 
     @abstractmethod
     def _read(self) -> Grammar: ...
@@ -74,9 +89,14 @@ class _Grammar(Constraint):
         self._analyses: dict[Limits, Analysis] = {}
         self._planners: dict[Hashable, Planner] = {}
         self._imported: list[str] = []
-        self._grammar = guarded(self._limits, self._read)
-        terminals = terminals_of(self._grammar) if self._embedded_names else []
-        used = [terminal.name for terminal in terminals if terminal.pattern is None]
+        self._grammar = guarded(self._limits, lambda: without_dead_ends(self._read()))
+        terminals = terminals_of(self._grammar) if self._embedded_names or self._grammar.inner else []
+        used = dict.fromkeys(terminal.name for terminal in terminals if terminal.pattern is None)
+        inner = {name: self._grammar.inner[name] for name in used if name in self._grammar.inner}
+        self._names = (*self._embedded_names, *inner)
+        """Of its parts: those that the caller has embedded, and then its own."""
+        self._set_parts((*self._parts, *[_constraint_of(*each, self._limits) for each in inner.values()]))
+        self._repeats = guarded(self._limits, captures.repeats, self._grammar)
         if unused := [name for name in self._embedded_names if name not in used]:
             remedy = suggestion(unused[0], self._grammar.rules, "Use it in a rule")
             raise InvalidError("embed", f"the grammar does not use {unused[0]!r}", remedy)
@@ -84,7 +104,10 @@ class _Grammar(Constraint):
 
     def __getstate__(self) -> dict[str, object]:
         """Terms are interned, so another process reads the text again."""
-        return {name: value for name, value in vars(self).items() if name not in ("_grammar", "_analyses", "_planners")}
+        state = {
+            name: value for name, value in vars(self).items() if name not in ("_grammar", "_analyses", "_planners")
+        }
+        return state | {"_parts": self._parts[: len(self._embedded_names)]}
 
     def __setstate__(self, state: dict[str, object]) -> None:
         vars(self).update(state)
@@ -95,17 +118,35 @@ class _Grammar(Constraint):
 
     def _fields(self) -> Hashable:
         options: tuple[object, ...] = self._start, self._longest_match, self._markers, self._embedded_names
-        return self._source.text, options, *self._imported
+        return self._source.text, options, self._dialect, *self._imported
+
+    @property
+    def _has_value(self) -> bool:
+        return bool(self._repeats)
+
+    def parse(self, text: str) -> Any:
+        """The text; or, if rules are captured, what each name has matched. One that can come again has a list."""
+        if not self._repeats:
+            return text
+        value: dict[str, Any] = {name: [] for name, is_repeated in self._repeats.items() if is_repeated}
+        for name, found in guarded(spans.NO_LIMITS, self._captured, text):
+            value[name] = [*value[name], found] if self._repeats[name] else found
+        return value
+
+    def _captured(self, text: str) -> list[captures.Found]:
+        return captures.captured(
+            self._grammar, text, dict(zip(self._names, map(_for_parsing, self._parts), strict=True))
+        )
 
     def warnings(self) -> list[str]:
         """A line for each likely slip, such as two terminals that match the same text at the same priority."""
         from constrain.cfg.syntax.collisions import collisions  # interegular is slow to import.
 
-        return [*self._grammar.warnings, *collisions(terminals_of(self._grammar), self._limits)]
+        return [*self._grammar.notices, *self._grammar.warnings, *collisions(terminals_of(self._grammar), self._limits)]
 
     def _analysis(self, limits: Limits) -> Analysis:
         if limits not in self._analyses:
-            options = self._embedded_names, self._longest_match, self._markers
+            options = self._names, self._longest_match, self._markers
             self._analyses.setdefault(limits, Analysis(self._grammar, *options, limits))
         return self._analyses[limits]
 
@@ -115,8 +156,9 @@ class _Grammar(Constraint):
         return changed
 
     def _open(self, workspace: Workspace) -> Fragment:
-        analysis, parts = self._analysis(workspace.limits), dict(zip(self._embedded_names, self._parts, strict=True))
-        fragments = {number: descend(parts[name]._open, workspace) for number, name in analysis.embedded.items()}
+        analysis, parts = self._analysis(workspace.limits), dict(zip(self._names, self._parts, strict=True))
+        opened = {name: self._open_part(name, part, workspace) for name, part in parts.items()}
+        fragments = {number: opened[name] for number, name in analysis.embedded.items()}
         starts = {number: fragment.enter(None) for number, fragment in fragments.items()}
         analysis.check_empty_embeddings({number for number, start in starts.items() if start.accepting})
         texts = {number: whole_completion(start)[0] for number, start in starts.items()}
@@ -132,6 +174,54 @@ class _Grammar(Constraint):
 
         return Fragment(enter, completion_bytes)
 
+    def _open_part(self, name: str, part: Constraint, workspace: Workspace) -> Fragment:
+        try:
+            fragment = descend(part._open, workspace)
+            if isinstance(part, Tokens) and not self._analysis(workspace.limits).can_be_last(name):
+                fragment.enter(ExactBytes(b".", Accept()))  # An EOS is refused now, and not when it is reached.
+        except ConstraintError as error:
+            is_placed = name not in self._grammar.inner or isinstance(part, _Nested)
+            raise (error if is_placed else placed_in(str(self._grammar.inner[name][1]), error)) from None
+        return fragment
+
+
+class _Nested(_Grammar):
+    """One that `%lark` holds."""
+
+    def __init__(self, grammar: Grammar, site: Site, limits: Limits) -> None:
+        self._given = grammar._replace(notices=())
+        super().__init__(site.source, str(site.offset), None, limits)
+
+    def _read(self) -> Grammar:
+        return self._given
+
+
+def _constraint_of(part: Inner, site: Site, limits: Limits) -> Constraint:
+    if isinstance(part, InlineSchema):
+        try:
+            return JsonSchema(part.json, whitespace=cast(Any, part.whitespace), limits=limits)
+        except ConstraintError as error:
+            raise placed_in(str(site), error) from None
+    return (
+        _Nested(part, site, limits)
+        if isinstance(part, Grammar)
+        else Tokens(part)
+        if isinstance(part, TokenSet)
+        else Capped(*part)
+    )
+
+
+def _for_parsing(part: Constraint) -> captures.Embedded:
+    """The text is known to be valid, so what needs a tokenizer may be any text."""
+
+    def loosened(each: Constraint) -> Constraint:
+        if isinstance(each, Tokens):
+            return Text() if each._ranges else Choice(["", *each._names]) if not each._set.is_negated else each
+        return each._with_parts(loosened)
+
+    start = spans.start_of(loosened(part))
+    return captures.Embedded(start, part._captured if isinstance(part, _Nested) else None)
+
 
 class Lark(_Grammar):
     """The texts of a grammar in Lark's syntax, given as text or as a `Path`.
@@ -139,13 +229,14 @@ class Lark(_Grammar):
     A text may be split into terminals in any way, except that a lazy terminal ends where its regex would.
     `longest_match` splits it as a lexer does. `indentation` is True for Python's blocks, or a `lark.indenter.Indenter`,
     and implies `longest_match`. `embed` gives rules or terminals the texts of other constraints. The grammar is read at
-    once, within `limits`.
+    once, within `limits`. `dialect` is "lark" or "llguidance". By default it is Lark's own, if that can read the text.
     """
 
     def __init__(
         self,
         grammar: str | os.PathLike[str],
         *,
+        dialect: Dialect | None = None,
         start: str = "start",
         longest_match: bool = False,
         indentation: bool | Indenter = False,
@@ -155,12 +246,22 @@ class Lark(_Grammar):
     ) -> None:
         if isinstance(import_paths, str | os.PathLike):
             raise InvalidError("import_paths", "this is one path", "Pass a list of folders")
+        if dialect not in (None, *get_args(Dialect)):
+            raise InvalidError("dialect", f"{dialect!r:.60} is not known", 'Pass "lark" or "llguidance"')
+        if dialect == "llguidance" and (indentation or import_paths):
+            raise InvalidError("dialect", "llguidance's has no indentation, and imports no files", 'Pass "lark"')
+        self._dialect = "lark" if indentation else dialect
         self._folders = [Path(folder) for folder in import_paths]
         source = _source(grammar, checked_limits(limits))
         super().__init__(source, start, embed, limits, longest_match, _markers(indentation))
 
     def _read(self) -> Grammar:
-        return read_lark(self._source, self._start, self._embedded_names, self._folders, self._import)
+        given = self._source, self._start, self._embedded_names
+        as_lark = partial(read_lark, *given, self._folders, self._import)
+        as_llguidance = partial(read_llguidance, *given, self._limits)
+        if self._dialect is None:
+            return in_either_dialect(self._source, as_lark, as_llguidance, self._limits)
+        return as_lark() if self._dialect == "lark" else as_llguidance()
 
     def _import(self, path: Path) -> Source:
         source = _source(path)
@@ -169,7 +270,7 @@ class Lark(_Grammar):
 
 
 class Gbnf(_Grammar):
-    """The texts of a grammar in llama.cpp's GBNF, given as text or as a `Path`.
+    """The texts of a grammar in llama.cpp's GBNF or XGrammar's EBNF, given as text or as a `Path`.
 
     `embed` gives rules the texts of other constraints. The grammar is read at once, within `limits`.
     """
@@ -185,7 +286,7 @@ class Gbnf(_Grammar):
         super().__init__(_source(grammar, checked_limits(limits)), start, embed, limits)
 
     def _read(self) -> Grammar:
-        return read_gbnf(self._source, self._start, self._embedded_names)
+        return read_gbnf(self._source, self._start, self._embedded_names, self._limits)
 
 
 def bundled(name: str, *, database: sqlite3.Connection | Mapping[str, Iterable[str]] | None = None) -> Lark:
@@ -200,7 +301,7 @@ def bundled(name: str, *, database: sqlite3.Connection | Mapping[str, Iterable[s
     package = Path(__file__).parent.parent
     folder = package / "grammars" if (package / "grammars").is_dir() else package.parent / "grammars"  # In a checkout.
     text = (folder / f"{name}.lark").read_text(encoding="utf-8")
-    return Lark(text if database is None else text + name_rules(database), **_BUNDLED[name])
+    return Lark(text if database is None else text + name_rules(database), dialect="lark", **_BUNDLED[name])
 
 
 def _source(grammar: str | os.PathLike[str], limits: Limits | None = None) -> Source:

@@ -13,38 +13,38 @@ from constrain.guard import guarded
 from constrain.limits import Limits
 
 # The text has been generated, under limits that its caller may have raised.
-_LIMITS = Limits(size=sys.maxsize, seconds=math.inf)
+NO_LIMITS = Limits(size=sys.maxsize, seconds=math.inf)
 
 
 def of_sequence(parts: Sequence[Constraint], text: str) -> list[str]:
-    starts = [*map(_start, parts), None]
+    starts = [*map(start_of, parts), None]
     return _cut(text, starts.__getitem__, lambda count: count == len(parts), shortest=0)
 
 
 def of_rounds(body: Constraint, low: int, high: int | None, text: str) -> list[str]:
-    start = _start(body)
-    least = 0 if _ends(start, b"", 0) else low
+    start = start_of(body)
+    least = 0 if ends_of(start, b"", 0) else low
     return _cut(text, lambda count: None if count == high else start, lambda count: count >= least, shortest=1)
 
 
 def first_match(options: Sequence[Constraint], text: str) -> Constraint:
     data = text.encode()
     for option in options:
-        if len(data) in _ends(_start(option), data, 0):
+        if len(data) in ends_of(start_of(option), data, 0):
             return option
-    raise _mismatch(text)
+    raise mismatch(text)
 
 
-def _start(constraint: Constraint) -> State | None:
+def start_of(constraint: Constraint) -> State | None:
     try:
-        return constraint.start(_LIMITS)
+        return constraint.start(NO_LIMITS)
     except UnsatisfiableError:
         return None
 
 
-def _ends(state: State | None, data: bytes, offset: int) -> list[int]:
+def ends_of(state: State | None, data: bytes, offset: int) -> list[int]:
     """Where a member that begins at `offset` can end, ascending."""
-    return guarded(_LIMITS, list, _each_end(state, data, offset))
+    return guarded(NO_LIMITS, list, _each_end(state, data, offset))
 
 
 def _each_end(state: State | None, data: bytes, offset: int) -> Iterator[int]:
@@ -56,7 +56,7 @@ def _each_end(state: State | None, data: bytes, offset: int) -> Iterator[int]:
 
 
 def _cut(
-    text: str, start_of: Callable[[int], State | None], is_enough: Callable[[int], bool], shortest: int
+    text: str, start_after: Callable[[int], State | None], is_enough: Callable[[int], bool], shortest: int
 ) -> list[str]:
     """Depth first. Both functions take the number of pieces so far."""
     data, tried = text.encode(), set()
@@ -71,9 +71,11 @@ def _cut(
             return [data[begin:end].decode() for begin, end in zip(begins, [*begins[1:], offset], strict=False)]
         if (count, offset) not in tried:
             tried.add((count, offset))
-            path.append((offset, [end for end in _ends(start_of(count), data, offset) if end - offset >= shortest]))
-    raise _mismatch(text)
+            path.append(
+                (offset, [end for end in ends_of(start_after(count), data, offset) if end - offset >= shortest])
+            )
+    raise mismatch(text)
 
 
-def _mismatch(text: str) -> InvalidError:
+def mismatch(text: str) -> InvalidError:
     return InvalidError("parse", f"the constraint does not accept {text!r:.60}", "Pass a text that it generated")

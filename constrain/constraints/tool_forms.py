@@ -117,13 +117,15 @@ def written_in(form: Form, tool: Tool) -> JsonSchema:
     return reread(schema, whitespace=form.whitespace, key_order=order)
 
 
-def calls_in(form: Form, text: str, tools: Mapping[str, Tool]) -> Iterator[tuple[Tool, int, int, str]]:
+def calls_in(
+    form: Form, text: str, tools: Mapping[str, Tool], remarks: list[str]
+) -> Iterator[tuple[Tool, int, int, str]]:
     """Each tool that is called, where its arguments start and end, and their JSON."""
     keys = {
         name: tool.definition["function"].get("parameters", {}).get("properties", ()) for name, tool in tools.items()
     }
     try:
-        for name, start, end, readings in read_calls(form, text, keys):
+        for name, start, end, readings in read_calls(form, text, keys, remarks):
             written = text[start:end] if readings is None else _valid_reading(tools[name], readings)
             if written is None:
                 raise UnreadableError(start)

@@ -32,6 +32,7 @@ _TYPE = f'(?:"type": "function"{_COMMA})?'
 _LIKE_A_CALL = rf'\{{{_WHITE}*"(?:name"|parameters"|type":{_WHITE}*"function")'  # Llama's tag is optional.
 _LLAMA_CALL = re.compile(f"{re.escape(_PYTHON_TAG)}|(?={_LIKE_A_CALL})")
 _MEMBER = re.compile(rf'{_WHITE}*[{{,]{_WHITE}*"(\w+)": {_WHITE}*')
+_AFTER_A_CALL = re.compile(f"{_WHITE}*(?:{_CLOSE_CALL}|;)")
 _CLOSING = re.compile(_WHITE + r"*\}")
 
 
@@ -91,12 +92,20 @@ def _llama3(call: Constraint, mode: str, is_parallel: bool) -> Constraint:
     return reply if mode == "none" else space + start + tail
 
 
-def read_calls(format: Format, text: str, tools: dict[str, Tool]) -> Iterator[tuple[Tool, int, int]]:
+def trigger_of(format: Format, start: str) -> str | None:
+    return _OPEN_CALL if format == "hermes" else None if start.lstrip().startswith("{") else _PYTHON_TAG
+
+
+def read_calls(
+    format: Format, text: str, tools: dict[str, Tool], remarks: list[str]
+) -> Iterator[tuple[Tool, int, int]]:
     """Each tool that is called, and where its arguments start and end. That is one place if they are left out."""
     marker = re.compile(_OPEN_CALL) if format == "hermes" else _LLAMA_CALL
     is_reply = format == "llama3" and not re.match(f"{_WHITE}*{_LIKE_A_CALL}", text)
     found = re.search(re.escape(_PYTHON_TAG), text) if is_reply else marker.search(text)
+    last = 0
     while found:
+        remarks.append(text[last : found.start()])
         try:
             members, end = _read_object(text, found.end())
             tool = tools[json.loads(text[slice(*members.pop("name"))])]
@@ -109,7 +118,9 @@ def read_calls(format: Format, text: str, tools: dict[str, Tool]) -> Iterator[tu
             )
             raise InvalidError("Tools.parse", problem, "Pass a complete output of this constraint") from None
         yield tool, *arguments
-        found = marker.search(text, end)
+        found, closer = marker.search(text, end), _AFTER_A_CALL.match(text, end)
+        last = closer.end() if closer else end
+    remarks.append(text[last:])
 
 
 def _read_object(text: str, offset: int) -> tuple[dict[str, tuple[int, int]], int]:

@@ -11,7 +11,7 @@ from typing import Any, get_args
 from constrain.constraints import tool_forms
 from constrain.constraints.base import Constraint, walk
 from constrain.constraints.tool_definitions import Tool, listed_tools, read_choice, read_definition
-from constrain.constraints.tool_frames import Format, form_of_call, known_format, open_reply, read_calls
+from constrain.constraints.tool_frames import Format, form_of_call, known_format, open_reply, read_calls, trigger_of
 from constrain.engine.protocol import Fragment
 from constrain.engine.workspace import Workspace
 from constrain.errors import InvalidError
@@ -118,15 +118,17 @@ class Tools(Constraint):
     def parse(self, text: str) -> list[dict[str, Any]]:
         return [{"name": tool.name, "arguments": self._arguments(tool, json)} for tool, *_, json in self._calls(text)]
 
-    def _calls(self, text: str) -> list[tuple[Tool, int, int, str]]:
-        """Each tool that is called, where its arguments start and end, and their JSON."""
-        failure = None
+    def _calls(self, text: str, remarks: list[str] | None = None) -> list[tuple[Tool, int, int, str]]:
+        """Each tool that is called, where its arguments start and end, and their JSON. The rest goes to `remarks`."""
+        failure, remarks = None, [] if remarks is None else remarks
         for form in [self._format] if self._format else [*reversed(self._served), "hermes"]:
+            remarks.clear()
             try:
                 if isinstance(form, Form):
-                    calls = list(tool_forms.calls_in(form, text, self._tools))
+                    calls = list(tool_forms.calls_in(form, text, self._tools, remarks))
                 else:
-                    calls = [(tool, a, b, text[a:b] or "{}") for tool, a, b in read_calls(form, text, self._tools)]
+                    found = read_calls(form, text, self._tools, remarks)
+                    calls = [(tool, a, b, text[a:b] or "{}") for tool, a, b in found]
             except InvalidError as error:
                 failure, calls = failure or error, []
             if calls:
@@ -134,6 +136,12 @@ class Tools(Constraint):
         if failure:
             raise failure
         return []
+
+    def _trigger(self, start: str) -> str | None:
+        """Text before this is a remark, in an output that has this start. None if that cannot be told yet."""
+        if isinstance(form := self._format, Form):
+            return None if form.lead or form.reply_close or form.turn_end else form.trigger
+        return trigger_of(form or "hermes", start)
 
     @property
     def _writes_json(self) -> bool:

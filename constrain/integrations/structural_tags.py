@@ -11,29 +11,31 @@ from functools import partial
 from typing import Any, TypeVar
 
 from constrain.automata import Term
-from constrain.constraints import Choice, Constraint, Excludes, Gbnf, JsonSchema, Regex, Text
+from constrain.cfg.grammar import TokenSet
+from constrain.constraints import Choice, Constraint, Excludes, JsonSchema, Regex, Text
 from constrain.constraints.combinations import Alternation, Concatenation
+from constrain.constraints.regular import checked_phrases, checked_text
+from constrain.constraints.tokens import Capped, Tokens
 from constrain.engine.protocol import Fragment
 from constrain.engine.workspace import Workspace
 from constrain.errors import ConstraintError, InvalidError, UnsupportedError, placed_in
 from constrain.guard import tick
-from constrain.integrations.grammar_text import read_lark
+from constrain.integrations.grammar_text import read_gbnf, read_lark
+from constrain.integrations.tag_fields import Node, as_token
 from constrain.integrations.tag_styles import STYLES, Styled
 from constrain.limits import Limits
 from constrain.schema.sources.json_text import read_json
 
-# A list of tags is compiled twice, for the first tag and for the others, so nesting multiplies the work.
-_DEEPEST = 16
 _MOST_TRIGGERS, _LONGEST_TRIGGER = 64, 256
-_KINDS = {str: "a string", list: "a list", dict: "an object", bool: "true or false", int: "a whole number"}
 _NOTHING = Choice([""])
 
 T = TypeVar("T")
+_Mark = str | TokenSet
 
 
 def read_structural_tag(source: object, control: Collection[str], limits: Limits) -> Constraint:
     """`source` is JSON text or its value. In its fixed strings, the names in `control` stand for those tokens."""
-    root = _Node(read_json(source, "structural_tag") if isinstance(source, str) else source, "structural_tag", 0)
+    root = Node(read_json(source, "structural_tag") if isinstance(source, str) else source, "structural_tag", 0)
     root.take("type", str, "")
     reader = _Reader(control, limits)
     constraint = reader.legacy(root) if root.has("structures") else reader.read(root.child("format"), [])
@@ -41,66 +43,20 @@ def read_structural_tag(source: object, control: Collection[str], limits: Limits
     return constraint
 
 
-class _Node:
-    """A JSON object whose fields are taken one by one, so that none goes unnoticed. Null is the same as absent."""
-
-    def __init__(self, value: object, where: str, depth: int) -> None:
-        tick()
-        if not isinstance(value, dict):
-            raise InvalidError(where, f"{value!r:.60} is not an object", "Write one")
-        if depth > _DEEPEST:
-            raise UnsupportedError(where, f"this nests more than {_DEEPEST} levels deep", "Send a grammar instead")
-        self.where, self._depth = where, depth
-        self._left = {name: field for name, field in value.items() if field is not None}
-
-    def has(self, name: str) -> bool:
-        return name in self._left
-
-    def take(self, name: str, kind: type[T], default: T | None = None) -> T:
-        value = self._left.pop(name, default)
-        if type(value) is not kind:
-            problem = "it is missing" if value is None else f"{value!r:.60} is the wrong type"
-            raise InvalidError(f"{self.where}/{name}", problem, f"Give {_KINDS[kind]}")
-        return value
-
-    def strings(self, name: str, default: list[str] | None = None) -> list[str]:
-        """One string is a list of one."""
-        strings = [self.take(name, str)] if isinstance(self._left.get(name), str) else self.take(name, list, default)
-        if not all(isinstance(string, str) for string in strings):
-            raise InvalidError(f"{self.where}/{name}", f"{strings!r:.60} is not a list of strings", "Give one")
-        return strings
-
-    def schema(self, name: str) -> dict[str, Any] | bool:
-        return self.take(name, bool) if isinstance(self._left.get(name), bool) else self.take(name, dict, {})
-
-    def child(self, name: str) -> _Node:
-        return _Node(self.take(name, dict), f"{self.where}/{name}", self._depth + 1)
-
-    def children(self, name: str) -> list[_Node]:
-        if not (values := self.take(name, list)):
-            raise InvalidError(f"{self.where}/{name}", "it is empty", "List at least one")
-        return [_Node(value, f"{self.where}/{name}/{at}", self._depth + 1) for at, value in enumerate(values)]
-
-    def refuse_rest(self) -> None:
-        for name, value in self._left.items():
-            if value is not False and value != []:
-                raise UnsupportedError(f"{self.where}/{name}", "this field cannot be enforced", "Leave it out")
-
-
 class _Reader:
-    """In its methods, `ends` are the strings that close the enclosing tag, which free text cannot hold."""
+    """In its methods, `ends` are the strings or tokens that close the enclosing tag, which free text cannot hold."""
 
     def __init__(self, control: Collection[str], limits: Limits) -> None:
         names = "|".join(map(re.escape, sorted(control, key=len, reverse=True)))
         self._control_name = re.compile(f"({names or '(?!)'})")
         self._limits = limits
 
-    def read(self, node: _Node, ends: list[str]) -> Constraint:
+    def read(self, node: Node, ends: list[_Mark]) -> Constraint:
         constraint = self._format(node, ends)
         node.refuse_rest()
         return constraint
 
-    def legacy(self, node: _Node) -> Constraint:
+    def legacy(self, node: Node) -> Constraint:
         tags = []
         for structure in node.children("structures"):
             begin, end = structure.take("begin", str), structure.take("end", str)
@@ -109,14 +65,24 @@ class _Reader:
             tags.append((begin, self._fixed(begin) + content + self._fixed(end)))
         return _triggered(node, tags, [])
 
-    def _format(self, node: _Node, ends: list[str]) -> Constraint:
+    def _format(self, node: Node, ends: list[_Mark]) -> Constraint:
         match kind := node.take("type", str):
             case "const_string":
                 return self._fixed(node.take("value", str))
             case "any_text":
-                return _text_without([*node.strings("excludes", []), *ends])
-            case "json_schema":
-                return _json_schema(node)
+                return _any_text(node, ends)
+            case "json_schema" | "qwen_xml_parameter":
+                return _json_schema(node, "json" if kind == "json_schema" else "qwen_xml")
+            case "token":
+                return _token(node.tokens("token"), node)
+            case "exclude_token":
+                return Tokens(TokenSet((*node.tokens("exclude_tokens"), *_tokens_in(ends)), True), takes_text=True)
+            case "any_tokens":
+                return _tokens_without([*node.tokens("exclude_tokens"), *_tokens_in(ends)], node.count("max_tokens"))
+            case "token_triggered_tags":
+                return self._token_triggered(node, ends)
+            case "dispatch" | "token_dispatch":
+                return self._dispatch(node, ends, by_token=kind == "token_dispatch")
             case "regex":
                 return _Placed(f"{node.where}/pattern", Regex, node.take("pattern", str), limits=self._limits)
             case "grammar":
@@ -130,25 +96,66 @@ class _Reader:
             case "tag":
                 return self._tag(node)[1]
             case "triggered_tags":
-                return _triggered(node, [self._tag(tag) for tag in node.children("tags")], ends)
+                return _triggered(node, [self._tag(tag, str) for tag in node.children("tags")], ends)
             case "tags_with_separator":
                 return self._separated(node)
         remedy = "Describe the text with tag, triggered_tags, sequence, or, const_string, json_schema, regex or grammar"
         raise UnsupportedError(f"{node.where}/type", f"the format {kind!r:.60} cannot be enforced", remedy)
 
     def _fixed(self, text: str) -> Constraint:
-        return Concatenation(*filter(None, self._control_name.split(text))) if text else _NOTHING
+        parts = enumerate(self._control_name.split(text))
+        return (
+            Concatenation(*[Tokens(TokenSet((part,))) if at % 2 else part for at, part in parts if part])
+            if text
+            else _NOTHING
+        )
 
-    def _tag(self, node: _Node) -> tuple[str, Constraint]:
-        """The string that begins it, and the whole tag."""
+    def _tag(self, node: Node, kind_of_begin: type | None = None) -> tuple[Any, Constraint]:
+        """The string or token that begins it, and the whole tag."""
         if (kind := node.take("type", str, "tag")) != "tag":
             raise InvalidError(f"{node.where}/type", f"{kind!r:.60} is not a tag", "Write 'tag'")
-        begin, ends = node.take("begin", str), node.strings("end") or [""]
+        is_token = node.is_object("begin") if kind_of_begin is None else kind_of_begin is TokenSet
+        begin = _marking_token(node.child("begin")) if is_token else node.take("begin", str)
+        ends: list[_Mark] = (
+            [_marking_token(node.child("end"))] if node.is_object("end") else [*(node.strings("end") or [""])]
+        )
         content = self.read(node.child("content"), ends)
         node.refuse_rest()
-        return begin, self._fixed(begin) + content + Alternation(*map(self._fixed, ends))
+        # As one set, an EOS among them is passed over where more has to follow.
+        names = tuple([end for end in ends if isinstance(end, str) and self._control_name.fullmatch(end)])
+        closers = [self._mark(end) for end in ends if end not in names] + [Tokens(TokenSet(names))] * bool(names)
+        return begin, self._mark(begin) + content + Alternation(*closers)
 
-    def _separated(self, node: _Node) -> Constraint:
+    def _mark(self, mark: _Mark) -> Constraint:
+        return self._fixed(mark) if isinstance(mark, str) else Tokens(mark, takes_text=True)
+
+    def _token_triggered(self, node: Node, ends: list[_Mark]) -> Constraint:
+        triggers, tags = node.tokens("trigger_tokens"), [self._tag(tag, TokenSet) for tag in node.children("tags")]
+        if not all(begin.listed[0] in triggers for begin, _ in tags):
+            raise InvalidError(
+                f"{node.where}/trigger_tokens", "a tag begins with none of them", "List its token, in the same form"
+            )
+        free = _tokens_without([*triggers, *node.tokens("exclude_tokens"), *_tokens_in(ends)], None)
+        return _among_text(node, [tag for _, tag in tags], [free + Alternation(*[tag for _, tag in tags])], free)
+
+    def _dispatch(self, node: Node, ends: list[_Mark], *, by_token: bool) -> Constraint:
+        """Free text in which each pattern is followed by its format."""
+        rules = [(key, self.read(each, ends)) for key, each in node.pairs("rules")]
+        if by_token:
+            keys = [as_token(key, f"{node.where}/rules") for key, _ in rules]
+            free = _tokens_without([*keys, *node.tokens("exclude_tokens"), *_tokens_in(ends)], None)
+            calls = [free + _token((key,), node) + then for key, (_, then) in zip(keys, rules, strict=True)]
+        else:
+            triggers = [checked_text(key, f"{node.where}/rules") for key, _ in rules]
+            tags = [(key, self._fixed(key) + then) for key, (_, then) in zip(triggers, rules, strict=True)]
+            calls, free = _calls(
+                f"{node.where}/rules", triggers, tags, [*node.strings("excludes", []), *_texts_in(ends)]
+            )
+        if not node.take("loop", bool, True):
+            return Alternation(*calls, free)
+        return (Alternation(*calls).repeat() if calls else _NOTHING) + free
+
+    def _separated(self, node: Node) -> Constraint:
         tags: Constraint = Alternation(*[self._tag(tag)[1] for tag in node.children("tags")])
         separator = self._fixed(node.take("separator", str))
         if not node.take("stop_after_first", bool, False):
@@ -156,9 +163,18 @@ class _Reader:
         return tags if node.take("at_least_one", bool, False) else tags | _NOTHING
 
 
-def _triggered(node: _Node, tags: list[tuple[str, Constraint]], ends: list[str]) -> Constraint:
+def _triggered(node: Node, tags: list[tuple[str, Constraint]], ends: list[_Mark]) -> Constraint:
     """Free text in which each trigger begins one of the tags."""
-    where, triggers = f"{node.where}/triggers", node.strings("triggers")
+    excluded = [*node.strings("excludes", []), *_texts_in(ends)]
+    return _among_text(
+        node, [tag for _, tag in tags], *_calls(f"{node.where}/triggers", node.strings("triggers"), tags, excluded)
+    )
+
+
+def _calls(
+    where: str, triggers: list[str], tags: list[tuple[str, Constraint]], excluded: list[str]
+) -> tuple[list[Constraint], Constraint]:
+    """The tags of each trigger with the text before them, and the text that has no trigger."""
     if len(triggers) > _MOST_TRIGGERS or not all(0 < len(trigger) <= _LONGEST_TRIGGER for trigger in triggers):
         remedy = f"Give at most {_MOST_TRIGGERS}, of 1 to {_LONGEST_TRIGGER} characters"
         raise UnsupportedError(where, "there are too many, or one is empty or too long", remedy)
@@ -168,14 +184,18 @@ def _triggered(node: _Node, tags: list[tuple[str, Constraint]], ends: list[str])
             raise InvalidError(where, f"{len(matching)} of them begin the tag {begin!r:.60}", "Make that exactly one")
         by_trigger.setdefault(matching.pop(), []).append(tag)
 
-    excluded = [phrase for phrase in (*node.strings("excludes", []), *ends) if phrase]
+    excluded = [phrase for phrase in excluded if phrase]
     text = _text_without(phrases := [*triggers, *excluded])
     calls = [
         _before(trigger, text, phrases) + Alternation(*listed)
         for trigger, listed in by_trigger.items()
         if not any(phrase in trigger for phrase in excluded)
     ]
-    first = Alternation(*[tag for _, tag in tags]) if node.take("at_least_one", bool, False) else None
+    return calls, text
+
+
+def _among_text(node: Node, tags: list[Constraint], calls: list[Constraint], text: Constraint) -> Constraint:
+    first = Alternation(*tags) if node.take("at_least_one", bool, False) else None
     if node.take("stop_after_first", bool, False):
         return first or Alternation(*calls, text)
     return (first or _NOTHING) + (Alternation(*calls).repeat() if calls else _NOTHING) + text
@@ -195,7 +215,45 @@ def _text_without(phrases: list[str]) -> Constraint:
     return Excludes(filter(None, phrases)) if any(phrases) else Text()
 
 
-def _bounds(kind: str, node: _Node) -> tuple[int, int | None]:
+def _any_text(node: Node, ends: list[_Mark]) -> Constraint:
+    text, most, longest = (
+        _text_without([*node.strings("excludes", []), *_texts_in(ends)]),
+        node.count("max_tokens"),
+        node.count("max_chars"),
+    )
+    text = text if longest is None else text & Regex(f"(?s).{{0,{longest}}}")
+    if most is None or (term := text._as_term(())) is None:
+        return text
+    return Capped(term, most) if most else _NOTHING
+
+
+def _token(listed: tuple[str | range, ...], node: Node) -> Constraint:
+    if len(listed) != 1:
+        raise InvalidError(f"{node.where}/token", "this is not one token", "Give its name or its id")
+    return Tokens(TokenSet(listed), takes_text=True)
+
+
+def _marking_token(node: Node) -> TokenSet:
+    if node.take("type", str, "token") != "token":
+        raise InvalidError(node.where, "this is neither a string nor a token", "Give one of those")
+    _token(listed := node.tokens("token"), node)
+    node.refuse_rest()
+    return TokenSet(listed)
+
+
+def _tokens_without(excluded: list[str | range], most: int | None) -> Constraint:
+    return _NOTHING if most == 0 else Tokens(TokenSet(tuple(excluded), True, most), takes_text=True) | _NOTHING
+
+
+def _tokens_in(marks: list[_Mark]) -> list[str | range]:
+    return [token for mark in marks if isinstance(mark, TokenSet) for token in mark.listed]
+
+
+def _texts_in(marks: list[_Mark]) -> list[str]:
+    return [each for each in (*marks, *_tokens_in(marks)) if isinstance(each, str)]
+
+
+def _bounds(kind: str, node: Node) -> tuple[int, int | None]:
     if kind != "repeat":
         return int(kind == "plus"), 1 if kind == "optional" else None
     low, high = node.take("min", int), node.take("max", int)
@@ -204,8 +262,8 @@ def _bounds(kind: str, node: _Node) -> tuple[int, int | None]:
     return low, None if high == -1 else high
 
 
-def _json_schema(node: _Node) -> Constraint:
-    if (style := node.take("style", str, "json")) != "json" and style not in STYLES:
+def _json_schema(node: Node, style: str) -> Constraint:
+    if (style := node.take("style", str, style)) != "json" and style not in STYLES:
         remedy = f"Use 'json' or one of {list(STYLES)}, or another grammar backend for this model's tool calls"
         raise UnsupportedError(f"{node.where}/style", f"{style!r:.60} cannot be enforced", remedy)
     order = "declared" if not node.has("any_order") else "any" if node.take("any_order", bool) else "strict"
@@ -213,14 +271,16 @@ def _json_schema(node: _Node) -> Constraint:
         "key_order": order,
         "whitespace": "spaced" if node.take("max_whitespace_cnt", int, 1) else "compact",
     }
-    make = JsonSchema if style == "json" else partial(Styled, style=style)
-    return _Placed(f"{node.where}/json_schema", make, node.schema("json_schema"), **options)
+    excluded = checked_phrases(phrases, f"{node.where}/excludes") if (phrases := node.strings("excludes", [])) else ()
+    make = JsonSchema if style == "json" else partial(Styled, style=style, excluded=excluded)
+    placed = _Placed(f"{node.where}/json_schema", make, node.schema("json_schema"), **options)
+    return placed & Excludes(excluded) if excluded and style == "json" else placed
 
 
-def _grammar(node: _Node, limits: Limits) -> Constraint:
+def _grammar(node: Node, limits: Limits) -> Constraint:
     if (syntax := node.take("syntax", str, "ebnf")) not in ("ebnf", "lark"):
         raise InvalidError(f"{node.where}/syntax", f"{syntax!r:.60} is not a syntax", "Write 'ebnf' or 'lark'")
-    read = Gbnf if syntax == "ebnf" else read_lark
+    read = read_gbnf if syntax == "ebnf" else read_lark
     return _Placed(f"{node.where}/grammar", read, node.take("grammar", str), limits=limits)
 
 

@@ -22,12 +22,14 @@ class Wrapping(NamedTuple):
 
     before: str
     after: str
+    end: str = ""
+    """The `stop`, where it is not the first marker."""
 
     @property
     def stop(self) -> str:
         """What ends a raw string, which therefore cannot hold it."""
         marker = re.search(MARKER, self.after)
-        return self.after[: marker.end() if marker else None].strip()
+        return self.end or self.after[: marker.end() if marker else None].strip()
 
 
 class Syntax(NamedTuple):
@@ -45,6 +47,13 @@ class Syntax(NamedTuple):
     takes_python_words: bool = True
     """Whether `True` and `None` may stand for JSON's. Jinja writes them wherever a template forgets `tojson`."""
 
+    item: "Syntax | None" = None
+    """For the items of an array. With it, arrays and objects nest as tags, and are no literals."""
+
+    excluded: tuple[str, ...] = ()
+    """What no string may hold."""
+
     def texts(self) -> list[str]:
         wrappings = [*self.raw, *(wrapping for _, wrapping in self.literal)]
-        return [self.separator, self.quote, *(text for wrapping in wrappings for text in wrapping)]
+        own = [self.separator, self.quote, *(text for wrapping in wrappings for text in wrapping)]
+        return [*own, *(self.item.texts() if self.item else ())]

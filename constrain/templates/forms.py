@@ -95,15 +95,19 @@ def choices(texts: Iterable[str]) -> list[str]:
     return [re.escape(text) for text in sorted(texts, key=len, reverse=True)]
 
 
-def read_calls(form: Form, text: str, keys: Mapping[str, Iterable[str]]) -> Iterator[Call]:
-    """`keys` has the declared keys of each tool."""
+def read_calls(
+    form: Form, text: str, keys: Mapping[str, Iterable[str]], remarks: list[str] | None = None
+) -> Iterator[Call]:
+    """`keys` has the declared keys of each tool. What stands around the calls goes to `remarks`."""
     names = {NAME: choices(keys)}
     firsts = [re.compile(r"\s*" + as_regex(head.lstrip(), names)) for head in form.heads]
     tail = re.compile(r"\s*" + as_regex(form.tail, names))
     following = None if form.next_head is None else re.compile(r"\s*" + as_regex(form.next_head, names))
     lead = re.match(as_regex(form.lead, {}), text)
-    head = _first_call(form, text, lead.end() if lead else 0, firsts)
+    head = _first_call(form, text, last := lead.end() if lead else 0, firsts)
+    around = []
     while head:
+        around.append(text[last : head.start()])
         name, readings = head.groupdict().get("name"), None
         try:
             if form.syntax is None:
@@ -116,8 +120,14 @@ def read_calls(form: Form, text: str, keys: Mapping[str, Iterable[str]]) -> Iter
         if not (closed := tail.match(text, end)):
             raise UnreadableError(head.start())
         yield Call(name or closed["name"], start, end, readings)
-        head = following and following.match(text, closed.end())
+        head, last = following and following.match(text, closed.end()), closed.end()
         head = head or (_first_call(form, text, closed.end(), firsts) if form.trigger else None)
+    if remarks is not None:
+        opening, closing = (
+            "|".join(as_regex(each.strip(), {}) for each in marks if each.strip()) or "(?!)"
+            for marks in ((form.closer, form.reply_open), (form.reply_close, form.turn_end))
+        )
+        remarks += [re.sub(rf"\A\s*(?:{opening})|(?:{closing})\s*\Z", "", each) for each in (*around, text[last:])]
 
 
 def _first_call(form: Form, text: str, at: int, heads: list[re.Pattern[str]]) -> re.Match[str] | None:

@@ -70,7 +70,9 @@ class Places:
         self.scanners = Scanners(workspace)
         self._interned: dict[tuple[int, int, tuple[int, ...], int], Place] = workspace.table()
         self._stubs: dict[tuple[int, int], Place] = workspace.lasting_table()
-        self._menus: dict[tuple[int, Lookaround, bool], tuple[Scanner, frozenset[Ending]]] = workspace.lasting_table()
+        self._menus: dict[tuple[int, Lookaround, bool, bool], tuple[Scanner, frozenset[Ending]]] = (
+            workspace.lasting_table()
+        )
         self._threads: dict[tuple[int, Lookaround, int], list[Thread]] = workspace.lasting_table()
         self._completion_texts: dict[Place, bytes] = workspace.table()
         self._merged: dict[tuple[int, ...], tuple[Place, ...]] = workspace.table()
@@ -82,7 +84,8 @@ class Places:
         if (place := self._interned.get(point := (earley_set.number, id(lookaround), *layout))) is not None:
             return place
         expected = earley_set.prediction.expected
-        key = 0 if lookaround.margin else expected, lookaround, layout.brackets > 0
+        may_skip = self._analysis.skips_first or earley_set.prediction != self.recogniser.start.prediction
+        key = 0 if lookaround.margin else expected, lookaround, layout.brackets > 0, may_skip
         scanner, doubtful = self._menus.get(key) or self._menu(*key)
         if is_real and doubtful and (dead := {ending for ending in doubtful if not self.can_take(earley_set, ending)}):
             scanner = self.scanners.of(tuple([each for each in scanner.threads if each.ending not in dead]))
@@ -157,7 +160,9 @@ class Places:
             [self.at(union(each) if len(each) > 1 else each[0], *key[:2], is_real) for key, each in alike.items()]
         )
 
-    def _menu(self, expected: int, lookaround: Lookaround, is_in_brackets: bool) -> tuple[Scanner, frozenset[Ending]]:
+    def _menu(
+        self, expected: int, lookaround: Lookaround, is_in_brackets: bool, may_skip: bool
+    ) -> tuple[Scanner, frozenset[Ending]]:
         """Every thread that could start, and the endings among them whose worth depends on the rest of the stack."""
         analysis, threads = self._analysis, []
         for terminal in bits(expected & ~(1 << self._end)):
@@ -167,12 +172,13 @@ class Places:
             threads += found
         doubtful = {each.ending for each in threads if self._planner.planned(*each.ending) is not FREE}
         line_breaks = [analysis.indentation.newline] if analysis.indentation and is_in_brackets else []
-        for terminal in analysis.ignored + line_breaks if expected else ():
+        for terminal in analysis.ignored + line_breaks if may_skip and expected & analysis.skips_before else ():
             for thread in self._start(terminal, SKIPPED, analysis.lexicon.readings(terminal, lookaround, 0)):
                 if (verdict := self.completions.verdict(thread.ending[1], expected)) is None:
                     doubtful.add(thread.ending)
                 threads += [] if verdict is False else [thread]
-        menu = self._menus[expected, lookaround, is_in_brackets] = self.scanners.of(tuple(threads)), frozenset(doubtful)
+        menu = self.scanners.of(tuple(threads)), frozenset(doubtful)
+        self._menus[expected, lookaround, is_in_brackets, may_skip] = menu
         return menu
 
     def _start(self, terminal: int, label: int, readings: Readings) -> list[Thread]:

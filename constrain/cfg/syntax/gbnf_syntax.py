@@ -1,4 +1,4 @@
-"""Read GBNF, the grammar notation of llama.cpp.
+"""Read GBNF, the grammar notation of llama.cpp, with what XGrammar adds to it.
 
 A rule runs until the next `name ::=`, so its alternatives may be laid out over lines in any way.
 """
@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection
+from typing import Any
 
 from constrain import automata
 from constrain.automata import ANY_CHAR, CharSet, Term
@@ -14,32 +15,43 @@ from constrain.automata.scanning import Pattern
 from constrain.cfg.grammar import (
     BOUNDS_OF_SUFFIX,
     DEEPEST,
+    Capture,
     Choice,
     Expression,
     Grammar,
+    Inner,
     Reference,
-    Repetition,
     Rule,
     Sequence,
     Terminal,
+    reachable,
     suggestion,
 )
 from constrain.cfg.source import Site, Source
+from constrain.cfg.syntax.gbnf_macros import MACROS, OPTIONS, expanded, with_options
+from constrain.cfg.syntax.rule_options import TEMPERATURE, embedded
+from constrain.cfg.syntax.token_syntax import TOKEN, repeated, token_set
+from constrain.limits import Limits
+from constrain.locks import cached_property
 
 _SPACE = re.compile(r"(?:\s+|#.*)*")
 _NAME = re.compile(r"[A-Za-z0-9_-]+")
-_HEAD = re.compile(r"([A-Za-z0-9_-]+)\s*::=")
-_COUNT = re.compile(r"\{\s*([0-9]{0,18})\s*(?:(,)\s*([0-9]{0,18})\s*)?\}")
+_DOTTED_NAME = re.compile(r"[A-Za-z0-9_-]+(?:\.[A-Za-z0-9_-]+)*")
+_HEAD = re.compile(rf"""({_DOTTED_NAME.pattern})\s*(?:\[(?=[a-z_]+(?:"(?:\\.|[^"\\\n])*+"|[^]["\n])*+\]\s*::=)|::=)""")
+_KEYWORD = re.compile(r"([a-z_]+)\s*=\s*")
+_NUMBER = re.compile(r"[0-9]{1,18}(\.[0-9]{0,18})?(?![\w-])")
+_TOKEN = re.compile(rf"(!?)({TOKEN})")
+_COUNT = re.compile(r"\{\s*([0-9]{0,18})\s*(?:(,)\s*(?:-1|([0-9]{0,18}))\s*)?\}")
 _PLAIN_RUN = re.compile(r'[^"\\]+')
-_HEX_ESCAPE = re.compile(r"\\(?:x([0-9a-fA-F]{2})|u([0-9a-fA-F]{4})|U([0-9a-fA-F]{8}))")
-_ESCAPES = {"t": "\t", "r": "\r", "n": "\n"} | {mark: mark for mark in "\\\"[]-^'/"}
+_HEX_ESCAPE = re.compile(r"\\(?:x([0-9a-fA-F]{1,2})|u([0-9a-fA-F]{4})|U([0-9a-fA-F]{8}))")
+_ESCAPES = dict(zip("trn0abefv", "\t\r\n\0\a\b\x1b\f\v", strict=True)) | {mark: mark for mark in "\\\"[]-^'/?$.*+(){}|"}
 
 
-def read_gbnf(source: Source, start: str, embedded: Collection[str]) -> Grammar:
-    """Rules that are named in `embedded` become terminals without a pattern."""
-    reader = _Reader(source)
+def read_gbnf(source: Source, start: str, given: Collection[str], limits: Limits) -> Grammar:
+    """Rules that are named in `given` become terminals without a pattern."""
+    reader = _Reader(source, limits)
     rules = reader.rules()
-    for name in embedded:
+    for name in given:
         if name in rules or name in reader.uses:
             site = rules[name].site if name in rules else reader.uses[name]
             rules[name] = Rule(Terminal(name, site, None), site)
@@ -48,14 +60,24 @@ def read_gbnf(source: Source, start: str, embedded: Collection[str]) -> Grammar:
             raise site.invalid(f"the rule {name!r} is not defined", suggestion(name, rules, "Define it"))
     if start not in rules:
         raise Site(source, 0).invalid(f"there is no rule {start!r}", "Define it, or name another with start=")
-    return Grammar(rules, start, warnings=tuple(reader.warnings))
+    options, captures, notices = {name: each for name, each in reader.options.items() if name not in given}, {}, []
+    for name in reachable(Grammar(rules, start)) if options else ():  # Inner rules first, so that their options hold.
+        own, site = options.get(name, {}), rules[name].site
+        if own.keys() & {"lazy", "max_tokens", "max_chars"}:
+            rules[name] = Rule(with_options(name, rules, own, reader.inner, limits), site)
+        if own.get("capture"):
+            captures[name] = Capture(name if own["capture"] is True else own["capture"])
+        if "temperature" in own:
+            notices.append(f"{site}: the rule {name!r} {TEMPERATURE}")
+    return Grammar(rules, start, (), tuple(reader.warnings), tuple(notices), reader.inner, captures)
 
 
 class _Group:
     """What has been read since a '(', or since the start of a rule."""
 
-    def __init__(self, site: Site) -> None:
-        self.site, self.height = site, 0
+    def __init__(self, site: Site, is_hint: bool = False) -> None:
+        self.site, self.height, self.is_hint = site, 0, is_hint
+        """`(= ...)` tells XGrammar what follows a rule, to speed its masks up. It changes no text."""
         self.alternatives: list[list[Expression]] = [[]]
 
     def expression(self) -> Expression:
@@ -64,12 +86,20 @@ class _Group:
 
 
 class _Reader:
-    def __init__(self, source: Source) -> None:
-        self._source, self._text, self._at = source, source.text, 0
+    def __init__(self, source: Source, limits: Limits) -> None:
+        self._source, self._text, self._at, self._limits = source, source.text, 0, limits
+        self.options: dict[str, dict[str, Any]] = {}
+        self.inner: dict[str, tuple[Inner, Site]] = {}
         self._rules: dict[str, Rule] = {}
         self.uses: dict[str, Site] = {}
         self.warnings: list[str] = []
         """Likely slips that llama.cpp lets pass."""
+
+    @cached_property
+    def _defined(self) -> set[str]:
+        """In llama.cpp, `a.b` is three things and `Regex(a)` is two, unless the grammar shows otherwise."""
+        heads = (_HEAD.match(line.lstrip()) for line in self._text.split("\n") if "::=" in line)
+        return {head[1] for head in heads if head} | set(re.findall(rf"\b({'|'.join(MACROS)})\s*::=", self._text))
 
     @property
     def _site(self) -> Site:
@@ -85,8 +115,50 @@ class _Reader:
                 raise site.invalid("a rule was expected here", "Write it as: name ::= ...")
             if head[1] in rules:
                 self.warnings.append(f"{site}: the rule {head[1]!r} is defined again, and only the last one counts")
+            self.options[head[1]] = self._options() if head[0].endswith("[") else {}
             rules[head[1]] = Rule(self._body(head[1]), site)
+        self.options = {name: each for name, each in self.options.items() if each}
         return rules
+
+    def _options(self) -> dict[str, Any]:
+        options: dict[str, Any] = {}
+        while self._peek() and not self._skip("]"):
+            site, keyword = self._site, self._take(_KEYWORD)
+            name = keyword[1] if keyword else (self._take(_NAME) or [""])[0]
+            options[name] = self._value() if keyword else True
+            if type(options[name]) not in OPTIONS.get(name, ()):
+                remedy = 'Use capture, capture="name", lazy, max_tokens=N or max_chars=N'
+                raise site.unsupported(f"the option {name!r} is not known, or has the wrong type", remedy)
+            self._peek(), self._skip(",")
+        self._peek(), self._skip("::=")
+        return options
+
+    def _arguments(self, depth: int = 0) -> tuple[list[Any], dict[str, Any]]:
+        """Up to and past the ')'."""
+        listed, named = [], {}
+        while not (self._peek() and self._skip(")")):
+            if not depth and (keyword := self._take(_KEYWORD)):
+                named[keyword[1]] = self._value(depth)
+            else:
+                listed.append(self._value(depth))
+            if self._peek() != ")" and not self._skip(","):
+                raise self._site.invalid("a ',' or a ')' was expected here", "Add one")
+        return listed, named
+
+    def _value(self, depth: int = 0) -> Any:
+        _, site = self._peek(), self._site
+        if depth < 2 and self._skip("("):
+            return tuple(self._arguments(depth + 1)[0])
+        if self._skip('"'):
+            return self._string(site)
+        if number := self._take(_NUMBER):
+            return float(number[0]) if number[1] else int(number[0])
+        if not (name := self._take(_DOTTED_NAME)):
+            raise site.invalid("a value was expected here", 'Write a "string", a number, true, false or a rule')
+        if name[0] in ("true", "false"):
+            return name[0] == "true"
+        self.uses.setdefault(name[0], site)
+        return Reference(name[0])
 
     def _peek(self) -> str:
         """The next character that is not space or comment; empty at the end."""
@@ -108,12 +180,13 @@ class _Reader:
         while True:
             mark, site = self._peek(), self._site
             if self._skip("("):
-                groups.append(_Group(site))
+                groups.append(_Group(site, is_hint=self._skip("=")))
             elif self._skip("|"):
                 groups[-1].alternatives.append([])
             elif len(groups) > 1 and self._skip(")"):
                 closed = groups.pop()
-                self._add(groups[-1], closed.expression(), closed.height + 1, rule)
+                if not closed.is_hint:
+                    self._add(groups[-1], closed.expression(), closed.height + 1, rule)
             elif mark not in ("", ")") and not _HEAD.match(self._text, self._at):
                 self._add(groups[-1], self._atom(), 0, rule)
             elif len(groups) > 1:
@@ -129,7 +202,7 @@ class _Reader:
                 self._rules[name], part, height = Rule(part, group.site), Reference(name), 0
             if self._peek() not in (*BOUNDS_OF_SUFFIX, "{"):
                 break
-            part, height = Repetition(part, *self._bounds()), height + 1
+            part, height = repeated(part, *self._bounds(), self.inner), height + 1
         group.alternatives[-1].append(part)
         group.height = max(group.height, height)
 
@@ -148,7 +221,13 @@ class _Reader:
 
     def _atom(self) -> Expression:
         site = self._site
-        if name := self._take(_NAME):
+        if token := self._take(_TOKEN):
+            tokens = token_set(token[2], site)
+            return embedded(token[0], site, tokens._replace(is_negated=tokens.is_negated != bool(token[1])), self.inner)
+        dotted = _DOTTED_NAME.match(self._text, self._at)
+        if name := self._take(_DOTTED_NAME if dotted and "." in dotted[0] and dotted[0] in self._defined else _NAME):
+            if name[0] in MACROS and name[0] not in self._defined and self._peek() and self._skip("("):
+                return expanded(name[0], *self._arguments(), site, self.inner, self._limits)
             self.uses.setdefault(name[0], site)
             return Reference(name[0])
         term = self._term(site)
@@ -164,15 +243,16 @@ class _Reader:
         if self._skip("["):
             return automata.chars(self._class(site))
         if self._skip('"'):
-            parts = []
-            while not self._skip('"'):
-                parts.append(run[0] if (run := self._take(_PLAIN_RUN)) else chr(self._character(site)))
-                if ord(parts[-1][0]) not in ANY_CHAR:
-                    raise site.invalid("this string holds a surrogate", r"Write the whole character, as \UXXXXXXXX")
-            return automata.literal("".join(parts))
-        if self._text.startswith(("<", "!<"), self._at):
-            raise site.unsupported("a token cannot be named in a grammar", "Write its text as a string")
+            return automata.literal(self._string(site))
         raise site.invalid(f"{self._peek()!r} was not expected", 'Write a "string", a [class], a rule or a (group)')
+
+    def _string(self, site: Site) -> str:
+        parts = []
+        while not self._skip('"'):
+            parts.append(run[0] if (run := self._take(_PLAIN_RUN)) else chr(self._character(site)))
+            if ord(parts[-1][0]) not in ANY_CHAR:
+                raise site.invalid("this string holds a surrogate", r"Write the whole character, as \UXXXXXXXX")
+        return "".join(parts)
 
     def _class(self, opening: Site) -> CharSet:
         is_negated, ranges, backwards = self._skip("^"), [], []

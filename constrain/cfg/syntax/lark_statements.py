@@ -33,11 +33,10 @@ _TOKEN = re.compile(
 _CLOSING = {"(": ")", "[": "]"}
 _DEEPEST = 350  # Brackets.
 _LONGEST_NUMBER = 100  # Digits.
-_BORROWED = {  # What people bring from other notations, most of it from llguidance's dialect of Lark.
-    r"%json|@\w": "Give the rule a JsonSchema or another constraint with embed=",
-    r"\{\s*\d*\s*,?\s*\d+\s*,?\s*\}": "Write a count as ~2 or ~2..3",
-    r"<[^\s>]+>": "Name a rule without brackets, and join a control token to the grammar with +",
-    r"\[\s*(?:max_tokens|stop|suffix|lazy)\b": "Give the rule a Text(stop=..., max_tokens=...) with embed=",
+_BORROWED = {  # What people bring from other notations.
+    r"%json|@\w|\{\s*\d*\s*,?\s*\d+\s*,?\s*\}|<[^\s>]+>|\[\s*(?:max_tokens|stop|suffix|lazy)\b": (
+        'Pass dialect="llguidance", and use nothing that only Lark has'
+    ),
     r"'": "Write a string in double quotes",
 }
 

@@ -154,6 +154,12 @@ class _Converter:
         return self._terminals[definition]
 
 
+def literal_pattern(literal: Literal) -> Pattern:
+    pattern = _terminal(literal.text, literal.site, spelling_of(literal), 0).pattern
+    assert pattern is not None
+    return pattern
+
+
 def _is_one_literal(terminal: Definition) -> bool:
     while len(terminal.leaves) == 1 and terminal.parts:
         (terminal,) = terminal.parts.values()

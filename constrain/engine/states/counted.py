@@ -10,9 +10,11 @@ from collections.abc import Hashable
 
 from constrain import automata
 from constrain.automata import Term
-from constrain.engine.protocol import State
+from constrain.engine.protocol import Accept, State
 from constrain.engine.scan.language import Node, start_node
 from constrain.engine.scan.masks import SparseMask
+from constrain.engine.states.either import whole_completion
+from constrain.engine.states.exact_bytes import ExactBytes
 from constrain.engine.states.text import TextState
 from tokenizer_index.codec import BETWEEN, UTF8, Partial
 from tokenizer_index.kernels import UNLIMITED
@@ -83,3 +85,33 @@ class CountedText(TextState):
     def completion_step(self) -> tuple[bytes, State]:
         closed = self.closed()
         return super().completion_step() if closed is None else (b"", closed)
+
+
+class CappedText(TextState):
+    """`left` more tokens, which is at least one, may add any text. After them, only its own completion may follow."""
+
+    __slots__ = ("_is_in_token", "_left")
+
+    def __init__(
+        self, node: Node, then: State | None, partial: Partial = BETWEEN, *, left: int, is_in_token: bool = False
+    ) -> None:
+        super().__init__(node, then, partial)
+        self._left, self._is_in_token = left, is_in_token
+
+    @property
+    def key(self) -> Hashable:
+        return super().key, self._left, self._is_in_token
+
+    def step_inside(self, byte: int) -> TextState | None:
+        inside = super().step_inside(byte)
+        if inside is None or (inside is self and self._is_in_token):
+            return inside
+        return CappedText(inside.node, self.then, inside.partial, left=self._left, is_in_token=True)
+
+    def after_token(self) -> State | None:
+        if not self._is_in_token:
+            return self
+        if self._left > 1:
+            return CappedText(self.node, self.then, self.partial, left=self._left - 1)
+        rest, then = whole_completion(TextState(self.node, None, self.partial))[0], self.then or Accept()
+        return ExactBytes(rest, then) if rest else then

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 
-from constrain.engine.alphabet import Alphabet
+from constrain.engine.alphabet import CLOSE_CONTROL, OPEN_CONTROL, Alphabet
 from constrain.engine.protocol import Accept, Pricer, State
 from constrain.engine.scan.masks import SparseMask, united
 from tokenizer_index.trie import Packed, View, pack
@@ -62,3 +62,29 @@ class ControlToken(ExactBytes):
 
     def bound(self, view: View, pricer: Pricer) -> int:
         return pricer.note(pricer.completion(self), view.tokens + self.mask(view)[0])
+
+
+class ControlTokens(State):
+    """Any one of several. Each is an id with the bytes that it is read as."""
+
+    __slots__ = ("_at", "_named", "_then")
+
+    def __init__(self, named: Sequence[tuple[int, bytes]], then: State, at: int = 0) -> None:
+        self._named, self._then, self._at = named, then, at
+
+    def step(self, byte: int) -> State | None:
+        if not self._at:
+            return ControlTokens(self._named, self._then, 1) if byte == OPEN_CONTROL else None
+        left = [each for each in self._named if each[1][self._at] == byte]
+        return (
+            None if not left else self._then if byte == CLOSE_CONTROL else ControlTokens(left, self._then, self._at + 1)
+        )
+
+    def mask(self, view: View) -> SparseMask:
+        return pack([token for token, _ in self._named] if view.nodes[:1] == view.trie.root.nodes else []), (), b""
+
+    def bound(self, view: View, pricer: Pricer) -> int:
+        return pricer.note(pricer.completion(self), view.tokens + self.mask(view)[0])
+
+    def completion_step(self) -> tuple[bytes, State]:
+        return self._named[0][1][self._at :], self._then

@@ -11,12 +11,15 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Hashable, Iterator
+from functools import partial
 from itertools import product
 
 from constrain import automata
 from constrain.automata import ANY_CHAR, ANYTHING, UNBOUNDED, Term
 from constrain.automata.algebra import is_length_window
-from constrain.engine.protocol import Accept, State
+from constrain.engine.protocol import Accept, Fragment, State
+from constrain.engine.scan.language import start_node
+from constrain.engine.states.combinators import both
 from constrain.engine.states.either import Deferred
 from constrain.engine.states.markup import Markup, Piece, one_of, spaces
 from constrain.errors import UnsatisfiableError, UnsupportedError
@@ -59,6 +62,7 @@ class OtherSyntax:
         self._markup = Markup(solver.algebra.workspace, syntax.texts())
         self._states: dict[Hashable, State] = solver.algebra.workspace.table()
         self._formula = self._algebra.of_kind(formula, OBJECT)
+        solver.algebra.workspace.intersects |= bool(syntax.excluded)
         if not solver.of_kind(self._formula, OBJECT):
             raise UnsatisfiableError("#", "the arguments of a call are an object, and no object is valid", "Allow one")
         if self._needs_memory(self._formula):
@@ -92,11 +96,15 @@ class OtherSyntax:
         return self._closed_or(formula, then, separator, ways)
 
     def _items(self, formula: Formula, is_first: bool, then: State) -> State | None:
-        ways = [
-            self._once(self._literal, value, self._once(self._items, rest, False, then))
-            for value, rest in self._ways(next_item(self._algebra, formula, NOTHING_SEEN), ARRAY, NOTHING_SEEN)
-        ]
-        return self._closed_or(formula, then, "" if is_first else ", ", [*ways])
+        ways: list[State | None] = []
+        for value, rest in self._ways(next_item(self._algebra, formula, NOTHING_SEEN), ARRAY, NOTHING_SEEN):
+            following, tags = self._once(self._items, rest, False, then), self._syntax.item
+            ways += (
+                self._argument("", None, value, following, tags)
+                if tags
+                else [self._once(self._literal, value, following)]
+            )
+        return self._closed_or(formula, then, "" if is_first or self._syntax.item else ", ", ways)
 
     def _closed_or(self, formula: Formula, then: State, separator: str, ways: list[State | None]) -> State | None:
         more = one_of(ways)
@@ -138,14 +146,16 @@ class OtherSyntax:
             return [way for part in parts for way in part]
         return [(all_of(now for now, _ in ways), all_of(rest for _, rest in ways)) for ways in product(*parts)]
 
-    def _argument(self, key: str, others: Term | None, value: Formula, then: State) -> list[State | None]:
-        markup, slots = self._markup, {KEY: others or automata.literal(key)}
+    def _argument(
+        self, key: str, others: Term | None, value: Formula, then: State, syntax: Syntax | None = None
+    ) -> list[State | None]:
+        markup, slots, syntax = self._markup, {KEY: others or automata.literal(key)}, syntax or self._syntax
         ways: dict[int, list[State | None]] = {kind: [] for kind in self._kinds(value)}
-        for wrapping in self._syntax.raw if STRING in ways else ():
+        for wrapping in syntax.raw if STRING in ways else ():
             after = tuple(markup.pieces(wrapping.after.lstrip(), slots))
             string = self._once(self._raw, value, wrapping, after, then)
             ways[STRING].append(markup.state(markup.pieces(wrapping.before.rstrip(), slots), string))
-        for kinds, wrapping in self._syntax.literal:
+        for kinds, wrapping in syntax.literal:
             if fitting := [kind for kind in ways if kind & kinds]:
                 after_value = markup.state(markup.pieces(wrapping.after, slots), then)
                 literal = self._once(self._literal, self._only(value, kinds), after_value)
@@ -184,8 +194,19 @@ class OtherSyntax:
         if kind in WORDS:
             words = [WORDS[kind], *[_IN_PYTHON[WORDS[kind]]] * self._syntax.takes_python_words]
             yield markup.state([automata.any_text(words)], then)
-        elif kind == NUMBER or quote == '"' or (kind & CONTAINERS and self._needs_memory(restricted)):
+        elif kind & CONTAINERS and self._syntax.item:
+            if self._needs_memory(restricted):
+                raise UnsupportedError("#", "it compares items or counts keys, which nested tags cannot", _REMEDY)
+            opened = (
+                (self._items, restricted, True)
+                if kind == ARRAY
+                else (self._members, restricted, NOTHING_SEEN, True, True)
+            )
+            yield markup.state([spaces()], self._once(*opened, then))
+        elif kind == NUMBER:
             yield self._as_json(self._only(formula, kind), then)
+        elif quote == '"' or (kind & CONTAINERS and self._needs_memory(restricted)):
+            yield self._json_without_excluded(self._only(formula, kind), then)
         elif kind == STRING and quote == "'":
             yield self._as_json(self._only(formula, kind), then)
             yield markup.state([self._in_single_quotes(formula)], then)
@@ -199,6 +220,12 @@ class OtherSyntax:
                 yield markup.state([opener], self._once(self._items, restricted, True, closed))
             else:
                 yield markup.state([opener], self._once(self._members, restricted, NOTHING_SEEN, True, False, closed))
+
+    def _json_without_excluded(self, formula: Formula, then: State) -> State | None:
+        if not self._syntax.excluded or (allowed := start_node(_without(*self._syntax.excluded), self._limits)) is None:
+            return self._as_json(formula, then)
+        fragment = both(Fragment(partial(self._as_json, formula), bytes), allowed, self._algebra.workspace)
+        return fragment and fragment.enter(then)
 
     def _in_single_quotes(self, formula: Formula) -> Term:
         """A string with a pattern can have escapes only in double quotes."""
@@ -217,7 +244,8 @@ class OtherSyntax:
             term = automata.intersection(term, automata.complement(automata.any_text(special)))
         if room < UNLIMITED:
             term = automata.intersection(term, automata.repeat(automata.chars(ANY_CHAR), 0, room))
-        return automata.union(term, automata.any_text(words))
+        term = automata.union(term, automata.any_text(words))
+        return automata.intersection(term, _without(*self._syntax.excluded)) if self._syntax.excluded else term
 
     def _kinds(self, formula: Formula) -> list[int]:
         """Those that have a value, the shortest first."""
@@ -239,8 +267,8 @@ class OtherSyntax:
         )
 
 
-def _without(marker: str) -> Term:
-    return automata.complement(automata.containing_any([marker]))
+def _without(*markers: str) -> Term:
+    return automata.complement(automata.containing_any(markers))
 
 
 def _with_margin(bare: Term, padded: Term, like_padded: tuple[Term, Term]) -> Term:

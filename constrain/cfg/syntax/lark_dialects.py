@@ -1,0 +1,69 @@
+"""Read a text whose dialect of Lark is not given: as Lark does if it can, and otherwise as llguidance does."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator
+from typing import TypeVar
+
+from constrain import automata
+from constrain.cfg.grammar import Grammar
+from constrain.cfg.source import Source
+from constrain.cfg.syntax.lark_statements import Literal
+from constrain.cfg.syntax.lark_syntax import literal_pattern
+from constrain.cfg.syntax.llguidance_statements import Atom, Group, Negated, Part, Repeated, parse
+from constrain.cfg.syntax.llguidance_terminals import literal_term
+from constrain.errors import ConstraintError, InvalidError, UnsupportedError
+from constrain.limits import Limits
+
+T = TypeVar("T")
+_MAY_DIFFER = re.compile(r"\\[xuU/b<>]|\[:|\[[^\]\n]*(?:\[|&&|--|~~)|[*+?}]\?")
+"""Escapes, classes within classes, and lazy repeats."""
+
+
+def in_either_dialect(
+    source: Source, as_lark: Callable[[], Grammar], as_llguidance: Callable[[], Grammar], limits: Limits
+) -> Grammar:
+    try:
+        grammar = as_lark()
+    except (InvalidError, UnsupportedError) as error:
+        return or_else(error, as_llguidance)
+    try:
+        notices = list(_differences(source, limits)) if _MAY_DIFFER.search(source.text) else []
+    except ConstraintError:  # Only Lark reads it.
+        return grammar
+    return grammar._replace(notices=(*grammar.notices, *notices))
+
+
+def or_else(error: ConstraintError, read: Callable[[], T]) -> T:
+    """If that fails too, the text is more likely in the dialect that got further."""
+    try:
+        return read()
+    except (InvalidError, UnsupportedError) as other:
+        raise (other if getattr(other, "offset", 0) > getattr(error, "offset", 0) else error) from None
+
+
+def _differences(source: Source, limits: Limits) -> Iterator[str]:
+    file = parse(source)
+    for atom in _literals([*(each.body for each in file.definitions.values()), *file.ignored]):
+        if _MAY_DIFFER.search(atom.text):
+            theirs, (ours, order) = literal_term(atom), literal_pattern(Literal(atom.text, atom.site))
+            only = (
+                automata.intersection(one, automata.complement(other))
+                for one, other in [(ours, theirs), (theirs, ours)]
+            )
+            if order is not None or (ours.is_plain and any(automata.is_live(each, limits) for each in only)):
+                yield (
+                    f"{atom.site}: llguidance reads {atom.text:.60} otherwise than Lark, whose reading holds. "
+                    'Say which is meant with dialect="lark" or dialect="llguidance"'
+                )
+
+
+def _literals(parts: list[Part]) -> Iterator[Atom]:
+    for part in parts:
+        if isinstance(part, Group):
+            parts += [each for option in part.options for conjunct in option.conjuncts for each in conjunct]
+        elif isinstance(part, Repeated | Negated):
+            parts.append(part.body)
+        elif part.kind in ("string", "regex"):
+            yield part
