@@ -29,6 +29,7 @@ from constrain.limits import Limits
 
 if TYPE_CHECKING:
     from constrain import decoders as decoders
+    from constrain.api.asynchronous import agenerate, agenerate_json, astream
     from constrain.api.batch import generate_batch
     from constrain.api.choose import choose
     from constrain.api.generate import generate, generate_json, generate_many
@@ -76,7 +77,10 @@ __all__ = [
     "Tools",
     "UnsatisfiableError",
     "UnsupportedError",
+    "agenerate",
+    "agenerate_json",
     "apply_bitmask",
+    "astream",
     "bundled",
     "choose",
     "compile",
@@ -105,6 +109,7 @@ _MODULE_OF = {
     **dict.fromkeys(["Hole", "infill"], "api.infill"),
     **dict.fromkeys(["stream", "stream_json"], "api.stream"),
     **dict.fromkeys(["evaluate", "extract", "extract_batch"], "extraction.extract"),
+    **dict.fromkeys(["agenerate", "agenerate_json", "astream"], "api.asynchronous"),
     "Quote": "extraction.quote",
     "Intervention": "api.interventions",
     "choose": "api.choose",

@@ -9,7 +9,8 @@ Invariant: running out of time unwinds as an interrupt does, so nobody remembers
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from time import monotonic, thread_time
 from typing import TypeVar, TypeVarTuple
 
@@ -20,6 +21,7 @@ _Result = TypeVar("_Result")
 _Arguments = TypeVarTuple("_Arguments")
 _READINGS = 64  # Of the processor's clock, in the time that is allowed. They cost more than the wall's.
 _LONGEST_STRETCH = 1 / 8  # Of that time. To compile a kernel or import a library is not the constraint's doing.
+_BETWEEN_PAUSES = 0.001
 
 
 class _OutOfTime(BaseException):
@@ -27,26 +29,33 @@ class _OutOfTime(BaseException):
 
 
 class _Stopwatch:
-    __slots__ = ("_reading", "_seconds", "_spent", "due")
+    __slots__ = ("_interval", "_pause", "_reading", "_seconds", "_spent", "due")
 
-    def __init__(self, seconds: float) -> None:
-        self._seconds, self._spent = seconds, 0.0
+    def __init__(self, seconds: float, pause: Callable[[], None] | None) -> None:
+        self._seconds, self._spent, self._pause = seconds, 0.0, pause
         self._reading: tuple[int, float] | None = None
-        self.due = monotonic() + seconds / _READINGS
+        self._interval = seconds / _READINGS if pause is None else min(seconds / _READINGS, _BETWEEN_PAUSES)
+        if pause is not None:
+            pause()
+        self.due = monotonic() + self._interval
 
     def read(self) -> None:
         thread, now = threading.get_ident(), thread_time()
         is_comparable = self._reading is not None and self._reading[0] == thread  # Deep recursion changes threads.
-        stretch = now - self._reading[1] if self._reading and is_comparable else self._seconds / _READINGS
+        stretch = now - self._reading[1] if self._reading and is_comparable else self._interval
         self._spent += min(stretch, self._seconds * _LONGEST_STRETCH)
         if self._spent > self._seconds:
             raise _OutOfTime
-        self._reading, self.due = (thread, now), monotonic() + self._seconds / _READINGS
+        if self._pause is not None:
+            self._pause()
+        self._reading, self.due = (thread, now), monotonic() + self._interval
 
 
 class _Call(threading.local):
     clock: _Stopwatch | float | None = None
     """The seconds that are allowed, until the first tick: most calls end without one."""
+
+    pause: Callable[[], None] | None = None
 
 
 _call = _Call()
@@ -77,16 +86,26 @@ def tick() -> None:
         if monotonic() > clock.due:
             clock.read()
     elif clock is not None:
-        _call.clock = _Stopwatch(clock)
+        _call.clock = _Stopwatch(clock, _call.pause)
+
+
+@contextmanager
+def pausing(pause: Callable[[], None]) -> Iterator[None]:
+    """Have this thread's long work call `pause` all the time. It may wait, or raise what is not an `Exception`."""
+    _call.pause = pause
+    try:
+        yield
+    finally:
+        _call.pause = None
 
 
 def on_this_clock(function: Callable[[], _Result]) -> Callable[[], _Result]:
     """For another thread, which does some of this call's work."""
     tick()
-    clock = _call.clock
+    clock, pause = _call.clock, _call.pause
 
     def run() -> _Result:
-        _call.clock = clock
+        _call.clock, _call.pause = clock, pause
         return function()
 
     return run

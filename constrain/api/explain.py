@@ -39,7 +39,7 @@ def explained(generation: Generation, request: Request, session: Session, before
     """`before` stands between the session's prompt and the output."""
     tokens, masses, wanted = tuple(generation.token_ids), list[float](), list[WantedToken]()
     cursor: Cursor | None = request.start
-    for logits in _rows(session, before + tokens, len(before)):
+    for logits in rows_for(session, before + tokens, len(before)):
         position = len(masses)
         taken = tokens[position : position + 1] or request.model.vocabulary.eos_ids
         logprobs = log_softmax(logits, position)
@@ -53,7 +53,7 @@ def explained(generation: Generation, request: Request, session: Session, before
         is_kept[list(taken)] = True
         masses.append(min(1.0, float(np.exp(logprobs[~is_kept]).sum())))
         best = int(logprobs.argmax())
-        wanted.append(WantedToken(best, _name(request.model.vocabulary, best), float(np.exp(logprobs[best]))))
+        wanted.append(WantedToken(best, token_name(request.model.vocabulary, best), float(np.exp(logprobs[best]))))
     return replace(generation, removed_mass=masses, wanted_tokens=wanted)
 
 
@@ -70,14 +70,14 @@ def contested(generation: Generation) -> list[dict[str, Any]]:
     ]
 
 
-def _name(vocabulary: Vocabulary, token: int) -> str:
+def token_name(vocabulary: Vocabulary, token: int) -> str:
     if token < len(vocabulary) and (piece := vocabulary.tokens[token]) is not None:
         return piece.decode(errors="backslashreplace")
     names = (name for name, each in vocabulary.control.items() if each == token)
     return next(names, "<EOS>" if token in vocabulary.eos_ids else f"<{token}>")
 
 
-def _rows(session: Session, tokens: Output, start: int) -> Iterator[Logits]:
+def rows_for(session: Session, tokens: Output, start: int) -> Iterator[Logits]:
     lengths = range(start, len(tokens) + 1)
     for first in range(0, len(lengths), ROWS_AT_ONCE):
         yield from session.score([tokens[:length] for length in lengths[first : first + ROWS_AT_ONCE]])

@@ -17,6 +17,7 @@ from constrain.decoders.protocol import Decoder, Question, StrandedError, resume
 from constrain.errors import UnsupportedError
 from constrain.limits import Limits
 from constrain.models.prompts import Prompt
+from constrain.models.protocol import Output, Session
 
 
 @overload
@@ -78,7 +79,7 @@ def stream(
     the last piece. With `explain`, the whole `Generation` follows that piece. Text that repeats is held back, and a
     loop is closed after what has been shown. `retries` is refused.
     """
-    _check(on_budget, retries)
+    check_streamable(on_budget, retries)
     options: dict[str, Any] = {"decoder": decoder, "max_tokens": max_tokens, "seed": seed, "limits": limits}
     options |= {"loops": loops, "retries": retries, "explain": explain, "reasoning_tokens": reasoning_tokens}
     job = prepare(model, constraint, prompt, schema_in_prompt=schema_in_prompt, heal=heal, **options)
@@ -106,14 +107,14 @@ def stream_json(
     The values before the last are plain JSON, not validated. A string in them may still grow, and an array or
     an object gain members; nothing else changes.
     """
-    _check(on_budget, retries)
+    check_streamable(on_budget, retries)
     options: dict[str, Any] = {"decoder": decoder, "max_tokens": max_tokens, "seed": seed, "limits": limits}
     options |= {"loops": loops, "retries": retries, "explain": explain, "reasoning_tokens": reasoning_tokens}
     job = prepare(model, as_json_schema(schema, limits), prompt, schema_in_prompt=schema_in_prompt, **options)
     return _values(job, on_budget)
 
 
-def _check(on_budget: OnBudget, retries: int) -> None:
+def check_streamable(on_budget: OnBudget, retries: int) -> None:
     check_on_budget(on_budget)
     if is_count(retries):
         remedy = "Call generate_json or generate, or leave the option out"
@@ -121,25 +122,30 @@ def _check(on_budget: OnBudget, retries: int) -> None:
 
 
 def _texts(job: Job, on_budget: OnBudget) -> Iterator[str | Generation]:
-    shown = 0
-    for step in _steps(job):
-        if isinstance(step, str):
-            shown += len(step)
-            yield step
-        else:
-            if rest := step.text[shown:]:
-                yield rest
+    for step in pieces(job, job.open_session()):
+        if not isinstance(step, str):
             value_of(step, on_budget)
-            if job.explains:
-                yield step
+        if isinstance(step, str) or job.explains:
+            yield step
+
+
+def pieces(job: Job, session: Session) -> Iterator[str | Generation]:
+    """All of the text, and then the whole generation."""
+    shown = 0
+    for step in steps(job, session):
+        if piece := step.text[shown:] if isinstance(step, Generation) else step[0]:
+            shown += len(piece)
+            yield piece
+        if isinstance(step, Generation):
+            yield step
 
 
 def _values(job: Job, on_budget: OnBudget) -> Iterator[Any]:
     partial = PartialJson()
-    for step in _steps(job):
-        if not isinstance(step, str):
+    for step in steps(job, job.open_session()):
+        if isinstance(step, Generation):
             yield value_of(step, on_budget)
-        elif partial.extend(step):
+        elif partial.extend(step[0]):
             try:
                 value = partial.value()
             except (RecursionError, ValueError):  # Too deep or too long for Python: the end will report it.
@@ -148,9 +154,9 @@ def _values(job: Job, on_budget: OnBudget) -> Iterator[Any]:
                 yield value
 
 
-def _steps(job: Job) -> Iterator[str | Generation]:
-    """Each newly settled text, before the model call that follows it; and then the whole generation."""
-    session, decoding = job.open_session(), job.decoding(is_streamed=True)
+def steps(job: Job, session: Session) -> Iterator[tuple[str, Output] | Generation]:
+    """Each newly settled text with all tokens so far, before the model call that follows it; then the generation."""
+    decoding = job.decoding(is_streamed=True)
     characters, alphabet = codecs.getincrementaldecoder("utf-8")(), job.request.start.alphabet
     spelt = 0  # Tokens. The first may lose a space, or bytes that belong to the prompt.
     try:
@@ -159,7 +165,7 @@ def _steps(job: Job) -> Iterator[str | Generation]:
             if text := alphabet.text(step.settled[spelt:]) if spelt else job.spell(step.settled):
                 spelt = len(step.settled)
                 if piece := characters.decode(text):
-                    yield piece
+                    yield piece, step.settled
             step = resume(decoding, session.score(step.outputs))
     except StrandedError as error:
         raise stranded_error(error) from None

@@ -17,6 +17,7 @@ from constrain.cli.check import check_command
 from constrain.cli.extract import evaluate_command, extract_command
 from constrain.cli.generate import grammar_command, json_command, regex_command
 from constrain.cli.output import BAD_CALL, complain, warn
+from constrain.cli.serve import serve_command
 from constrain.cli.streams import set_up_output
 from constrain.cli.validate import validate_command
 from constrain.errors import ConstraintError
@@ -46,6 +47,7 @@ _register("regex", regex_command)
 _register("grammar", grammar_command)
 _register("extract", extract_command)
 _register("evaluate", evaluate_command)
+_register("serve", serve_command)
 _register("validate", validate_command)
 _register("check", check_command)
 

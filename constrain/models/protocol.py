@@ -100,6 +100,10 @@ class Model(ABC):
         text = template.render(messages, tools)
         return self.tokenize(ending.applied(text) if ending else text)
 
+    def encode_plain(self, text: str) -> list[int]:
+        """A prompt that is only this text, with no chat template."""
+        return self.encode([{"role": "user", "content": text}]) if self.template is None else self.tokenize(text)
+
     def tokenize(self, text: str) -> list[int]:
         """A text by itself, with no template."""
         return self.encode([{"role": "user", "content": text}])

@@ -1,8 +1,8 @@
 import datetime
 import functools
+import re
 from typing import Literal
 
-import re
 import pytest
 import torch
 from pydantic import BaseModel, Field

@@ -25,6 +25,7 @@ PACKAGES = ("constrain", "jsonschemabench", "tokenizer_index")
 OPTIONAL_MODULES = {"llama_cpp", "mlx", "pyarrow", "ray", "sentencepiece", "sglang", "torch", "transformers", "vllm"}
 OPTIONAL_MODULES |= {"jinja2", "langchain_core", "peft"}  # For GGUF files, LangChain's messages and LoRA folders.
 OPTIONAL_MODULES |= {"babel", "dateutil", "matplotlib", "text_to_num"}  # For extraction.
+OPTIONAL_MODULES |= {"PIL", "fastapi", "starlette", "uvicorn"}  # For the server.
 TORCH = "torch==2.13.0"
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 PROMPT = "Maria Lopez is 34 years old."

@@ -78,7 +78,10 @@ class GgufModel(Model):
     def encode(self, messages: Sequence[Message]) -> list[int]:
         if self.template is not None:
             return self.encode_chat(self.template, messages)
-        return list(self.llama.tokenize(plain_text(messages).encode(), add_bos=True, special=True))
+        return self.encode_plain(plain_text(messages))
+
+    def encode_plain(self, text: str) -> list[int]:
+        return list(self.llama.tokenize(text.encode(), add_bos=True, special=True))
 
     def tokenize(self, text: str) -> list[int]:
         return list(self.llama.tokenize(text.encode(), add_bos=False, special=True))

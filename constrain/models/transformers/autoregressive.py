@@ -61,8 +61,11 @@ class TransformersModel(Model):
 
     def encode(self, messages: Sequence[Message]) -> list[int]:
         if self.template is None:
-            return list(self.tokenizer.encode(plain_text(messages), verbose=False))
+            return self.encode_plain(plain_text(messages))
         return self.encode_chat(self.template, messages)
+
+    def encode_plain(self, text: str) -> list[int]:
+        return list(self.tokenizer.encode(text, verbose=False))
 
     def encode_chat(
         self,

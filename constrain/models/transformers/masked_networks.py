@@ -13,7 +13,6 @@ import torch
 from constrain.infilling.start_up import load_kernels
 from constrain.models.masked import MaskedModel
 from constrain.models.masked_tokens import masked_vocabulary
-from constrain.models.prompts import Message, plain_text
 from constrain.models.protocol import Logits, as_array
 from constrain.models.transformers.autoregressive import TransformersModel, named_ends
 from constrain.models.transformers.networks import evaluating, input_device
@@ -83,10 +82,8 @@ class EncoderModel(DiffusionModel):
         if self._context_length is not None:  # RoBERTa cannot use its first two positions, as its tokenizer knows.
             self._context_length = min(self._context_length, tokenizer.model_max_length)
 
-    def encode(self, messages: Sequence[Message]) -> list[int]:
-        if self.template is not None:
-            return super().encode(messages)
-        return [*self._opening, *self.tokenizer.encode(plain_text(messages), add_special_tokens=False, verbose=False)]
+    def encode_plain(self, text: str) -> list[int]:
+        return [*self._opening, *self.tokenize(text)]
 
     def _scores(self, prompt_ids: Sequence[int], canvas: Sequence[int], slots: Sequence[int]) -> torch.Tensor:
         eos, length = self.vocabulary.eos_ids[0], len(canvas)
