@@ -77,7 +77,7 @@ class TokenSet(NamedTuple):
 
 
 class Capped(NamedTuple):
-    term: Term
+    part: Term | InlineSchema | Grammar
     most: int
     """Tokens."""
 

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from constrain import automata
 from constrain.automata import Term
 from constrain.cfg.grammar import (
+    Capped,
     Capture,
     Choice,
     Expression,
@@ -46,7 +47,7 @@ class Found(NamedTuple):
 
 def repeats(grammar: Grammar) -> dict[str, bool]:
     """Each name that is captured, and whether one output can have it several times."""
-    if not grammar.captures and not any(isinstance(part, Grammar) for part, _ in grammar.inner.values()):
+    if not grammar.captures and not any(_nested(grammar, name) for name in grammar.inner):
         return {}
     counts: dict[str, dict[str, int]] = {name: {} for name in reachable(grammar)}
 
@@ -59,8 +60,8 @@ def repeats(grammar: Grammar) -> dict[str, bool]:
             case Sequence(parts) | Choice(parts):
                 found, join = list(map(count, parts)), sum if type(expression) is Sequence else max
                 return {name: min(_MANY, join([each.get(name, 0) for each in found])) for one in found for name in one}
-        nested = grammar.inner.get(expression.name, (None,))[0]
-        return {name: 1 + many for name, many in repeats(nested).items()} if isinstance(nested, Grammar) else {}
+        nested = _nested(grammar, expression.name)
+        return {name: 1 + many for name, many in repeats(nested).items()} if nested else {}
 
     before = None
     while counts != before:
@@ -70,6 +71,12 @@ def repeats(grammar: Grammar) -> dict[str, bool]:
             for name in filter(None, grammar.captures.get(rule, Capture(None))[:2]):
                 own[name.removeprefix(_LIST_PREFIX)] = _MANY if name in own or name.startswith(_LIST_PREFIX) else 1
     return {name: each == _MANY for name, each in counts[grammar.start].items()}
+
+
+def _nested(grammar: Grammar, name: str) -> Grammar | None:
+    part = grammar.inner.get(name, (None,))[0]
+    inner = part.part if isinstance(part, Capped) else part
+    return inner if isinstance(inner, Grammar) else None
 
 
 def captured(grammar: Grammar, text: str, embedded: Mapping[str, Embedded]) -> list[Found]:

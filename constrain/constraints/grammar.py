@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, cast, get_args
 
+from constrain.automata import Term
 from constrain.automata.charset import SURROGATE
 from constrain.cfg.analysis import Analysis
 from constrain.cfg.grammar import Grammar, InlineSchema, Inner, TokenSet, suggestion, terminals_of
@@ -30,7 +31,7 @@ from constrain.constraints.json_schema import JsonSchema
 from constrain.constraints.keys import limits_for
 from constrain.constraints.regular import Choice
 from constrain.constraints.text import Text
-from constrain.constraints.tokens import Capped, Tokens
+from constrain.constraints.tokens import Capped, CappedConstraint, Tokens
 from constrain.engine.protocol import Accept, Fragment
 from constrain.engine.spelling import completion_characters
 from constrain.engine.states.either import whole_completion
@@ -202,12 +203,13 @@ def _constraint_of(part: Inner, site: Site, limits: Limits) -> Constraint:
             return JsonSchema(part.json, whitespace=cast(Any, part.whitespace), limits=limits)
         except ConstraintError as error:
             raise placed_in(str(site), error) from None
+    if isinstance(part, Grammar):
+        return _Nested(part, site, limits)
+    if isinstance(part, TokenSet):
+        return Tokens(part)
+    inner, most = part
     return (
-        _Nested(part, site, limits)
-        if isinstance(part, Grammar)
-        else Tokens(part)
-        if isinstance(part, TokenSet)
-        else Capped(*part)
+        Capped(inner, most) if isinstance(inner, Term) else CappedConstraint(_constraint_of(inner, site, limits), most)
     )
 
 
@@ -219,7 +221,7 @@ def _for_parsing(part: Constraint) -> captures.Embedded:
             return Text() if each._ranges else Choice(["", *each._names]) if not each._set.is_negated else each
         return each._with_parts(loosened)
 
-    start = spans.start_of(loosened(part))
+    start, part = spans.start_of(loosened(part)), part._parts[0] if isinstance(part, CappedConstraint) else part
     return captures.Embedded(start, part._captured if isinstance(part, _Nested) else None)
 
 

@@ -6,17 +6,17 @@ possible only where the output may end, and is no part of its text.
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from contextlib import suppress
 from functools import partial
 
 from constrain import automata
-from constrain.automata import ANYTHING, NOTHING, Term
+from constrain.automata import NOTHING, Term
 from constrain.cfg.grammar import TokenSet
 from constrain.constraints.base import Constraint
 from constrain.constraints.regular import live_node, open_term
 from constrain.engine.protocol import Accept, Fragment, State
-from constrain.engine.states.counted import CappedText
+from constrain.engine.states.counted import CappedPart, CappedText
 from constrain.engine.states.either import Deferred
 from constrain.engine.states.exact_bytes import ControlToken, ControlTokens
 from constrain.engine.states.markup import one_of
@@ -44,6 +44,25 @@ class Capped(Constraint):
         return open_term(self._term, self, workspace)._replace(enter=enter)
 
 
+class CappedConstraint(Constraint):
+    """The same for any constraint. Its masks are slower under a budget."""
+
+    def __init__(self, part: Constraint, most: int) -> None:
+        self._most = most
+        self._set_parts((part,))
+
+    def _fields(self) -> Hashable:
+        return self._most
+
+    def _with_parts(self, change: Callable[[Constraint], Constraint]) -> Constraint:
+        return CappedConstraint(change(self._parts[0]), self._most)
+
+    def _open(self, workspace: Workspace) -> Fragment:
+        workspace.counts_tokens, inner = True, self._parts[0]._open(workspace)
+        own = inner.enter(None)
+        return inner._replace(enter=lambda then: CappedPart(own, inner.enter(then), then or Accept(), self._most))
+
+
 class Tokens(Constraint):
     """With `takes_text`, a name that no token has stands for its characters."""
 
@@ -61,11 +80,11 @@ class Tokens(Constraint):
 
     def _open(self, workspace: Workspace) -> Fragment:
         term, control, may_end = self._kinds(workspace)
-        text = None
+        text, most = None, self._set.most
         if term is not NOTHING:
-            is_capped = self._set.most is not None and self._set.most > 1
-            text = Capped(term, self._set.most or 0)._open(workspace) if is_capped else open_term(term, self, workspace)
-            control = [] if is_capped else control
+            is_capped = self._set.is_negated and most is not None
+            text = Capped(term, most or 0)._open(workspace) if is_capped else open_term(term, self, workspace)
+        control = control if most in (1, None) else []
         alphabet = workspace.alphabet
         named = [alphabet.admit(name) for name in control] if alphabet else []
 
@@ -108,14 +127,15 @@ class Tokens(Constraint):
         is_negated, ends = self._set.is_negated, set(vocabulary.eos_ids)
         control = {token: name for name, token in vocabulary.control.items() if (token in ids) != is_negated}
         names = [name for token, name in control.items() if token not in ends]
-        if is_negated and self._set.most != 1:
-            return self._without([*spelt, *_texts(vocabulary, ids)]), names, False
-        chosen = set(range(len(vocabulary))) - ids if is_negated else ids
-        texts = [*_texts(vocabulary, chosen), *spelt * (not is_negated)]
-        return automata.any_text(texts), names, not is_negated and not ends.isdisjoint(ids)
+        texts = [*spelt, *_texts(vocabulary, ids)]
+        if is_negated:
+            return self._without(texts), names, False
+        return automata.any_text(texts), names, not ends.isdisjoint(ids)
 
     def _without(self, texts: list[str]) -> Term:
-        return automata.nonempty(automata.complement(automata.containing_any(texts)) if texts else ANYTHING)
+        """One token is whatever text one token can write, so the cap does the counting."""
+        excluded = automata.containing_any(texts) if texts and self._set.most != 1 else automata.any_text(texts)
+        return automata.nonempty(automata.complement(excluded))
 
     def _listed(self, vocabulary: Vocabulary) -> tuple[set[int], list[str]]:
         """The ids, and the names that stand for text."""

@@ -12,6 +12,7 @@ from constrain import automata
 from constrain.automata import EMPTY, Term
 from constrain.automata.scanning import Pattern
 from constrain.cfg.grammar import (
+    Capped,
     Capture,
     Choice,
     Expression,
@@ -27,7 +28,17 @@ from constrain.cfg.grammar import (
 )
 from constrain.cfg.source import Site, Source
 from constrain.cfg.syntax.lazy_terminals import Ending, settled
-from constrain.cfg.syntax.llguidance_statements import Atom, Definition, File, Negated, Part, Repeated, parse
+from constrain.cfg.syntax.llguidance_statements import (
+    Atom,
+    Definition,
+    File,
+    Group,
+    Negated,
+    Option,
+    Part,
+    Repeated,
+    parse,
+)
 from constrain.cfg.syntax.llguidance_terminals import Terms
 from constrain.cfg.syntax.rule_options import TEMPERATURE, embedded, first_matches
 from constrain.cfg.syntax.token_syntax import repeated, token_set
@@ -90,10 +101,20 @@ class _Converter:
             raise rule.site.invalid("stop_capture needs a stop or a suffix", "Add one")
         if rule.name in self._given:
             return Terminal(rule.name, rule.site, None)
-        if not given.keys() & _OF_TERMINALS:
-            if "capture" in given:
-                self._captures[name] = Capture(given["capture"])
+        if "capture" in given:
+            self._captures[name] = Capture(given["capture"])
+        if given.get("max_tokens") == 0:
+            return Sequence(())
+        if not (options := given.keys() & _OF_TERMINALS):
             return self._expression(rule.body, value)
+        match rule.body:
+            case Group(_, [Option([[Atom("%json" | "%lark") as atom]], None)]) if options == {"max_tokens"}:
+                capped = Capped(self._nested(atom), given["max_tokens"])
+                return self._gapped(embedded(atom.kind, atom.site, capped, self._inner))
+        return self._as_terminal(name, rule)
+
+    def _as_terminal(self, name: str, rule: Definition) -> Expression:
+        given = rule.attributes
         body, marker = self._terms.of(rule.body), given.get("stop") or given.get("suffix")
         end = self._terms.of(marker) if marker else EMPTY
         if given.keys() & {"capture", "stop_capture"}:
@@ -101,8 +122,8 @@ class _Converter:
         term, is_lazy = automata.concat(body, end), "lazy" in given or "suffix" in given or end is not EMPTY
         if is_lazy:  # llguidance looks for a match only once it has read a character.
             term = automata.union(first_matches(automata.nonempty(term)), *[EMPTY] * term.accepts_empty)
-        if given.get("max_tokens") == 0 or type(terminal := self._plain(rule.name, rule.site, term)) is not Terminal:
-            return Sequence(()) if given.get("max_tokens") == 0 else terminal
+        if type(terminal := self._plain(rule.name, rule.site, term)) is not Terminal:
+            return terminal
         stop = (
             (body, marker.value) if "stop" in given and marker and marker.text.endswith('"') and marker.value else None
         )
@@ -137,16 +158,20 @@ class _Converter:
         if atom.kind not in ("token", "%json", "%lark"):
             return self._gapped(self._terminal(atom, f"{atom.text:.60}", atom.site))
         if (key := (atom.kind, atom.site.offset if atom.kind == "%lark" else atom.text)) not in self._terminals:
-            label = atom.text if atom.kind == "token" else atom.kind
-            self._terminals[key] = embedded(label, atom.site, self._inner_part(atom), self._inner)
+            label, part = (
+                (atom.text, token_set(atom.text, atom.site))
+                if atom.kind == "token"
+                else (atom.kind, self._nested(atom))
+            )
+            self._terminals[key] = embedded(label, atom.site, part, self._inner)
         return self._gapped(self._terminals[key])
 
-    def _inner_part(self, atom: Atom) -> Inner:
-        if atom.kind == "%lark":
-            nested = _Converter(atom.value, (), self._limits).grammar("start")
-            self._notices += nested.notices
-            return nested
-        return token_set(atom.text, atom.site) if atom.kind == "token" else _schema(atom)
+    def _nested(self, atom: Atom) -> Grammar | InlineSchema:
+        if atom.kind == "%json":
+            return _schema(atom)
+        nested = _Converter(atom.value, (), self._limits).grammar("start")
+        self._notices += nested.notices
+        return nested
 
     def _gapped(self, expression: Expression) -> Expression:
         return Sequence((expression, *self._gap)) if self._gap and type(expression) is Terminal else expression
@@ -180,11 +205,12 @@ class _Converter:
 
 
 def _schema(atom: Atom) -> InlineSchema:
-    """`lenient` and `coerce_one_of` let llguidance approximate, which is not needed here."""
+    """`lenient` and `coerce_one_of` let llguidance approximate, which is not needed here. Any escape is allowed."""
     if not isinstance(schema := atom.value, dict | bool):
         raise atom.site.invalid("a schema is a JSON object, true or false", 'Write one such as {"type": "string"}')
     given: Any = schema.get("x-guidance", {}) if isinstance(schema, dict) else {}
     known = {"whitespace_flexible", "item_separator", "key_separator", "lenient", "coerce_one_of"}
+    known.add("json_allow_general_unicode_escapes")
     if isinstance(given, dict) and given.keys() <= known:
         style = _SEPARATORS.get((str(given.get("item_separator", ",")), str(given.get("key_separator", ":"))))
         if given.get("whitespace_flexible", True) is False and style:

@@ -6,7 +6,7 @@ Invariant: a character that is begun can be finished within the limit, even at o
 from __future__ import annotations
 
 import re
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 
 from constrain import automata
 from constrain.automata import Term
@@ -17,7 +17,7 @@ from constrain.engine.states.either import whole_completion
 from constrain.engine.states.exact_bytes import ExactBytes
 from constrain.engine.states.text import TextState
 from tokenizer_index.codec import BETWEEN, UTF8, Partial
-from tokenizer_index.kernels import UNLIMITED
+from tokenizer_index.kernels import UNLIMITED, Ints
 from tokenizer_index.trie import View
 
 _LONGEST_CHARACTER = 4
@@ -115,3 +115,45 @@ class CappedText(TextState):
             return CappedText(self.node, self.then, self.partial, left=self._left - 1)
         rest, then = whole_completion(TextState(self.node, None, self.partial))[0], self.then or Accept()
         return ExactBytes(rest, then) if rest else then
+
+
+class CappedPart(State):
+    """`CappedText` for a constraint of any kind. `own` reads it alone, and `whole` reads on into `then`."""
+
+    __slots__ = ("_is_in_token", "_left", "_own", "_then", "_whole")
+
+    def __init__(self, own: State, whole: State, then: State, left: int, is_in_token: bool = False) -> None:
+        self._own, self._whole, self._then, self._left, self._is_in_token = own, whole, then, left, is_in_token
+
+    @property
+    def accepting(self) -> bool:
+        return self._whole.accepting
+
+    @property
+    def key(self) -> Hashable:
+        return CappedPart, self._own.key, self._whole.key, self._then, self._left, self._is_in_token
+
+    @property
+    def remembers_text(self) -> bool:  # type: ignore[override]
+        return self._whole.remembers_text
+
+    def step(self, byte: int) -> State | None:
+        own, whole = self._own.step(byte), self._whole.step(byte)
+        return whole if own is None or whole is None else CappedPart(own, whole, self._then, self._left, True)
+
+    def after_token(self) -> State | None:
+        own, whole = self._own.after_token(), self._whole.after_token()
+        if own is None or whole is None:
+            return whole
+        if left := self._left - self._is_in_token:
+            return CappedPart(own, whole, self._then, left)
+        return ExactBytes(rest, self._then) if (rest := whole_completion(own)[0]) else self._then
+
+    def mask(self, view: View) -> SparseMask:
+        return self._whole.mask(view)
+
+    def token_classes(self, view: View) -> Iterator[Ints]:
+        return self._whole.token_classes(view)
+
+    def completion_step(self) -> tuple[bytes, State]:
+        return whole_completion(self._own)[0], self._then
