@@ -1,4 +1,4 @@
-"""The GBNF reader, which has no oracle here, and the Lark reader, against Lark's Earley parser."""
+"""The readers of grammars: GBNF, which has no oracle here, and each dialect of Lark against its own parser."""
 
 import re
 import warnings
@@ -6,6 +6,7 @@ from collections.abc import Callable
 from itertools import product
 
 import lark
+import llguidance
 
 from constrain import ConstraintError, Gbnf, Lark
 from fuzz.target import Target, as_text, encoded
@@ -13,13 +14,15 @@ from fuzz.walks import accepts, compiled_for_bytes, outputs
 
 _SHORT_TEXTS = ["".join(letters) for length in range(4) for letters in product("ab", repeat=length)]
 _LARGE_COUNT = re.compile(r"(?:[{,~]|\.\.)[\s+]*[0-9]{2}")
+_NOT_COMPARABLE = re.compile(r"max_tokens|stop|%ignore|<|\r")
 _REGEX_TERMINAL = re.compile(r"/|%import")
 
 
 def check_gbnf(data: bytes) -> bool:
     text = as_text(data)
     try:
-        grammar = Gbnf(text)
+        with warnings.catch_warnings(action="ignore"):
+            grammar = Gbnf(text)
         grammar.warnings()
         return all(isinstance(output, str) for output in outputs(compiled_for_bytes(grammar), text, 3))
     except ConstraintError as error:
@@ -51,7 +54,7 @@ def check_lark(data: bytes) -> bool:
     is_comparable = not _LARGE_COUNT.search(text) and not _REGEX_TERMINAL.search(text) and "\r" not in text
     with warnings.catch_warnings(action="ignore"):
         try:
-            grammar = Lark(text)
+            grammar = Lark(text, dialect="lark")
             grammar.warnings()
             compiled = compiled_for_bytes(grammar)
             verdicts = {each: accepts(compiled, each) for each in _SHORT_TEXTS}
@@ -66,12 +69,49 @@ def check_lark(data: bytes) -> bool:
     return True
 
 
+class _Bytes:
+    tokens = (*(bytes([byte]) for byte in range(256)), b"\xff<eos>")
+    eos_token_id, bos_token_id, special_token_ids = 256, None, (256,)
+
+    def __call__(self, text: bytes | str) -> list[int]:
+        return list(text if isinstance(text, bytes) else text.encode())
+
+
+_THEIR_BYTES = llguidance.LLTokenizer(llguidance.TokenizerWrapper(_Bytes()))
+
+
+def check_llguidance(data: bytes) -> bool:
+    """Its lexer never goes back, so it takes no more than we do, and often less."""
+    text = as_text(data)
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            grammar = Lark(text, dialect="llguidance")
+            grammar.warnings()
+            compiled = compiled_for_bytes(grammar)
+            refused = [each for each in _SHORT_TEXTS if not accepts(compiled, each)]
+            found = list(outputs(compiled, text, 3))
+        except ConstraintError as error:
+            str(error).encode()
+            return False
+    for output in found if "<" not in text else ():
+        grammar.parse(output)
+    theirs = llguidance.LLMatcher(_THEIR_BYTES, text, log_level=0)
+    if theirs.is_error() or _NOT_COMPARABLE.search(text):
+        return False
+    for candidate in refused:
+        matcher = theirs.deep_copy()
+        assert not (all(map(matcher.consume_token, candidate.encode())) and matcher.is_accepting()), candidate
+    return True
+
+
 GBNF = Target(
     check_gbnf,
     encoded(
         'root ::= item ("," item){0,2} # list\nitem ::= [a-c\\x41]+ | "\\u00e9" | "(" root ")"',
         'root ::=\n  | [^"\\\\]* . x-y?\nx-y ::= "a"{2,}',
         "root ::= <think> [z-a",
+        'root ::= x.y{1, -1} !<[97]> (=[a])\nx.y[lazy, capture="c"] ::= Regex("a+", flags="i") | Substring("a", "b")',
+        'root[max_tokens=2] ::= TagDispatch(("<a", r), excludes=("b",))\nr ::= "\\0"',
     ),
     ("root", " ::= ", "\n", '"a"', "[^", "[a-z]", "{2}", "{1,3}", "\\x41", "\\u00e9", "\\U0001F600", "\\ud800", "é"),
     longest=100,
@@ -106,4 +146,35 @@ LARK = Target(
         *["%ignore ", "%import ", "%declare ", "%extend ", "%override ", "common.", "python.", "lark.", "unicode."],
     ),
     longest=100,
+)
+LLGUIDANCE = Target(
+    check_llguidance,
+    encoded(
+        'start: x{1,2} | A | ""\nx[capture, lazy]: /a*b/\nA: /[ab]+/ & ~"ab"',
+        'start: p::0\np::_: "a" p::incr([0:2]) %if lt(_, 2) | "b"',
+        'start: %json {"enum": [1]} | %regex {"substring_chars": "ab"} | %lark {\nstart: "b"\n}',
+        'start: x ";" <[97-98]>\nx[stop=";", max_tokens=2, capture="c"]: /.*/\n%ignore " "\n%import common.INT',
+    ),
+    (
+        *[
+            "start",
+            ": ",
+            "\n",
+            '"a"',
+            '"b"',
+            '""',
+            "/a/",
+            "{2}",
+            "{,2}",
+            "::",
+            "::_",
+            " & ",
+            "~",
+            "<[*]>",
+            "\\x41",
+            "é",
+        ],
+        *["[lazy]", '[suffix="a"]', "[capture]", "%if ", "bit_set(0)", "%json ", "%lark {", "%llguidance {}"],
+    ),
+    longest=120,
 )

@@ -10,6 +10,7 @@ TARGETS = {
     "rust": regexes.RUST,
     "gbnf": grammars.GBNF,
     "lark": grammars.LARK,
+    "llguidance": grammars.LLGUIDANCE,
     "yaml": documents.YAML_TEXT,
     "wrappers": documents.WRAPPERS,
     "translation": schemas.TRANSLATION,

@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 from constrain.api.interventions import CAUSES, Intervention, finish_of
 from constrain.constraints import Constraint
 from constrain.decoders.protocol import Decoded, Finish, StrandedError
+from constrain.engine.alphabet import Alphabet
 from constrain.errors import ConstraintError
 
 OnBudget = Literal["warn", "raise", "ignore"]
@@ -89,9 +90,9 @@ class Generation:
         vars(self).update({"interventions": []} | state)  # A stored pickle may lack them.
 
 
-def parse(constraint: Constraint, text: str) -> Parsed:
+def parse(constraint: Constraint, text: str, tokens: tuple[Sequence[int], Alphabet] | None = None) -> Parsed:
     try:
-        return constraint.parse(text), None
+        return constraint._parse_output(text, *tokens) if tokens else constraint.parse(text), None
     except ValueError as error:  # pydantic's ValidationError is one.
         return None, error
 

@@ -67,7 +67,7 @@ class Attempt:
     @cached_property
     def parsed(self) -> Parsed:
         """A validator may be slow or keep count, so it sees an output once."""
-        return parse(self.constraint, self.text)
+        return parse(self.constraint, self.text, (self.decoded.token_ids, self.start.alphabet))
 
     @cached_property
     def cursors(self) -> list[Cursor]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Container, Hashable, Iterator
+from collections.abc import Callable, Container, Hashable, Iterator, Sequence
 from functools import partial
 from threading import RLock
 from types import DynamicClassAttribute
@@ -96,6 +96,10 @@ class Constraint(ABC):
     def parse(self, text: str) -> Any:
         """The value that a valid text stands for."""
         return text
+
+    def _parse_output(self, text: str, tokens: Sequence[int], alphabet: Alphabet) -> Any:
+        """`parse`, for a constraint whose value depends on the tokens too."""
+        return self.parse(text)
 
     def repeat(self, low: int = 0, high: int | None = None) -> Constraint:
         """From `low` to `high` of these in a row. None sets no upper bound."""

@@ -36,8 +36,8 @@ _MANY = 2
 
 class Embedded(NamedTuple):
     start: State | None
-    captures: Callable[[str], list[Found]] | None = None
-    """Of a grammar that is nested in this one."""
+    captures: Callable[[str, set[int]], list[Found]] | None = None
+    """Of a grammar that is nested in this one, given a text and where its tokens end."""
 
 
 class Found(NamedTuple):
@@ -79,14 +79,14 @@ def _nested(grammar: Grammar, name: str) -> Grammar | None:
     return inner if isinstance(inner, Grammar) else None
 
 
-def captured(grammar: Grammar, text: str, embedded: Mapping[str, Embedded]) -> list[Found]:
+def captured(grammar: Grammar, text: str, token_ends: set[int], embedded: Mapping[str, Embedded]) -> list[Found]:
     """In the order in which they end."""
-    return _Parser(grammar, text.encode(), embedded).captures()
+    return _Parser(grammar, text.encode(), token_ends, embedded).captures()
 
 
 class _Parser:
-    def __init__(self, grammar: Grammar, data: bytes, embedded: Mapping[str, Embedded]) -> None:
-        self._grammar, self._data, self._embedded = grammar, data, embedded
+    def __init__(self, grammar: Grammar, data: bytes, token_ends: set[int], embedded: Mapping[str, Embedded]) -> None:
+        self._grammar, self._data, self._token_ends, self._embedded = grammar, data, token_ends, embedded
         self._matches: dict[tuple[Terminal, int], list[int]] = {}
         self._rules: dict[int, dict[str, frozenset[int]]] = {}
         """Where each rule that begins at an offset can end."""
@@ -108,7 +108,9 @@ class _Parser:
             state = (
                 self._embedded[terminal.name].start if terminal.pattern is None else _start_of(terminal.pattern.term)
             )
-            self._matches[terminal, at] = ends_of(state, self._data, at)
+            self._matches[terminal, at] = ends_of(
+                state, self._data, at, self._token_ends if terminal.pattern is None else ()
+            )
         return self._matches[terminal, at]
 
     def _skipped(self, at: int) -> list[int]:
@@ -169,7 +171,7 @@ class _Parser:
                 first = max(at for at in self._skipped(start) if end in self._match(expression, at))
                 self._leaves += [(first, end)] * (first < end)
                 if expression.pattern is None and (nested := self._embedded[name].captures):
-                    self._found += nested(self._data[first:end].decode())
+                    self._found += nested(self._data[first:end].decode(), {at - first for at in self._token_ends})
                 return True
             case Reference(name):
                 return descend(self._walk_rule, name, start, end)

@@ -6,8 +6,10 @@ import os
 import re
 import warnings
 from abc import abstractmethod
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import partial
+from itertools import accumulate
+from operator import sub
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, cast, get_args
 
@@ -29,9 +31,8 @@ from constrain.constraints import captures, spans
 from constrain.constraints.base import Constraint
 from constrain.constraints.json_schema import JsonSchema
 from constrain.constraints.keys import limits_for
-from constrain.constraints.regular import Choice
-from constrain.constraints.text import Text
 from constrain.constraints.tokens import Capped, CappedConstraint, Tokens
+from constrain.engine.alphabet import Alphabet
 from constrain.engine.protocol import Accept, Fragment
 from constrain.engine.spelling import completion_characters
 from constrain.engine.states.either import whole_completion
@@ -42,6 +43,7 @@ from constrain.guard import guarded
 from constrain.limits import DEFAULT_LIMITS, Limits, checked_limits
 from constrain.schema.sources.json_text import decode, read_bytes, split_lines
 from constrain.stack import descend
+from tokenizer_index import Vocabulary
 
 if TYPE_CHECKING:
     import sqlite3
@@ -127,17 +129,24 @@ class _Grammar(Constraint):
 
     def parse(self, text: str) -> Any:
         """The text; or, if rules are captured, what each name has matched. One that can come again has a list."""
+        return self._value(text, set(), None) if self._repeats else text
+
+    def _parse_output(self, text: str, tokens: Sequence[int], alphabet: Alphabet) -> Any:
+        """Only the tokens can tell where a rule with `max_tokens` has ended."""
         if not self._repeats:
             return text
+        ends = accumulate((len(alphabet.text([token])) for token in reversed(tokens)), sub, initial=len(text.encode()))
+        return self._value(text, set(ends), alphabet.vocabulary)
+
+    def _value(self, text: str, token_ends: set[int], vocabulary: Vocabulary | None) -> dict[str, Any]:
         value: dict[str, Any] = {name: [] for name, is_repeated in self._repeats.items() if is_repeated}
-        for name, found in guarded(spans.NO_LIMITS, self._captured, text):
+        for name, found in guarded(spans.NO_LIMITS, self._captured, vocabulary, text, token_ends):
             value[name] = [*value[name], found] if self._repeats[name] else found
         return value
 
-    def _captured(self, text: str) -> list[captures.Found]:
-        return captures.captured(
-            self._grammar, text, dict(zip(self._names, map(_for_parsing, self._parts), strict=True))
-        )
+    def _captured(self, vocabulary: Vocabulary | None, text: str, token_ends: set[int]) -> list[captures.Found]:
+        parts = {name: _for_parsing(part, vocabulary) for name, part in zip(self._names, self._parts, strict=True)}
+        return captures.captured(self._grammar, text, token_ends, parts)
 
     def warnings(self) -> list[str]:
         """A line for each likely slip, such as two terminals that match the same text at the same priority."""
@@ -213,16 +222,12 @@ def _constraint_of(part: Inner, site: Site, limits: Limits) -> Constraint:
     )
 
 
-def _for_parsing(part: Constraint) -> captures.Embedded:
-    """The text is known to be valid, so what needs a tokenizer may be any text."""
+def _for_parsing(part: Constraint, vocabulary: Vocabulary | None) -> captures.Embedded:
+    def as_text(each: Constraint) -> Constraint:
+        return each.as_text(vocabulary) if isinstance(each, Tokens) else each._with_parts(as_text)
 
-    def loosened(each: Constraint) -> Constraint:
-        if isinstance(each, Tokens):
-            return Text() if each._ranges else Choice(["", *each._names]) if not each._set.is_negated else each
-        return each._with_parts(loosened)
-
-    start, part = spans.start_of(loosened(part)), part._parts[0] if isinstance(part, CappedConstraint) else part
-    return captures.Embedded(start, part._captured if isinstance(part, _Nested) else None)
+    start, part = spans.start_of(as_text(part)), part._parts[0] if isinstance(part, CappedConstraint) else part
+    return captures.Embedded(start, partial(part._captured, vocabulary) if isinstance(part, _Nested) else None)
 
 
 class Lark(_Grammar):

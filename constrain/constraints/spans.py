@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 
 from constrain.constraints.base import Constraint
 from constrain.engine.protocol import State
@@ -42,17 +42,18 @@ def start_of(constraint: Constraint) -> State | None:
         return None
 
 
-def ends_of(state: State | None, data: bytes, offset: int) -> list[int]:
+def ends_of(state: State | None, data: bytes, offset: int, token_ends: Container[int] = ()) -> list[int]:
     """Where a member that begins at `offset` can end, ascending."""
-    return guarded(NO_LIMITS, list, _each_end(state, data, offset))
+    return guarded(NO_LIMITS, list, _each_end(state, data, offset, token_ends))
 
 
-def _each_end(state: State | None, data: bytes, offset: int) -> Iterator[int]:
+def _each_end(state: State | None, data: bytes, offset: int, token_ends: Container[int]) -> Iterator[int]:
     while state is not None:
         if state.accepting:
             yield offset
         state = state.step(data[offset]) if offset < len(data) else None
-        offset += 1
+        if (offset := offset + 1) in token_ends:
+            state = state and state.after_token()
 
 
 def _cut(

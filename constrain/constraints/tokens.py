@@ -14,7 +14,7 @@ from constrain import automata
 from constrain.automata import NOTHING, Term
 from constrain.cfg.grammar import TokenSet
 from constrain.constraints.base import Constraint
-from constrain.constraints.regular import live_node, open_term
+from constrain.constraints.regular import Choice, live_node, open_term
 from constrain.engine.protocol import Accept, Fragment, State
 from constrain.engine.states.counted import CappedPart, CappedText
 from constrain.engine.states.either import Deferred
@@ -77,6 +77,19 @@ class Tokens(Constraint):
 
     def _fields(self) -> Hashable:
         return tuple(self._set), self._takes_text
+
+    def as_text(self, vocabulary: Vocabulary | None) -> Constraint:
+        """For reading a valid output's text, in which a control token is its name, and an EOS is nothing."""
+        if vocabulary is None:
+            return self
+        ids, spelt = self._listed(vocabulary)
+        if self._set.is_negated:
+            names = [name for name, token in vocabulary.control.items() if token in ids]
+            return Tokens(self._set._replace(listed=(*spelt, *names, *_texts(vocabulary, ids))))
+        names = [
+            "" if token in vocabulary.eos_ids else name for name, token in vocabulary.control.items() if token in ids
+        ]
+        return Choice([*spelt, *names, *_texts(vocabulary, ids)])
 
     def _open(self, workspace: Workspace) -> Fragment:
         term, control, may_end = self._kinds(workspace)
