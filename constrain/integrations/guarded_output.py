@@ -61,22 +61,14 @@ class GuardedOutput:
         try:
             if cursor is None:
                 row[:] = 0
-            else:
-                self._fill_or_force(cursor, row)
+            elif limit := fill_or_force(cursor, row):
+                self._warn("A token of a request was forced", limit)
         except Exception as error:
             self._warn("A request cannot be completed", error)
             row[:] = 0
-        for token in self._false_ends:
-            row.view("uint32")[token >> 5] &= 0xFFFFFFFF ^ 1 << (token & 31)
+        clear_tokens(self._false_ends, row)
         if not row.any():
             _allow_only(self._padding_token(), row)
-
-    def _fill_or_force(self, cursor: Cursor, row: Ints) -> None:
-        try:
-            cursor.fill_bitmask(row)
-        except LimitError as error:
-            _allow_only(cursor.forced_token(), row)
-            self._warn("A token of a request was forced", error)
 
     def _padding_token(self) -> int:
         """A control token if there is one to spare, as it adds no text."""
@@ -91,6 +83,22 @@ class GuardedOutput:
         if not self._has_warned:
             self._has_warned = True
             _log.warning("%s. %s", outcome, cause)
+
+
+def fill_or_force(cursor: Cursor, row: Ints) -> LimitError | None:
+    """Where the mask is over a limit, it has only the next token of the kept ending."""
+    try:
+        cursor.fill_bitmask(row)
+    except LimitError as error:
+        _allow_only(cursor.forced_token(), row)
+        return error
+    return None
+
+
+def clear_tokens(tokens: Iterable[int], row: Ints) -> None:
+    for token in tokens:
+        if 0 <= token >> 5 < len(row):
+            row.view("uint32")[token >> 5] &= 0xFFFFFFFF ^ 1 << (token & 31)
 
 
 def _allow_only(token: int, row: Ints) -> None:

@@ -5,8 +5,10 @@ Invariant: a request is data from an untrusted caller. It names no file and no P
 
 from collections.abc import Collection
 
+from constrain.cfg.grammar import TokenSet
 from constrain.constraints import Choice, Constraint, JsonSchema, Regex
 from constrain.constraints.keys import limits_for
+from constrain.constraints.tokens import Tokens
 from constrain.errors import InvalidError
 from constrain.guard import guarded
 from constrain.integrations.grammar_text import read_grammar
@@ -36,6 +38,11 @@ def read_constraint(form: str, value: object, control: Collection[str], limits: 
             return guarded(limits, read_structural_tag, value, control, limits)
     expected = {"json": "JSON text", "choice": "a list of strings", "structural_tag": "JSON text"}.get(form, "a string")
     raise InvalidError(form, f"a request holds only data, and {type(value).__name__} does not fit", f"Send {expected}")
+
+
+def after_reasoning(marker: str) -> Constraint:
+    """Any tokens up to the marker. A model that reasons may use control tokens, as for a search."""
+    return (Tokens(TokenSet((marker,), is_negated=True, most=None), takes_text=True) | "") + marker
 
 
 def _read_schema(text: str) -> JsonSchema:

@@ -26,6 +26,7 @@ def operator_limits() -> Limits:
 
 def served_vocabulary(tokenizer: Any, width: int, eos_ids: Iterable[int | None]) -> Vocabulary:
     """The tokens that a model with `width` logits can write. It ends with one of `eos_ids`, or the tokenizer's EOS."""
+    tokenizer = getattr(tokenizer, "transformers_tokenizer", tokenizer)  # vLLM wraps Mistral's.
     known = min(width, len(tokenizer))
     ends = sorted({token for token in (tokenizer.eos_token_id, *eos_ids) if token is not None and 0 <= token < known})
     whole = Vocabulary.from_transformers(tokenizer, eos_ids=ends)

@@ -6,6 +6,7 @@ Invariant: after admission nothing raises, as that would stop the engine for eve
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cache
 from itertools import groupby, islice
 from typing import Any
@@ -15,12 +16,13 @@ import torch
 from vllm.tokenizers import cached_tokenizer_from_config
 from vllm.v1.worker.gpu.sample import logits_processor
 
-from constrain.constraints import Regex, Text
+from constrain.constraints import Regex
 from constrain.constraints.base import compile_and_keep
+from constrain.constraints.tokens import UnknownTokenError
 from constrain.engine import CompiledConstraint, Cursor
 from constrain.errors import BudgetError, InvalidError, UnsupportedError
 from constrain.integrations.guarded_output import GuardedOutput
-from constrain.integrations.request_forms import FORMS, read_constraint
+from constrain.integrations.request_forms import FORMS, after_reasoning, read_constraint
 from constrain.integrations.serving import mask_logits, operator_limits, served_vocabulary
 from constrain.limits import Limits
 from tokenizer_index import Vocabulary
@@ -56,9 +58,10 @@ class LogitsProcessor(logits_processor.LogitsProcessor):
         if sampling_params.stop:
             remedy = "Leave it out: the constraint ends the output"
             raise UnsupportedError("stop", "it could cut the output short of a valid ending", remedy)
-        matcher = _compile(arguments, _any_bytes(), operator_limits()).matcher()
-        matcher.fill_bitmask(np.empty(_any_bytes().bitmask_words, np.int32))
-        matcher.completion_tokens()
+        with suppress(UnknownTokenError):  # Only the engine has the tokenizer.
+            matcher = _compile(arguments, _any_bytes(), operator_limits()).matcher()
+            matcher.fill_bitmask(np.empty(_any_bytes().bitmask_words, np.int32))
+            matcher.completion_tokens()
 
     def add_request(self, req_idx: int, sampling_params: Any) -> bool:
         """A request that resumes after preemption comes here again, and catches up in `apply`."""
@@ -125,7 +128,7 @@ def _compile(arguments: Mapping[str, object], vocabulary: Vocabulary, limits: Li
         if not isinstance(marker := arguments[_AFTER], str) or not 0 < len(marker) <= _LONGEST_MARKER:
             remedy = f"Send the string that ends the reasoning, of 1 to {_LONGEST_MARKER} characters"
             raise InvalidError(_AFTER, f"{marker!r:.60} is not a marker", remedy)
-        constraint = Text(stop=marker) + Regex(r"\n{0,2}") + constraint
+        constraint = after_reasoning(marker) + Regex(r"\n{0,2}") + constraint
     return compile_and_keep(constraint, vocabulary, limits)
 
 

@@ -257,5 +257,8 @@ def test_a_server_reads_this_dialect_and_falls_back_to_larks():
     assert not served('start: /".*?"/')('"a"b"')
     blocks = 'start: "if" _NL _INDENT "x" _NL _DEDENT\n_NL: /\\n */\n%declare _INDENT _DEDENT'
     assert (served(blocks)("if\n  x\n"), served(blocks)("if\nx\n")) == (True, False)
-    with pytest.raises(constrain.UnsupportedError, match="Set the request's temperature"), pytest.warns(match="temperature"):
+    with (
+        pytest.raises(constrain.UnsupportedError, match="Set the request's temperature"),
+        pytest.warns(match="temperature"),
+    ):
         served('start[temperature=0.5]: "a"')

@@ -27,6 +27,7 @@ HOST_PAGES = {
     "docs/llama-cpp.md": "tests/hosts/test_llama_cpp.py",
     "docs/mlx.md": "tests/hosts/test_mlx.py",
     "docs/ray.md": "tests/hosts/test_ray.py",
+    "docs/server.md": "tests/server/test_openai_client.py",
     "docs/serving.md": "tests/hosts/serving_support.py",
 }
 
@@ -36,6 +37,8 @@ NOT_RUN = {
     "make ": "it installs, or runs this suite",
     "sglang serve ": "tests/hosts starts this server",
     "vllm serve ": "tests/hosts starts this server",
+    "VLLM_PLUGINS=constrain vllm serve ": "tests/hosts starts this server",
+    "constrain serve ": "tests/server starts this server",
     "export CONSTRAIN_LIMITS=": "only a server reads it",
     "export NUMBA_CPU_NAME=": "tests/load/test_start_up.py does the same",
     "NUMBA_CACHE_DIR=": "tests/load/test_start_up.py does the same",
@@ -184,6 +187,9 @@ def test_a_command_that_is_not_run_names_what_exists(text):
             assert constrain.Limits(**json.loads(setting.partition("=")[2])) != constrain.Limits()
         case ["vllm", "serve", _, "--logits-processors", processor]:
             check_defined(*processor.split(":"))
+        case [plugins, "vllm", "serve", _]:
+            points = tomllib.loads(read("pyproject.toml"))["project"]["entry-points"]
+            assert plugins.partition("=")[2] in points["vllm.general_plugins"]
         case ["sglang", "serve", *_, "--grammar-backend", backend]:
             assert backend in tomllib.loads(read("pyproject.toml"))["project"]["entry-points"]["sglang.srt.plugins"]
         case _:

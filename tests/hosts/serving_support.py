@@ -62,7 +62,7 @@ BAD = [
     ("regex", "a" * 3000, "Limits.size"),
     ("grammar", "root ::= missing", "'missing' is not defined"),
     ("grammar", "start: WORD\n%import .private.WORD", "line 2: a request cannot import files"),
-    ("structural_tag", '{"format": {"type": "any_tokens"}}', "structural_tag/format/type"),
+    ("structural_tag", '{"format": {"type": "any_sound"}}', "structural_tag/format/type"),
 ]
 
 
@@ -93,9 +93,9 @@ def from_manual(language, having):
     return snippet
 
 
-def check_client_from_manual(port, address, capsys):
+def check_client_from_manual(port, address, capsys, having=None):
     names, default = {}, f"http://127.0.0.1:{port}"
-    exec(from_manual("python", default).replace(default, address), names)
+    exec(from_manual("python", having or default).replace(default, address), names)
     jsonschema.validate(json.loads(capsys.readouterr().out), names["schema"])
     assert names["reply"].choices[0].finish_reason == "stop"
 

@@ -5,10 +5,12 @@ from vllm_on_cpu import ENGINE_OPTIONS  # isort: skip
 import json
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import distribution
+from importlib.resources import files
 
 import jsonschema
 import pytest
@@ -32,12 +34,14 @@ from serving_support import (
 from vllm import LLM, SamplingParams
 from vllm.exceptions import VLLMValidationError
 from vllm.sampling_params import StructuredOutputsParams
+from vllm.tokenizers.mistral import MistralTokenizer
 
 import constrain
 from constrain.engine import Cursor
+from constrain.integrations.serving import served_vocabulary
 from constrain.integrations.vllm import LogitsProcessor
 
-_, *COMMAND = shlex.split(from_manual("sh", "vllm serve"))
+_, *COMMAND = shlex.split(from_manual("sh", "--logits-processors"))
 PROCESSOR = COMMAND[-1]
 FIRST_CONTROL, SECOND_CONTROL = 0, 1
 
@@ -181,10 +185,22 @@ def test_logits_that_are_no_numbers_are_padded(llm, monkeypatch, caplog, value):
 
 
 def test_a_constraint_that_only_the_real_tokenizer_refuses_is_padded(llm, caplog):
-    tag = {"format": {"type": "const_string", "value": "<|im_end|>"}}
-    (output,) = generate(llm, "Hi", params(3, structural_tag=tag))
+    (output,) = generate(llm, "Hi", params(3, grammar="start: <|lost|>"))
     assert (output.finish_reason, output.text) == ("length", "")
-    assert "<|im_end|>" in caplog.text
+    assert "<|lost|>" in caplog.text
+
+
+def test_reasoning_may_have_control_tokens(llm):
+    asked = params(6, {"logit_bias": {SECOND_CONTROL: 100}}, after="</think>", choice=["yes"])
+    (output,) = generate(llm, "Hi", asked)
+    assert (output.token_ids[0], output.finish_reason, output.text[-11:]) == (SECOND_CONTROL, "stop", "</think>yes")
+
+
+def test_mistral_s_own_tokenizer_gives_a_vocabulary(tmp_path):
+    shutil.copy(files("mistral_common") / "data" / "tekken_240911.json", tmp_path / "tekken.json")
+    tokenizer = MistralTokenizer.from_pretrained(str(tmp_path))
+    vocabulary = served_vocabulary(tokenizer, len(tokenizer), [])
+    assert vocabulary.decode(tokenizer.encode("Grüße", add_special_tokens=False)) == "Grüße".encode()
 
 
 @pytest.mark.parametrize(
@@ -214,7 +230,7 @@ def test_a_request_cannot_name_a_file(llm, tmp_path):
 
 
 def test_the_manual_s_client(server, capsys):
-    check_client_from_manual(8000, server, capsys)
+    check_client_from_manual(8000, server, capsys, "vllm_xargs")
 
 
 def test_bad_requests_get_400_while_others_are_served(server):
@@ -270,5 +286,6 @@ def test_each_of_several_samples_is_constrained(server):
 
 
 def test_nothing_is_loaded_unless_it_is_selected():
-    assert not [point for point in distribution("constrain-lm").entry_points if point.group.startswith("vllm")]
+    assert [point.name for point in distribution("constrain-lm").entry_points if "vllm" in point.group] == ["constrain"]
+    assert SamplingParams._validate_structured_outputs.__module__ == "vllm.sampling_params"
     subprocess.run([sys.executable, "-c", "import sys, constrain; assert 'vllm' not in sys.modules"], check=True)

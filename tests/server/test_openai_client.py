@@ -13,6 +13,7 @@ import threading
 import urllib.error
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import openai
 import pytest
@@ -50,7 +51,9 @@ def client():
 
 
 def post(client, body, headers=(("Content-Type", "application/json"),), path="chat/completions"):
-    data = body if isinstance(body, bytes) else json.dumps({"messages": [{"role": "user", "content": ""}]} | body).encode()
+    data = (
+        body if isinstance(body, bytes) else json.dumps({"messages": [{"role": "user", "content": ""}]} | body).encode()
+    )
     try:
         with urllib.request.urlopen(urllib.request.Request(f"{client.base_url}{path}", data, dict(headers))) as reply:
             return reply.status, json.load(reply)
@@ -71,6 +74,15 @@ def test_a_real_model_gives_typed_values_streams_and_calls(smollm2_model):
         assert message.tool_calls[0].function.parsed_arguments == Weather(city="Oslo")
         asked["messages"] += [message, {"role": "tool", "tool_call_id": message.tool_calls[0].id, "content": "Rain."}]
         assert client.chat.completions.create(**asked, max_tokens=2).usage.completion_tokens <= 2
+
+
+def test_the_client_in_the_manual(smollm2_model, capsys):
+    page = (Path(__file__).parents[2] / "docs" / "server.md").read_text(encoding="utf-8")
+    (snippet,) = re.findall(r"(?s)```python\n(.*?)```", page)
+    with serving(smollm2_model) as client:
+        snippet = snippet.replace("http://127.0.0.1:8000/v1", str(client.base_url))
+        exec(re.sub('model="[^"]+"', 'model="the-model"', snippet), {"__name__": "__main__"})
+    assert snippet.endswith(f"# {capsys.readouterr().out}")
 
 
 def test_a_stream_is_the_whole_reply_in_pieces(client):
@@ -103,11 +115,23 @@ def test_a_forced_ending_is_valid_and_is_called_length(client):
 @pytest.mark.parametrize(
     ("said", "options", "content", "cities", "finish"),
     [
-        (f"Let me see.\n{CALL % 'Oslo'}\n{CALL % 'Rome'} Done.", {}, "Let me see.\n\n Done.", ["Oslo", "Rome"], "tool_calls"),
+        (
+            f"Let me see.\n{CALL % 'Oslo'}\n{CALL % 'Rome'} Done.",
+            {},
+            "Let me see.\n\n Done.",
+            ["Oslo", "Rome"],
+            "tool_calls",
+        ),
         ("It is <tool> time.", {}, "It is <tool> time.", [], "stop"),
         (CALL % "Oslo", {"tool_choice": "required", "parallel_tool_calls": False}, None, ["Oslo"], "tool_calls"),
         (CALL % "Oslo", {"response_format": FORMAT}, None, ["Oslo"], "tool_calls"),
-        ('{"name": "<tool_call>", "age": 1}', {"response_format": FORMAT}, '{"name": "<tool_call>", "age": 1}', [], "stop"),
+        (
+            '{"name": "<tool_call>", "age": 1}',
+            {"response_format": FORMAT},
+            '{"name": "<tool_call>", "age": 1}',
+            [],
+            "stop",
+        ),
         ("No call.", {"tool_choice": "none"}, "No call.", [], "stop"),
     ],
 )
@@ -142,7 +166,10 @@ def test_tool_calls(client, said, options, content, cities, finish, is_streamed)
 )
 def test_the_keys_of_other_servers(client, extra, output):
     assert ask(client, "«abcd»", extra_body=extra).choices[0].message.content == output
-    assert "".join(chunk.choices[0].delta.content for chunk in ask(client, "«abcd»", extra_body=extra, stream=True)) == output
+    assert (
+        "".join(chunk.choices[0].delta.content for chunk in ask(client, "«abcd»", extra_body=extra, stream=True))
+        == output
+    )
 
 
 def test_completions_choices_and_seeds(client):
@@ -263,7 +290,11 @@ def test_a_slow_schema_holds_nobody_up_and_stops_with_its_client(client, monkeyp
             ended.set()
 
     def reading(form, value, *others):
-        return constrain.guard.guarded(constrain.Limits(seconds=1e6), endless) if value == "slow" else read(form, value, *others)
+        return (
+            constrain.guard.guarded(constrain.Limits(seconds=1e6), endless)
+            if value == "slow"
+            else read(form, value, *others)
+        )
 
     monkeypatch.setattr(orders, "read_constraint", reading)
     with ThreadPoolExecutor() as pool:
