@@ -1,9 +1,9 @@
 """Score `extract` beside `generate_json` on model-written invoices, emails and adverts, with no worked examples.
 
-    python benchmarks/documents.py [--model NAME] [--methods extract,generate_json,brief]
+    python benchmarks/documents.py [--model NAME] [--methods extract,generate_json,whole_schema]
 
-`generate_json` has its defaults. `brief` is the same with the short list of fields that `extract` shows in place of
-the schema. All are scored as `constrain.evaluate` scores.
+`generate_json` has 200 tokens. `whole_schema` is the same with the JSON Schema in the prompt, in place of its brief
+form. All are scored as `constrain.evaluate` scores.
 """
 
 import argparse
@@ -17,14 +17,12 @@ from document_cases import CASES, TUNING
 import constrain
 from constrain.extraction.evaluation import Evaluation
 from constrain.extraction.findings import Findings
-from constrain.extraction.prompts import in_brief
-from constrain.extraction.shape import shape_of
 
 
 def generated(model: Any, kind: type, texts: list[str], *, is_brief: bool) -> list[Any]:
-    fields = f"\n\nAnswer in JSON. {in_brief(shape_of(constrain.JsonSchema(kind)))}" if is_brief else ""
-    prompts = [f"Extract the {kind.__name__.lower()} from this text: {text}{fields}" for text in texts]
-    outputs = constrain.generate_batch(model, kind, prompts, schema_in_prompt=not is_brief)
+    whole = f"Answer with JSON that follows this schema:\n{json.dumps(constrain.JsonSchema(kind).schema)}\n\n"
+    prompts = [f"{'' if is_brief else whole}Extract the {kind.__name__.lower()} from this text: {t}" for t in texts]
+    outputs = constrain.generate_batch(model, kind, prompts, schema_in_prompt=is_brief, max_tokens=200)
     return [
         each if isinstance(each, Exception) else Findings(fields={}, left_out={}, text="", json=each.text)
         for each in outputs
@@ -33,8 +31,8 @@ def generated(model: Any, kind: type, texts: list[str], *, is_brief: bool) -> li
 
 METHODS = {
     "extract": constrain.extract_batch,
-    "generate_json": lambda *arguments: generated(*arguments, is_brief=False),
-    "brief": lambda *arguments: generated(*arguments, is_brief=True),
+    "generate_json": lambda *arguments: generated(*arguments, is_brief=True),
+    "whole_schema": lambda *arguments: generated(*arguments, is_brief=False),
 }
 
 

@@ -1,10 +1,9 @@
 """Turn a caller's text into token ids: show the model what it has to write, heal a prompt, and spell fixed text."""
 
-import json
 from collections.abc import Iterator
-from typing import Any
 
 from constrain.chat.answering import Answering
+from constrain.chat.brief import in_few_tokens
 from constrain.constraints import Constraint, JsonSchema, Tools
 from constrain.constraints.base import walk
 from constrain.engine.alphabet import Alphabet
@@ -29,7 +28,7 @@ def encode_prompt(
 def _encoded(model: Model, prompt: Prompt | None, shown: Constraint | None, answering: Answering) -> list[int]:
     messages, template = as_messages(prompt), answering.template
     parts = list(dict.fromkeys(walk(shown))) if shown is not None and model.reads_text else []
-    if schemas := [_as_json(part.schema) for part in parts if isinstance(part, JsonSchema)]:
+    if schemas := [in_few_tokens(part.schema) for part in parts if isinstance(part, JsonSchema)]:
         which = "this schema" if len(schemas) == 1 else "these schemas"
         messages = with_instruction(messages, "\n".join([f"Answer with JSON that follows {which}:", *schemas]))
     toolboxes = [part for part in parts if isinstance(part, Tools)]
@@ -74,7 +73,3 @@ def _encodings(model: Model, text: str) -> Iterator[list[int]]:
 
 def _encode(model: Model, text: str) -> list[int]:
     return [token for token in model.tokenize(text) if model.vocabulary.tokens[token] is not None]
-
-
-def _as_json(schema: Any) -> str:
-    return json.dumps(schema, ensure_ascii=False, default=str)
