@@ -38,7 +38,7 @@ class _Shared:
     """It lasts while a call has it. The first call loads the model, off the event loop."""
 
     def __init__(self, given: Any) -> None:
-        self.scheduler, self._given, self._loading = Scheduler(), given, threading.Lock()
+        self.scheduler, self._given, self._loading = Scheduler(), given, threading.Semaphore()
         self._model: Model | None = None
 
     def job(self, seat: Seat, constraint: object, prompt: Prompt | None, options: Options) -> Job:

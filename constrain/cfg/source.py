@@ -15,7 +15,7 @@ _SHOWN = 60  # Characters on each side of the caret.
 
 
 class _QuotingError(ConstraintError):
-    excerpt, offset = "", 0
+    excerpt = ""
 
     def __str__(self) -> str:
         return f"{super().__str__()}\n{self.excerpt}"
@@ -77,5 +77,4 @@ class Site(NamedTuple):
         after = text[self.offset :].partition("\n")[0][:_SHOWN]
         error = kind(str(self), problem, remedy)
         error.excerpt = f"    {before}{after}\n    {' ' * len(before)}^".encode(errors="replace").decode()
-        error.offset = self.offset
         return error

@@ -126,7 +126,7 @@ class _Trials:
             syntax, arguments = None, found[0]
         else:
             syntax = self._syntax(single)
-            arguments = str(_NUMBER).join(syntax.literal[0][1])
+            arguments = str(_NUMBER).join(syntax.literal[0][1][:2])
         head, _, after = single.partition(arguments)
         between = double.split(arguments)[1] if double.count(arguments) == 2 and double.startswith(head) else None
         if self._before_end(head) != head:

@@ -1,5 +1,6 @@
 import json
 import os
+from dataclasses import replace
 from pathlib import Path
 
 import jsonschema
@@ -97,12 +98,14 @@ def test_where_the_free_output_fits_the_constrained_one_is_the_same(smollm2_mode
     hooks = dict(smollm2_model.network._forward_hooks)
     monkeypatch.setattr(smollm2_model.network, "_forward_hooks", type(smollm2_model.network._forward_hooks)(hooks))
     monkeypatch.setattr(generation, "_WARM_UP_TOKENS", 1)
-    (question,) = Selection(("bfcl",)).choose(questions(folder))
+    (question,) = Selection(("gsm8k",)).choose(questions(folder))
+    turns = ("1 + 1?", '{"reasoning": "Add.", "answer": 2}', "2 + 1?", '{"reasoning": "Add.", "answer": 3}', "2 + 2?")
+    question = replace(question, turns=turns)
     texts = []
     for engine in "none", "constrain":
         run = generation.Generate(engine, "HuggingFaceTB/SmolLM2-135M-Instruct", "cpu", "float32", 48, None)
         row = {name: value for part in run(question) for name, value in part.items()}
-        assert row["status"] in ("right", "wrong")
+        assert row["status"] in ("right", "wrong"), row["text"]
         texts.append(row["text"])
     jsonschema.validate(json.loads(texts[1]), json.loads(question.schema))
     assert texts[0] == texts[1]

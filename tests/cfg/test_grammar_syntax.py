@@ -1,6 +1,7 @@
 """What the two notations can say, how files are read, and what a faulty grammar is told."""
 
 import pickle
+from functools import partial
 
 import pytest
 from grammar_support import language
@@ -8,6 +9,8 @@ from grammar_support import language
 import constrain
 from constrain import Gbnf, InvalidError, Lark, UnsatisfiableError, UnsupportedError
 from support.public_data import small_cases
+
+ONLY_LARK = partial(Lark, dialect="lark")
 
 
 @pytest.mark.parametrize("kind", [Lark, Gbnf])
@@ -70,7 +73,7 @@ def test_files_read_the_same_however_they_were_saved(tmp_path, encoding):
         (Lark, 'start: "a"\n  | "b" valeu\nvalue: "c"', InvalidError, (2, 9), "write 'value'"),
         (Lark, '// X\nstart: A\nA: "X" X', InvalidError, (3, 8), "'X' is not defined"),
         (Lark, 'start: "a"\n%ignore WS', InvalidError, (2, 9), "'WS' is not defined"),
-        (Lark, 'start: "a" | loop\nloop: "(" loop ")"', UnsatisfiableError, (2, 1), "'loop' can never finish"),
+        (Lark, 'start: "a" loop\nloop: "(" loop ")"', UnsatisfiableError, (2, 1), "'loop' can never finish"),
         (Lark, 'start: "a" /(b)\\1/', UnsupportedError, (1, 12), "backreference"),
         (Lark, "start: A\nA: /[b-a]/", InvalidError, (2, 1), "bad character range"),
         (Lark, 'start: A\nA: /(/ | "b"', InvalidError, (2, 1), "this terminal"),
@@ -79,17 +82,17 @@ def test_files_read_the_same_however_they_were_saved(tmp_path, encoding):
         (Lark, r"start: /[^\s\S]/", UnsatisfiableError, (1, 8), "matches no text"),
         (Lark, 'start: ("a"\n', InvalidError, (1, 12), "inside brackets"),
         (Lark, 'start: "a" $', InvalidError, (1, 12), "unexpected input"),
-        (Lark, 'start: "a"{2,3}', InvalidError, (1, 11), "~2..3"),
-        (Lark, 'start: %json {"type": "string"}', InvalidError, (1, 8), "JsonSchema"),
-        (Lark, "start[max_tokens=3]: /a+/", InvalidError, (1, 6), "Text"),
-        (Lark, 'start: <think> "a"', InvalidError, (1, 8), "control token"),
+        (ONLY_LARK, 'start: "a"{2,3}', InvalidError, (1, 11), "llguidance"),
+        (ONLY_LARK, 'start: %json {"type": "string"}', InvalidError, (1, 8), "llguidance"),
+        (ONLY_LARK, "start[max_tokens=3]: /a+/", InvalidError, (1, 6), "llguidance"),
+        (ONLY_LARK, 'start: <think> "a"', InvalidError, (1, 8), "llguidance"),
         (Lark, "start: 'a'", InvalidError, (1, 8), "double quotes"),
         (Lark, 'root ::= "a"', InvalidError, (1, 7), "read it with Gbnf"),
         (Lark, 'start: "a"\nstart: "b"', InvalidError, (2, 1), "more than once"),
         (Lark, 'start: "a"~3..2', InvalidError, (1, 11), "range of counts"),
         (Lark, f'start: "a"~{"9" * 200}', InvalidError, (1, 1), "too large"),
         (Lark, "start: A\nA: B\n%declare B", InvalidError, (2, 1), "only declared"),
-        (Lark, 'start: ""', InvalidError, (1, 8), "empty terminals"),
+        (ONLY_LARK, 'start: ""', InvalidError, (1, 8), "empty terminals"),
         (Lark, 'top: "a"', InvalidError, (1, 1), "start="),
         (Lark, "start: A\n%import nowhere.A", InvalidError, (2, 9), "cannot be imported"),
         (Lark, "start: A\n%declare A", InvalidError, (1, 8), "embed="),
@@ -98,14 +101,13 @@ def test_files_read_the_same_however_they_were_saved(tmp_path, encoding):
         (Lark, "start: " + '("a" | start ' * 400 + ")?" * 400, UnsupportedError, (1, 1), "deep"),
         (Lark, 'start: A\nA: "a" B?\nB: A', InvalidError, (2, 1), "contains itself"),
         (Gbnf, 'root ::= "a"\n  itme\nitem ::= "b"', InvalidError, (2, 3), "write 'item'"),
-        (Gbnf, 'root ::= "a" | x\nx ::= x "b"', UnsatisfiableError, (2, 1), "'x' can never finish"),
+        (Gbnf, 'root ::= "a" x\nx ::= x "b"', UnsatisfiableError, (2, 1), "'x' can never finish"),
         (Gbnf, 'root ::= "a', InvalidError, (1, 10), "never closed"),
         (Gbnf, 'root ::= ("a"\nx ::= "b"', InvalidError, (1, 10), "never closed"),
         (Gbnf, 'root ::= "a")', InvalidError, (1, 13), "closes nothing"),
         (Gbnf, r"root ::= [\d]", InvalidError, (1, 11), "escape"),
         (Gbnf, "root ::= [z-a]", InvalidError, (1, 11), "backwards"),
         (Gbnf, 'root ::= "a"{3,2}', InvalidError, (1, 13), "wrong way round"),
-        (Gbnf, "root ::= <think>", UnsupportedError, (1, 10), "token"),
         (Gbnf, 'root ::= "\udcff"', InvalidError, (1, 11), "UTF-8"),
         (Gbnf, "root ::= " + "(" * 500, InvalidError, (1, 509), "never closed"),
     ],

@@ -14,6 +14,8 @@ from tokenizer_index import Vocabulary
 END, OPEN, SHUT, CALL, AB = range(256, 261)
 CONTROL = {"<|end|>": END, "<|open|>": OPEN, "<|shut|>": SHUT, "<|call|>": CALL}
 MARKED = Vocabulary([*BYTES.tokens[:256], None, None, None, None, b"ab"], eos_ids=[END, CALL], control=CONTROL)
+FAMILIES = """llama kimi kimi_k3 deepseek_r1 deepseek_v3_1 qwen_3_5 qwen_3_coder mimo qwen_3 harmony deepseek_v3_2
+minimax minimax_m3 glm_4_7 gemma_4 deepseek_v4 deepseek_v4_1 cohere exaone"""
 ONE = {"type": "const_string", "value": "1"}
 ITEMS = {"type": "array", "items": {"type": "object", "properties": {"k": {"type": "integer"}}, "required": ["k"]}}
 ARGUMENTS = {"type": "object", "properties": {"a": {"type": "string"}, "n": ITEMS}, "required": ["a"]}
@@ -74,8 +76,10 @@ def test_a_call_may_end_in_an_eos():
     [
         (
             "cohere_xml",
-            '\n<cofl:value name="a" type="raw">x</cofl:value><cofl:value name="n" type="list"><cofl:value type="dict">'
-            '<cofl:value name="k" type="json">7</cofl:value></cofl:value></cofl:value>',
+            (
+                '\n<cofl:value name="a" type="raw">x</cofl:value><cofl:value name="n" type="list">'
+                '<cofl:value type="dict"><cofl:value name="k" type="json">7</cofl:value></cofl:value></cofl:value>'
+            ),
         ),
         ("minimax_m3_xml", re.sub("<", "]<]minimax[>[<", "\n<a>x</a><n><item><k>7</k></item></n>")),
     ],
@@ -86,10 +90,7 @@ def test_a_style_that_nests(style, text):
     assert not takes(arguments, text.replace("7", "7.5").encode())
 
 
-@pytest.mark.parametrize(
-    "family",
-    ["llama", "kimi", "kimi_k3", "deepseek_r1", "deepseek_v3_1", "qwen_3_5", "qwen_3_coder", "mimo", "qwen_3", "harmony", "deepseek_v3_2", "minimax", "minimax_m3", "glm_4_7", "gemma_4", "deepseek_v4", "deepseek_v4_1", "cohere", "exaone"],
-)
+@pytest.mark.parametrize("family", FAMILIES.split())
 def test_xgrammar_takes_what_is_written_under_its_own_forms(family):
     xgrammar = pytest.importorskip("xgrammar", reason="it is in the peers extra")
     tools = [{"type": "function", "function": {"name": "f", "parameters": ARGUMENTS | {"required": ["a", "n"]}}}]
@@ -106,5 +107,6 @@ def test_xgrammar_takes_what_is_written_under_its_own_forms(family):
             matcher.advance(token)
             text += bytes([token])
         judge = xgrammar.GrammarMatcher(theirs, terminate_without_stop_token=True)
-        assert judge.accept_string(text := text + matcher.completion()), text
+        text += matcher.completion()
+        assert judge.accept_string(text), text
         assert judge.is_terminated(), text

@@ -11,7 +11,7 @@ from constrain.cfg.grammar import Grammar
 from constrain.cfg.source import Source
 from constrain.cfg.syntax.lark_statements import Literal
 from constrain.cfg.syntax.lark_syntax import literal_pattern
-from constrain.cfg.syntax.llguidance_statements import Atom, Group, Negated, Part, Repeated, parse
+from constrain.cfg.syntax.llguidance_statements import LARK_ONLY, Atom, Group, Negated, Part, Repeated, parse
 from constrain.cfg.syntax.llguidance_terminals import literal_term
 from constrain.errors import ConstraintError, InvalidError, UnsupportedError
 from constrain.limits import Limits
@@ -26,7 +26,7 @@ def in_either_dialect(
 ) -> Grammar:
     try:
         grammar = as_lark()
-    except (InvalidError, UnsupportedError) as error:
+    except InvalidError as error:  # What is only unsupported has a meaning to Lark, and may have another there.
         return or_else(error, as_llguidance)
     try:
         notices = list(_differences(source, limits)) if _MAY_DIFFER.search(source.text) else []
@@ -36,11 +36,12 @@ def in_either_dialect(
 
 
 def or_else(error: ConstraintError, read: Callable[[], T]) -> T:
-    """If that fails too, the text is more likely in the dialect that got further."""
+    """If that fails too, the first error stands, unless the text is plainly in the second dialect."""
     try:
         return read()
     except (InvalidError, UnsupportedError) as other:
-        raise (other if getattr(other, "offset", 0) > getattr(error, "offset", 0) else error) from None
+        is_foreign = LARK_ONLY in error.remedy or 'dialect="llguidance"' in error.remedy
+        raise (other if is_foreign and LARK_ONLY not in other.remedy else error) from None
 
 
 def _differences(source: Source, limits: Limits) -> Iterator[str]:

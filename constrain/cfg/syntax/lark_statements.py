@@ -34,7 +34,7 @@ _CLOSING = {"(": ")", "[": "]"}
 _DEEPEST = 350  # Brackets.
 _LONGEST_NUMBER = 100  # Digits.
 _BORROWED = {  # What people bring from other notations.
-    r"%json|@\w|\{\s*\d*\s*,?\s*\d+\s*,?\s*\}|<[^\s>]+>|\[\s*(?:max_tokens|stop|suffix|lazy)\b": (
+    r"%(json|regex|lark|llguidance|if)|@\w|&|::|\{[\s\d,]+\}|<[^\s>]+>|\[\s*(max_tokens|stop|suffix|lazy|capture)": (
         'Pass dialect="llguidance", and use nothing that only Lark has'
     ),
     r"'": "Write a string in double quotes",

@@ -32,7 +32,7 @@ _LEXEME = re.compile(
 _ESCAPE = re.compile(r"\\(?:x(..)|.)")
 _ENDS_OF_SEQUENCE = "newline", "bar", "->", "}", ")", "]", "&", "%if", ""
 _DEEPEST = 30
-_LARK_ONLY = "Lark's own dialect has it"
+LARK_ONLY = "Lark's own dialect has it"
 
 
 class Atom(NamedTuple):
@@ -116,7 +116,7 @@ class _Parser:
             elif self._kind == "%llguidance":
                 file.settings |= _settings(self._json())
             elif self._kind in ("%declare", "%override", "%extend"):
-                raise self._site.unsupported(f"llguidance's dialect has no {self._kind}", _LARK_ONLY)
+                raise self._site.unsupported(f"llguidance's dialect has no {self._kind}", LARK_ONLY)
             else:
                 self._expect("newline", "a rule, a terminal or a directive")
         return file
@@ -129,7 +129,7 @@ class _Parser:
         site, is_rule, name = self._site, self._kind == "rule", self._next().lstrip("!?")
         is_parametric = is_rule and bool(self._take("::") and self._expect("_"))
         if self._kind in ("{", "."):
-            raise self._site.unsupported("llguidance's dialect has no templates and no priorities", _LARK_ONLY)
+            raise self._site.unsupported("llguidance's dialect has no templates and no priorities", LARK_ONLY)
         attributes = self._attributes(name) if is_rule and self._take("[") else {}
         self._expect(":")
         outer, self._uses_parameter = self._uses_parameter, False
@@ -165,7 +165,7 @@ class _Parser:
     def _import(self, file: File) -> None:
         site = self._site
         if self._next() != "common":
-            raise site.unsupported("llguidance's dialect imports only from common", _LARK_ONLY)
+            raise site.unsupported("llguidance's dialect imports only from common", LARK_ONLY)
         if self._take("("):
             names = [self._word()]
             while self._take(","):
@@ -222,7 +222,7 @@ class _Parser:
         elif self._take("{"):
             if self._kind not in ("number", ","):
                 raise site.unsupported(
-                    "llguidance's dialect has no templates", f"Write a count, as in {{2,3}}. {_LARK_ONLY}"
+                    "llguidance's dialect has no templates", f"Write a count, as in {{2,3}}. {LARK_ONLY}"
                 )
             low = high = 0 if self._kind == "," else self._integer(2**31)
             if self._take(","):

@@ -15,6 +15,7 @@ from constrain.cfg.syntax.llguidance_statements import Atom, File, Group, Negate
 from constrain.guard import tick
 from constrain.stack import descend
 
+_FREE = 100_000  # Characters.
 _DECIMAL, _EXPONENT = r"[0-9]+\.[0-9]*|\.[0-9]+", "[eE][-+]?[0-9]+"
 _FLOAT = f"[0-9]+{_EXPONENT}|(?:{_DECIMAL})(?:{_EXPONENT})?"
 _UNSIGNED = {"INT": "[0-9]+", "FLOAT": _FLOAT, "NUMBER": f"[0-9]+|{_FLOAT}"}
@@ -47,6 +48,10 @@ class Terms:
     def __init__(self, file: File) -> None:
         self._file = file
         self._named: dict[str, Term | None] = {}
+        self._sizes: dict[str, int] = {}
+        """Of each terminal, with those that it names written out."""
+
+        self._size = 0
         for alias, (name, site) in file.imports.items():
             if name not in _COMMON:
                 raise site.invalid(f"common has no {name!r}", suggestion(name, _COMMON, "Define it"))
@@ -63,6 +68,7 @@ class Terms:
                 raise part.site.invalid("a terminal cannot have %if", "Make it a rule")
             options = [[automata.concat(*map(self.of, each)) for each in option.conjuncts] for option in part.options]
             return automata.union(*[automata.intersection(*conjuncts) for conjuncts in options])
+        self._size += len(part.text)
         with part.site.blamed(f"{part.text:.60}"):
             return self._name(part) if part.kind == "terminal" or part.text in self._named else literal_term(part)
 
@@ -72,8 +78,13 @@ class Terms:
                 raise atom.site.invalid(
                     f"{name!r} is not defined", suggestion(name, self._file.definitions, "Define it")
                 )
-            self._named[name] = None
+            self._named[name], outer, self._size = None, self._size, 0
             self._named[name] = descend(self.of, self._file.definitions[name].body)
+            self._sizes[name], self._size = self._size, outer
+            if self._sizes[name] > _FREE + len(atom.site.source.text):
+                problem = f"the terminal {name!r} is too large once the terminals in it are written out"
+                raise atom.site.invalid(problem, "Make it a rule, in lower case")
+        self._size += self._sizes.get(name, 1)
         if (term := self._named[name]) is None:
             raise atom.site.invalid(f"the terminal {name!r} contains itself", "Make it a rule, in lower case")
         return term
