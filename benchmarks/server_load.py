@@ -1,9 +1,10 @@
 """Load `constrain serve` with many clients, and compare its throughput with that of one.
 
-    python benchmarks/server_load.py [--model NAME] [--clients 32] [--rounds 4]
+    python benchmarks/server_load.py [--model NAME] [--clients 32] [--rounds 3] [--stories]
 
 Every request has a schema of its own. In each round, one client in eight sends a hostile schema, and one in eight
-leaves in the middle of its stream. `jsonschema` judges every reply that finishes.
+leaves in the middle of its stream. `jsonschema` judges every reply that finishes. A reply is a greedy record of some
+40 tokens or, with --stories, a sampled one of about 100 that is mostly free text.
 """
 
 import argparse
@@ -32,7 +33,7 @@ HOSTILE = [
 numbers = count()
 
 
-def ordinary(number: int) -> tuple[str, dict]:
+def ordinary(number: int, is_story: bool) -> tuple[str, dict]:
     draws = random.Random(number)
     properties = {
         "name": {"type": "string", "maxLength": 20 + number},
@@ -41,12 +42,14 @@ def ordinary(number: int) -> tuple[str, dict]:
         "greeting": {"type": "string"},
     }
     text = f"Greet {draws.choice(NAMES)}, who is {draws.randint(20, 90)} and lives in {draws.choice(CITIES)}."
+    if is_story:
+        text, properties["story"] = f"{text} Then tell a story about them.", {"type": "string", "minLength": 250}
     return text, {"type": "object", "properties": properties, "required": list(properties)}
 
 
-async def request(client: openai.AsyncOpenAI, kind: str, tally: Counter) -> None:
+async def request(client: openai.AsyncOpenAI, kind: str, is_story: bool, tally: Counter) -> None:
     number = next(numbers)
-    text, schema = ordinary(number)
+    text, schema = ordinary(number, is_story)
     if kind == "hostile":
         schema = HOSTILE[tally["hostile"] % len(HOSTILE)](number)
     tally[kind] += 1
@@ -55,7 +58,9 @@ async def request(client: openai.AsyncOpenAI, kind: str, tally: Counter) -> None
             model="model",
             messages=[{"role": "user", "content": text}],
             response_format={"type": "json_schema", "json_schema": {"name": "record", "schema": schema}},
-            max_tokens=96,
+            max_tokens=112,
+            temperature=0.8 * is_story,
+            seed=number,
             stream=True,
             stream_options={"include_usage": True},
         )
@@ -75,13 +80,15 @@ async def request(client: openai.AsyncOpenAI, kind: str, tally: Counter) -> None
     tally["tokens"] += chunk.usage.completion_tokens
 
 
-async def load(client: openai.AsyncOpenAI, kinds: list[str], requests: int) -> tuple[float, Counter]:
+async def load(
+    client: openai.AsyncOpenAI, kinds: list[str], is_story: bool, requests: int = 1
+) -> tuple[float, Counter]:
     """Each client sends its requests one after another. The clock stops when the ordinary ones are answered."""
     tally, began = Counter(), perf_counter()
 
     async def one_client(kind: str) -> float:
-        for _ in range(requests if kind == "ordinary" else 1):
-            await request(client, kind, tally)
+        for _ in range(requests):
+            await request(client, kind, is_story, tally)
         return perf_counter() - began if kind == "ordinary" else 0
 
     seconds = max(await asyncio.gather(*map(one_client, kinds)))
@@ -90,24 +97,24 @@ async def load(client: openai.AsyncOpenAI, kinds: list[str], requests: int) -> t
 
 async def measure(address: str, server: psutil.Process, options: argparse.Namespace) -> None:
     client = openai.AsyncOpenAI(base_url=address, api_key="none", max_retries=0)
-    await load(client, ["ordinary"], 2)
+    await load(client, ["ordinary"], False)
     kinds = [{0: "hostile", 1: "leaving"}.get(index % 8, "ordinary") for index in range(options.clients)]
     for _ in range(options.rounds):
-        alone, _ = await load(client, ["ordinary"], 5)
-        together, tally = await load(client, kinds, options.requests)
+        alone, _ = await load(client, ["ordinary"], options.stories, 2 if options.stories else 5)
         megabytes = server.memory_info().rss >> 20
+        together, tally = await load(client, kinds, options.stories)
         print(f"tokens a second: {alone:.1f} alone, {together:.1f} together, ratio {together / alone:.2f}")
-        print(f"  {megabytes} MB; {dict(tally)}", flush=True)
+        print(f"  {megabytes} MB before, {server.memory_info().rss >> 20} after; {dict(tally)}", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
     parser.add_argument("--clients", type=int, default=32)
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--requests", type=int, default=1, help="of each ordinary client in a round")
-    options = parser.parse_args()
-    command = [sys.executable, "-m", "constrain", "serve", options.model, "--port=0", "--name=model"]
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--stories", action="store_true")
+    options, for_server = parser.parse_known_args()
+    command = [sys.executable, "-m", "constrain", "serve", options.model, "--port=0", "--name=model", *for_server]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         try:
             address = next(found[0] for line in server.stderr if (found := re.search(r"http://\S+", line)))

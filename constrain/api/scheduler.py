@@ -28,7 +28,7 @@ from constrain.guard import pausing
 from constrain.models.protocol import Batch, Logits, Output, Session
 
 T = TypeVar("T")
-DEFAULT_PLACES = 16
+DEFAULT_PLACES = 32
 _SHARE_OF_SLOW_WORK = 0.25
 """After a model call, slow work may go on for this share of the call's time."""
 
@@ -168,6 +168,8 @@ class Scheduler:
                 _answer(seat, Cancelled())
             elif seat.has_left and seat.own and batch:
                 batch.release(seat.own)
+            if seat.has_left:
+                seat.own = None  # An error's traceback holds the seat, and would keep the whole cache with it.
         self._seats = [seat for seat in self._seats if not seat.has_left]
 
     def _admit(self, batch: Batch | None) -> Batch | None:

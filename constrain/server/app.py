@@ -1,8 +1,11 @@
 """The routes, the API key, and the server's life."""
 
+import asyncio
+import ctypes
 import secrets
 import signal
 import socket
+import sys
 import threading
 import time
 from typing import Any
@@ -16,7 +19,7 @@ from constrain.server.bodies import Chat, Completion
 from constrain.server.errors import RefusedError
 from constrain.server.exchange import Exchange, Service
 
-_SECONDS_TO_FINISH = 10
+_SECONDS_TO_FINISH, _SECONDS_BETWEEN_RELEASES = 10, 5
 _ROUTES = "POST /v1/chat/completions, POST /v1/completions, GET /v1/models or GET /health"
 
 
@@ -70,7 +73,16 @@ def make_app(service: Service, api_key: str | None) -> FastAPI:
 
 def make_server(service: Service, api_key: str | None) -> uvicorn.Server:
     app = make_app(service, api_key)
-    return uvicorn.Server(uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=_SECONDS_TO_FINISH))
+    options: dict[str, Any] = {"callback_notify": _release_memory, "timeout_notify": _SECONDS_BETWEEN_RELEASES}
+    return uvicorn.Server(
+        uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=_SECONDS_TO_FINISH, **options)
+    )
+
+
+async def _release_memory() -> None:
+    """glibc keeps what each thread has freed for that thread, so a server would grow by gigabytes."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        await asyncio.to_thread(trim, 0)
 
 
 def run(server: uvicorn.Server, listener: socket.socket) -> None:

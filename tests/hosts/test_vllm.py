@@ -191,7 +191,7 @@ def test_a_constraint_that_only_the_real_tokenizer_refuses_is_padded(llm, caplog
 
 
 def test_reasoning_may_have_control_tokens(llm):
-    asked = params(6, {"logit_bias": {SECOND_CONTROL: 100}}, after="</think>", choice=["yes"])
+    asked = params(6, {"allowed_token_ids": [SECOND_CONTROL]}, after="</think>", choice=["yes"])
     (output,) = generate(llm, "Hi", asked)
     assert (output.token_ids[0], output.finish_reason, output.text[-11:]) == (SECOND_CONTROL, "stop", "</think>yes")
 

@@ -26,11 +26,11 @@ class Placement(NamedTuple):
 class _Layer(DynamicLayer):
     """Holds keys and values as [lane, head, slot, feature], with room to spare, so that a step copies nothing."""
 
-    def __init__(self, lanes: int) -> None:
+    def __init__(self) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self.stores: list[torch.Tensor] = []
         self.placement = Placement(slice(0), 0)
-        self._lanes = lanes
+        self._lanes = 1
 
     def get_seq_length(self) -> int:
         return self.placement.start
@@ -48,16 +48,22 @@ class _Layer(DynamicLayer):
             lanes = lanes.to(key_states.device)
         return self.stores[0][lanes, :, :width], self.stores[1][lanes, :, :width]
 
+    def open_lanes(self, lanes: int) -> None:
+        if lanes > self._lanes:
+            self._lanes = lanes
+            if self.stores:
+                self._grow(tuple(self.stores), self.stores[0].shape[2])
+
     def _grow(self, examples: tuple[torch.Tensor, ...], slots: int) -> None:
         larger = [like.new_zeros(self._lanes, like.shape[1], slots, like.shape[3]) for like in examples]
         for new, old in zip(larger, self.stores, strict=False):
-            new[:, :, : old.shape[2]] = old
+            new[: len(old), :, : old.shape[2]] = old
         self.stores = larger
 
 
 class Slots:
     def __init__(self, layers: int, lanes: int) -> None:
-        self._layers = [_Layer(lanes) for _ in range(layers)]
+        self._layers, self._most_lanes = [_Layer() for _ in range(layers)], lanes
         self._cache = Cache(layers=list(self._layers))
 
     def placed(self, placement: Placement) -> Cache:
@@ -74,6 +80,8 @@ class Slots:
 
     def reset(self, lane: int, donor: int, shared: int) -> None:
         """Empty a lane, but for the first `shared` slots, which it takes from the lane `donor`."""
+        for layer in self._layers:  # A server with one request should not hold memory for all of its places.
+            layer.open_lanes(min(self._most_lanes, 1 << lane.bit_length()))
         for store in self._stores():
             if donor != lane:
                 store[lane, :, :shared] = store[donor, :, :shared]
