@@ -10,6 +10,7 @@ from constrain.constraints import (
     Contains,
     Excludes,
     JsonSchema,
+    Monitor,
     Regex,
     Substring,
     Text,
@@ -41,9 +42,11 @@ if TYPE_CHECKING:
     from constrain.constraints.grammar import Gbnf, Lark, bundled
     from constrain.extraction.extract import evaluate, extract, extract_batch
     from constrain.extraction.quote import Quote
+    from constrain.extraction.tuning import tune
     from constrain.integrations.denoising import CanvasProcessor
     from constrain.integrations.transformers import LogitsProcessor
     from constrain.models import FunctionModel, apply_bitmask, load
+    from constrain.models.contrast import Contrast
     from constrain.validation import validate
 
 __all__ = [
@@ -56,6 +59,7 @@ __all__ = [
     "Constraint",
     "ConstraintError",
     "Contains",
+    "Contrast",
     "Excludes",
     "FunctionModel",
     "Gbnf",
@@ -69,6 +73,7 @@ __all__ = [
     "Limits",
     "LogitsProcessor",
     "Matcher",
+    "Monitor",
     "OutputError",
     "Quote",
     "Regex",
@@ -97,6 +102,7 @@ __all__ = [
     "repair",
     "stream",
     "stream_json",
+    "tune",
     "validate",
 ]
 
@@ -110,6 +116,8 @@ _MODULE_OF = {
     **dict.fromkeys(["stream", "stream_json"], "api.stream"),
     **dict.fromkeys(["evaluate", "extract", "extract_batch"], "extraction.extract"),
     **dict.fromkeys(["agenerate", "agenerate_json", "astream"], "api.asynchronous"),
+    "Contrast": "models.contrast",
+    "tune": "extraction.tuning",
     "Quote": "extraction.quote",
     "Intervention": "api.interventions",
     "choose": "api.choose",

@@ -1,7 +1,6 @@
 """Complete a line of Python so that only an object's real attributes can follow its name and a dot."""
 
 import re
-from collections.abc import Callable
 
 import constrain
 
@@ -14,21 +13,12 @@ class Account:
     def withdraw_cash(self, amount: int) -> None: ...
 
 
-def only_real_attributes(**objects: object) -> constrain.Check:
-    access = re.compile(rf"\b({'|'.join(objects)})\.(\w*)")
+def only_real_attributes(**objects: object) -> constrain.Monitor:
+    def attributes(text: str) -> list[str] | None:
+        owner = re.split(r"\W", text[:-1])[-1]
+        return [name for name in dir(objects[owner]) if not name.startswith("_")] if owner in objects else None
 
-    def judge(is_finished: bool) -> Callable[[str], bool]:
-        def passes(text: str) -> bool:
-            for found in access.finditer(text):
-                names = [name for name in dir(objects[found[1]]) if not name.startswith("_")]
-                can_grow = found.end() == len(text) and not is_finished
-                if not any(name.startswith(found[2]) if can_grow else name == found[2] for name in names):
-                    return False
-            return True
-
-        return passes
-
-    return constrain.Check(prefix=judge(is_finished=False), complete=judge(is_finished=True))
+    return constrain.Monitor(".", attributes)
 
 
 def main() -> None:

@@ -8,11 +8,12 @@ from typing import Any, TypedDict, TypeVar, Unpack, overload
 from weakref import WeakValueDictionary
 
 from constrain.api.generation import Generation, OnBudget, check_on_budget, value_of
+from constrain.api.healing import Heal
 from constrain.api.job import Job, as_json_schema, prepare
 from constrain.api.mending import Loops
 from constrain.api.scheduler import Scheduler, Seat
 from constrain.api.stream import check_streamable, pieces
-from constrain.decoders.protocol import Decoder
+from constrain.decoders.base import Decoder
 from constrain.limits import Limits
 from constrain.models.loading import load_or_reuse
 from constrain.models.prompts import Prompt
@@ -27,7 +28,7 @@ class Options(TypedDict, total=False):
     seed: int | None
     schema_in_prompt: bool
     limits: Limits | None
-    heal: bool
+    heal: Heal
     loops: Loops | None
     retries: int
     reasoning_tokens: int | None

@@ -13,8 +13,9 @@ from contextlib import suppress
 
 import numpy as np
 
-from constrain.api.rewriting import ROWS_AT_ONCE, Fork, masked, walk
+from constrain.api.rewriting import Fork
 from constrain.decoders.protocol import Decoding, Question
+from constrain.decoders.rescoring import ROWS_AT_ONCE, masked, walk
 from constrain.decoders.scores import log_total
 from constrain.errors import LimitError
 from constrain.models.protocol import Logits, Output

@@ -14,12 +14,14 @@ from typing import Any, TypeAlias, get_origin
 import numpy as np
 
 from constrain.api.generation import Generation, stranded_error
+from constrain.api.healing import Heal
 from constrain.api.job import Job, as_constraint, prepare
 from constrain.api.mending import Loops, check_mending
 from constrain.constraints import Regex
+from constrain.decoders.base import Decoder
 from constrain.decoders.default import default_decoder
 from constrain.decoders.options import is_count, is_seed
-from constrain.decoders.protocol import Decoder, Question, StrandedError, resume
+from constrain.decoders.protocol import Question, StrandedError, resume
 from constrain.errors import ConstraintError
 from constrain.limits import Limits
 from constrain.lists import has_items, items_of
@@ -42,7 +44,7 @@ def generate_batch(
     seed: int | Iterable[int] | None = None,
     schema_in_prompt: bool = True,
     limits: Limits | None = None,
-    heal: bool = False,
+    heal: Heal = False,
     loops: Loops | None = None,
     retries: int = 0,
     reasoning_tokens: int | None = None,

@@ -3,10 +3,11 @@
 from typing import Any, Literal, TypeVar, overload
 
 from constrain.api.generation import Generation, OnBudget, check_on_budget, value_of
+from constrain.api.healing import Heal
 from constrain.api.job import as_json_schema, prepare
 from constrain.api.mending import Loops
+from constrain.decoders.base import Decoder
 from constrain.decoders.options import is_count
-from constrain.decoders.protocol import Decoder
 from constrain.errors import ConstraintError
 from constrain.limits import Limits
 from constrain.models.prompts import Prompt
@@ -24,7 +25,7 @@ def generate(
     seed: int | None = None,
     schema_in_prompt: bool = True,
     limits: Limits | None = None,
-    heal: bool = False,
+    heal: Heal = False,
     loops: Loops | None = None,
     retries: int = 0,
     reasoning_tokens: int | None = None,
@@ -37,6 +38,7 @@ def generate(
     `Diffusion()` for a masked model. `max_tokens` does not count the closing EOS, and is lowered to what the context
     allows. It defaults to 1,024, or to a smaller canvas for `Diffusion`.
     `heal` is for a prompt that ends inside a token: the model chooses its last token again, and may lengthen it.
+    `"exact"` weighs every way in which the tokenizer could have split the prompt's end, had the text gone on.
     `loops="close"` closes a JSON value in which the model repeats itself until the budget is gone, and lets it write
     the rest; `"keep"` does not. By default, `Greedy` and `Sample` close loops. With `retries`, a value that a validator
     refuses is written again, at most that often, and the others are kept.
@@ -72,7 +74,7 @@ def generate_many(
     seed: int | None = None,
     schema_in_prompt: bool = True,
     limits: Limits | None = None,
-    heal: bool = False,
+    heal: Heal = False,
     loops: Loops | None = None,
     retries: int = 0,
     reasoning_tokens: int | None = None,

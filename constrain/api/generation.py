@@ -80,6 +80,9 @@ class Generation:
     reasoning: str | None = None
     """With `reasoning_tokens`: what the model wrote before the output. No other field counts it, but `model_calls`."""
 
+    agreement: dict[str, float] | None = None
+    """Under `Mbr`: the share of the samples that have each value, by JSON Pointer. `""` stands for a whole text."""
+
     removed_mass: list[float] | None = None
     """With `explain=True`: for each token and then for EOS, the model's probability of what was not allowed there."""
 
@@ -120,6 +123,7 @@ def to_generation(
         log_weight=decoded.log_weight,
         model_calls=model_calls,
         finish=finish,
+        agreement=decoded.agreement,
         interventions=list(interventions),
     )
 

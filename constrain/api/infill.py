@@ -20,11 +20,12 @@ from constrain.constraints.base import compile_and_keep
 from constrain.constraints.combinations import split_checks
 from constrain.constraints.json_schema import for_canvas
 from constrain.constraints.regular import checked_text
+from constrain.decoders.base import Decoder
 from constrain.decoders.diffusion.denoising import Diffusion
 from constrain.decoders.diffusion.painting import Painting
 from constrain.decoders.infilling import MiddleMarks, fill_from_left
 from constrain.decoders.options import is_count
-from constrain.decoders.protocol import Decoder, Request, random_generator
+from constrain.decoders.protocol import Request, random_generator
 from constrain.decoders.sampling.greedy import Greedy
 from constrain.decoders.sampling.stepwise import Stepwise
 from constrain.engine import Cursor

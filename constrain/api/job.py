@@ -16,6 +16,7 @@ from typing import Any
 
 from constrain.api.explain import check_explainable, explained
 from constrain.api.generation import Generation, stranded_error, to_generation
+from constrain.api.healing import Covers, Heal, healed
 from constrain.api.interventions import Intervention, forced_fields
 from constrain.api.loops import HoldingBack
 from constrain.api.mending import Loops, Mending
@@ -23,15 +24,16 @@ from constrain.api.narrowings import narrowed_fields
 from constrain.api.reasoning import Reasoner, Reasoning, behind, check_reasoning_tokens
 from constrain.api.rewriting import Attempt
 from constrain.chat.answering import Answering
-from constrain.chat.prompting import encode_prompt, without_last_token
+from constrain.chat.prompting import encode_prompt
 from constrain.constraints import Constraint, JsonSchema
 from constrain.constraints.base import compile_and_keep
 from constrain.constraints.combinations import split_checks
 from constrain.constraints.json_schema import for_canvas
 from constrain.constraints.tools import in_own_form
+from constrain.decoders.base import Decoder
 from constrain.decoders.default import base_of, default_decoder
 from constrain.decoders.diffusion.denoising import Diffusion, check_request
-from constrain.decoders.protocol import Decoded, Decoder, Decoding, Request, StrandedError, random_generator, run
+from constrain.decoders.protocol import Decoded, Decoding, Request, StrandedError, random_generator, run
 from constrain.decoders.sampling.penalties import Penalized
 from constrain.engine import CompiledConstraint, Cursor
 from constrain.engine.checked import CheckedCursor
@@ -60,6 +62,7 @@ class Job:
     mending: Mending = field(default_factory=Mending)
     explains: bool = False
     reasoner: Reasoner | None = None
+    covers: Covers | None = None
 
     def open_session(self) -> Session:
         return self.request.model.start(self.request.prompt_ids)
@@ -90,6 +93,10 @@ class Job:
         return replace(self, request=replace(self.request, prompt_ids=prompt_ids), reasoner=None)
 
     def mended(self, decoding: Decoding[Decoded], *, is_streamed: bool = False) -> Decoding[Attempt]:
+        mending = self._mended(decoding, is_streamed)
+        return self.covers.around(mending) if self.covers else mending
+
+    def _mended(self, decoding: Decoding[Decoded], is_streamed: bool) -> Decoding[Attempt]:
         holding = HoldingBack(self.request.start.alphabet)
         decoded = yield from holding.around(decoding) if is_streamed and self.mending.closes_loops else decoding
         attempt = Attempt(decoded, self.request.start, self.constraint, self.healed)
@@ -137,7 +144,7 @@ def prepare(
     seed: int | None = None,
     schema_in_prompt: bool = True,
     limits: Limits | None = None,
-    heal: bool = False,
+    heal: Heal = False,
     loops: Loops | None = None,
     retries: int = 0,
     explain: bool = False,
@@ -153,7 +160,7 @@ def prepare(
     masked = in_own_form(masked, loaded.template, loaded.vocabulary, for_host=is_encoded)
     answering = Answering.of(loaded, masked, reasons=reasoning_tokens is not None)
     prompt_ids = encode_prompt(loaded, prompt, masked if schema_in_prompt else None, answering)
-    prompt_ids, lead = without_last_token(loaded, prompt_ids) if heal else (prompt_ids, b"")
+    prompt_ids, lead, covers = healed(loaded, prompt_ids, heal)
     decoder = decoder or default_decoder(loaded)
     reasoner = None
     if answering.thought and reasoning_tokens:
@@ -174,10 +181,10 @@ def prepare(
         start = CheckedCursor(start, prefix, complete, len(lead))
     check_decoder(decoder, loaded, start)
     request = Request(model=loaded, prompt_ids=prompt_ids, start=start, rng=rng)
-    return Job(decoder, request, masked, len(lead), mending, explain, reasoner)
+    return Job(decoder, request, masked, len(lead), mending, explain, reasoner, covers)
 
 
-def _check_opens_turn(model: Model, prompt: Prompt | None, heal: bool) -> None:
+def _check_opens_turn(model: Model, prompt: Prompt | None, heal: Heal) -> None:
     token_ids = as_token_ids(prompt, len(model.vocabulary))
     if heal or token_ids or (token_ids is None and as_messages(prompt)[-1]["role"] == "assistant"):
         problem = (

@@ -11,9 +11,11 @@ from dataclasses import replace
 
 from constrain.api.interventions import Intervention, departures
 from constrain.api.repetition import Exit, ends_in_repetition, find_loop
-from constrain.api.rewriting import Attempt, Fork, scored, walk, write_on
+from constrain.api.rewriting import Attempt, Fork, scored, write_on
+from constrain.decoders.base import Decoder
 from constrain.decoders.default import base_of
-from constrain.decoders.protocol import Decoded, Decoder, Decoding, Question, Request, resume
+from constrain.decoders.protocol import Decoded, Decoding, Question, Request, resume
+from constrain.decoders.rescoring import walk
 from constrain.decoders.sampling.stepwise import Stepwise
 from constrain.engine.alphabet import Alphabet
 from constrain.models.protocol import Output

@@ -10,10 +10,11 @@ from constrain.constraints import Constraint, Tools
 from constrain.constraints.base import walk
 from constrain.decoders.aligned.adaptive import Adaptive
 from constrain.decoders.aligned.smc import Smc
+from constrain.decoders.base import Decoder
 from constrain.decoders.default import base_of
 from constrain.decoders.diffusion import Diffusion
 from constrain.decoders.options import is_seed
-from constrain.decoders.protocol import Decoder, Decoding, Request
+from constrain.decoders.protocol import Decoding, Request
 from constrain.decoders.sampling.stepwise import Stepwise
 from constrain.errors import UnsupportedError
 

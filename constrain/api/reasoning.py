@@ -11,10 +11,11 @@ from typing import NamedTuple, TypeVar
 
 from constrain.constraints import Text
 from constrain.constraints.base import compile_and_keep
+from constrain.decoders.base import Decoder
 from constrain.decoders.default import base_of, default_decoder
 from constrain.decoders.diffusion import Diffusion
 from constrain.decoders.options import is_count
-from constrain.decoders.protocol import Decoder, Decoding, Question, Request, resume
+from constrain.decoders.protocol import Decoding, Question, Request, resume
 from constrain.decoders.sampling.stepwise import Stepwise
 from constrain.engine import Cursor
 from constrain.errors import UnsupportedError

@@ -25,8 +25,8 @@ from constrain.constraints.base import walk
 from constrain.constraints.combinations import split_checks
 from constrain.constraints.json_schema import read_exactly
 from constrain.constraints.tools import in_own_form
+from constrain.decoders.base import Decoder
 from constrain.decoders.diffusion.denoising import Diffusion
-from constrain.decoders.protocol import Decoder
 from constrain.decoders.sampling.greedy import Greedy
 from constrain.guard import guarded
 from constrain.limits import Limits, checked_limits

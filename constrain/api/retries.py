@@ -18,9 +18,11 @@ from constrain.api.bans import IN_A_NUMBER, Bans
 from constrain.api.faults import find_faults
 from constrain.api.interventions import Intervention
 from constrain.api.outline import Value
-from constrain.api.rewriting import Attempt, Fork, scored, walk, write_on
+from constrain.api.rewriting import Attempt, Fork, scored, write_on
+from constrain.decoders.base import Decoder
 from constrain.decoders.drafters.speller import Speller
-from constrain.decoders.protocol import Decoder, Decoding, Request
+from constrain.decoders.protocol import Decoding, Request
+from constrain.decoders.rescoring import walk
 from constrain.models.protocol import Output
 
 # What one retry may spend on candidates that no validator sees: a tried value in other tokens, or one that does not go

@@ -7,7 +7,7 @@ Invariant: every `Attempt` is a complete, valid output within the budget of the 
 """
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -20,24 +20,14 @@ from constrain.api.interventions import Intervention
 from constrain.api.outline import Outline
 from constrain.api.reasoning import Reasoning
 from constrain.constraints import Constraint
-from constrain.decoders.protocol import (
-    Decoded,
-    Decoder,
-    Decoding,
-    Overruled,
-    Question,
-    Request,
-    StrandedError,
-    resume,
-)
-from constrain.decoders.scores import log_total
+from constrain.decoders.base import Decoder
+from constrain.decoders.protocol import Decoded, Decoding, Overruled, Question, Request, StrandedError, resume
+from constrain.decoders.rescoring import rescored, walk
 from constrain.engine import Cursor
 from constrain.errors import LimitError
-from constrain.models.bitmask import apply_bitmask
 from constrain.models.protocol import Logits, Output
 from tokenizer_index.trie import View, unpack
 
-ROWS_AT_ONCE = 64
 _FAINTEST = 100.0  # How far below the best logit a token that has to be written is put, at most.
 
 
@@ -99,7 +89,7 @@ class Attempt:
             return None
         overruled = [each for each in self.decoded.overruled if each.position < count]
         logprobs = self.decoded.logprobs[:count]
-        kept = replace(self.decoded, token_ids=tokens[:count], logprobs=logprobs, overruled=overruled)
+        kept = replace(self.decoded, token_ids=tokens[:count], logprobs=logprobs, overruled=overruled, agreement=None)
         return Fork(kept, self.cursors[count], self.spelling[self.bounds[count] : place] + then.encode())
 
 
@@ -173,47 +163,6 @@ def _steered(outputs: Sequence[Output], rows: Logits, steer: Callable[[Output, L
 
 def scored(attempt: Attempt) -> Decoding[Attempt]:
     """Ask the model about the tokens that lack a log-probability, since their context or their logits were changed."""
-    decoded, eos_ids = attempt.decoded, attempt.start.vocabulary.eos_ids
-    tokens, logprobs = tuple(decoded.token_ids), list(decoded.logprobs)
-    overruled = {(each.position, each.cause): each for each in decoded.overruled}
-    while lengths := range(len(logprobs), len(tokens) + 1)[:ROWS_AT_ONCE]:
-        rows = yield Question([tokens[:length] for length in lengths])
-        for position, logits in zip(lengths, rows, strict=True):
-            token = tokens[position] if position < len(tokens) else max(eos_ids, key=logits.__getitem__)
-            total = log_total(logits, position)
-            logprobs.append(float(logits[token]) - total)
-            if position < len(attempt.cursors) and token != logits.argmax():
-                for each in _refusals(attempt.cursors[position], position, logits - total):
-                    overruled.setdefault((position, each.cause), each)
-    in_order = sorted(overruled.values(), key=lambda each: each.position)
-    result = replace(attempt, decoded=replace(decoded, logprob=sum(logprobs), logprobs=logprobs, overruled=in_order))
+    result = replace(attempt, decoded=(yield from rescored(attempt.decoded, attempt.cursors)))
     vars(result).update(vars(attempt) | vars(result))  # What is cached depends on the tokens alone.
     return result
-
-
-def _refusals(cursor: Cursor, position: int, logprobs: Logits) -> Iterator[Overruled]:
-    with suppress(LimitError):
-        best, allowed = int(logprobs.argmax()), int(masked(cursor, logprobs).argmax())
-        if cursor.forbids(best):
-            yield Overruled(position, best, float(logprobs[best]), "constraint")
-        if not cursor.forbids(allowed) and cursor.unchecked_after(allowed) is None:
-            yield Overruled(position, allowed, float(logprobs[allowed]), "budget")
-
-
-def masked(cursor: Cursor, logits: Logits) -> Logits:
-    """A copy, without the tokens that the constraint forbids whatever the budget."""
-    row, left = np.empty(cursor.vocabulary.bitmask_words, dtype=np.int32), logits.copy()
-    cursor.fill_unbudgeted_bitmask(row)
-    apply_bitmask(left, row)
-    return left
-
-
-def walk(cursor: Cursor, tokens: Iterable[int]) -> list[Cursor]:
-    """The cursor after each token, up to one that is refused."""
-    cursors = [cursor]
-    with suppress(LimitError):
-        for token in tokens:
-            if (following := cursors[-1].after(token)) is None:
-                break
-            cursors.append(following)
-    return cursors[1:]

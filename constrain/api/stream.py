@@ -9,11 +9,13 @@ from collections.abc import Iterator
 from typing import Any, Literal, overload
 
 from constrain.api.generation import Generation, OnBudget, check_on_budget, stranded_error, value_of
+from constrain.api.healing import Heal
 from constrain.api.job import Job, as_json_schema, prepare
 from constrain.api.mending import Loops
 from constrain.api.partial_json import PartialJson
+from constrain.decoders.base import Decoder
 from constrain.decoders.options import is_count
-from constrain.decoders.protocol import Decoder, Question, StrandedError, resume
+from constrain.decoders.protocol import Question, StrandedError, resume
 from constrain.errors import UnsupportedError
 from constrain.limits import Limits
 from constrain.models.prompts import Prompt
@@ -31,7 +33,7 @@ def stream(
     seed: int | None = None,
     schema_in_prompt: bool = True,
     limits: Limits | None = None,
-    heal: bool = False,
+    heal: Heal = False,
     on_budget: OnBudget = "warn",
     loops: Loops | None = None,
     retries: int = 0,
@@ -49,7 +51,7 @@ def stream(
     seed: int | None = None,
     schema_in_prompt: bool = True,
     limits: Limits | None = None,
-    heal: bool = False,
+    heal: Heal = False,
     on_budget: OnBudget = "warn",
     loops: Loops | None = None,
     retries: int = 0,
@@ -66,7 +68,7 @@ def stream(
     seed: int | None = None,
     schema_in_prompt: bool = True,
     limits: Limits | None = None,
-    heal: bool = False,
+    heal: Heal = False,
     on_budget: OnBudget = "warn",
     loops: Loops | None = None,
     retries: int = 0,

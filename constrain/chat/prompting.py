@@ -1,4 +1,4 @@
-"""Turn a caller's text into token ids: show the model what it has to write, heal a prompt, and spell fixed text."""
+"""Turn a caller's text into token ids: show the model what it has to write, and spell fixed text."""
 
 from collections.abc import Iterator
 
@@ -6,9 +6,8 @@ from constrain.chat.answering import Answering
 from constrain.chat.brief import in_few_tokens
 from constrain.constraints import Constraint, JsonSchema, Tools
 from constrain.constraints.base import walk
-from constrain.engine.alphabet import Alphabet
-from constrain.errors import UnsatisfiableError, UnsupportedError
-from constrain.models.prompts import Prompt, as_messages, as_token_ids, with_instruction, without_last
+from constrain.errors import UnsatisfiableError
+from constrain.models.prompts import Prompt, as_messages, as_token_ids, with_instruction
 from constrain.models.protocol import Model, Output
 from constrain.models.widths import check_embedded
 from constrain.templates.calls import shows_tools
@@ -40,14 +39,6 @@ def _encoded(model: Model, prompt: Prompt | None, shown: Constraint | None, answ
         return model.encode(messages)
     is_new_turn = messages[-1]["role"] != "assistant"
     return model.encode_chat(template, messages, definitions or None, answering.ending if is_new_turn else None)
-
-
-def without_last_token(model: Model, prompt_ids: list[int]) -> tuple[list[int], bytes]:
-    """The prompt less its last token, if that is text, and the bytes that the output then has to begin with."""
-    if not model.continues_prompt:
-        raise UnsupportedError("heal", "this model's output does not continue its prompt", "Leave the option out")
-    lead = Alphabet(model.vocabulary).piece(prompt_ids[-1]) if prompt_ids else None
-    return (prompt_ids, b"") if lead is None else (without_last(prompt_ids), lead)
 
 
 def usual_tokens(model: Model, text: str, where: str) -> Output:

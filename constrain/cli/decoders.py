@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from constrain import decoders
-from constrain.decoders.protocol import Decoder
+from constrain.decoders.base import Decoder
 from constrain.errors import InvalidError
 from constrain.models.protocol import Model
 

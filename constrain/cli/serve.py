@@ -1,7 +1,9 @@
 """`constrain serve`: its options. The extra is imported when it runs."""
 
 import ipaddress
+import pkgutil
 import socket
+import sys
 from importlib.util import find_spec
 from typing import Annotated
 
@@ -13,6 +15,7 @@ from constrain.cli.limits import LimitsOption, read_limits
 from constrain.cli.output import model_code, printable, warn
 from constrain.cli.task import TemplateOption, load_model, template_options
 from constrain.constraints import Text
+from constrain.decoders import Decoder
 from constrain.errors import ConstraintError, InvalidError
 
 _SCHEMA_BYTES = 1 << 20
@@ -27,6 +30,7 @@ def serve_command(
     batch_size: Annotated[int, typer.Option(min=1, help="Choices that share a model call.")] = DEFAULT_PLACES,
     queue: Annotated[int, typer.Option(min=1, help="Choices under way or waiting. More get 429.")] = 128,
     body_bytes: Annotated[int, typer.Option(min=1, help="A larger request gets 413.")] = 16 << 20,
+    decoder: Annotated[str | None, typer.Option(metavar="MODULE:NAME", help="A decoder for every request.")] = None,
     device: Annotated[str | None, typer.Option(help="Such as cpu or cuda:1.", show_default="cuda, if any")] = None,
     dtype: Annotated[str | None, typer.Option(help="Such as float32.", show_default="the model's, if native")] = None,
     template_option: TemplateOption = None,
@@ -41,17 +45,30 @@ def serve_command(
     if api_key is not None and not api_key.strip():
         raise InvalidError("--api-key", "it is empty", "Give a key, or leave the option out")
     bounds, options = read_limits([f"size={_SCHEMA_BYTES}", *(limits or ())]), template_options(template_option)
+    own = None if decoder is None else _imported(decoder)
     with _listener(host, port) as listener:
         address, port = listener.getsockname()[:2]
         if api_key is None and not ipaddress.ip_address(address).is_loopback:
             warn("whoever can reach this address can use the model. Pass --api-key.")
         with model_code():
             loaded = load_model("MODEL", model, device=device, dtype=dtype, template_options=options or None)
-            prepare(loaded, Text(), [], limits=bounds)  # It loads the kernels, for which no request should wait.
-        server = make_server(Service(loaded, name or model, bounds, batch_size, queue, body_bytes), api_key)
+            prepare(loaded, Text(), [], decoder=own, limits=bounds)  # No request should wait for the kernels.
+        server = make_server(Service(loaded, name or model, bounds, batch_size, queue, body_bytes, own), api_key)
         shown = f"[{address}]" if ":" in address else address
         typer.echo(printable(f"Serving {name or model} at http://{shown}:{port}/v1"), err=True)
         run(server, listener)
+
+
+def _imported(name: str) -> Decoder:
+    remedy = "Name an instance in a module, as in mine:decoder for `decoder = Mbr(8)` in mine.py"
+    sys.path.append("")
+    try:
+        found = pkgutil.resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise InvalidError("--decoder", f"it cannot be imported ({error})", remedy) from None
+    if not isinstance(found, Decoder):
+        raise InvalidError("--decoder", f"{found!r:.60} is not a decoder", remedy)
+    return found
 
 
 def _listener(host: str, port: int) -> socket.socket:

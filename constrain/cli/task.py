@@ -12,7 +12,7 @@ from constrain.cli.decoders import DecoderName, decoder_options, make_decoder
 from constrain.cli.fingerprints import Provenance
 from constrain.cli.streams import checked_argument
 from constrain.constraints import Constraint
-from constrain.decoders.protocol import Decoder
+from constrain.decoders.base import Decoder
 from constrain.errors import ConstraintError, InvalidError
 from constrain.limits import Limits
 from constrain.models import load

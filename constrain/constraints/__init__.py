@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from constrain.constraints.base import Constraint, compile
 from constrain.constraints.check import Check
 from constrain.constraints.json_schema import JsonSchema
+from constrain.constraints.monitor import Monitor
 from constrain.constraints.regular import Choice, Contains, Excludes, Regex, Substring
 from constrain.constraints.text import Text
 from constrain.constraints.tools import Tools
@@ -22,6 +23,7 @@ __all__ = [
     "Gbnf",
     "JsonSchema",
     "Lark",
+    "Monitor",
     "Regex",
     "Substring",
     "Text",

@@ -1,7 +1,7 @@
 """The decoder that a call gets when it names none, and the one that chooses tokens where a decoder wraps another."""
 
+from constrain.decoders.base import Decoder
 from constrain.decoders.diffusion import Diffusion
-from constrain.decoders.protocol import Decoder
 from constrain.decoders.sampling.greedy import Greedy
 from constrain.decoders.speculation.jump_forward import JumpForward
 from constrain.decoders.speculation.speculative import Speculative

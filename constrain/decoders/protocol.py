@@ -6,7 +6,6 @@ single call, a row of a batch and a stream, and a decoder around it can answer f
 Invariant: the tokens that a decoder returns are a complete, valid output within the budget.
 """
 
-from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
@@ -82,6 +81,8 @@ class Decoded:
     logprobs: Sequence[float] = ()
     """The terms of `logprob`. If a decoder leaves them out, going back into its output has to score it again."""
 
+    agreement: dict[str, float] | None = None
+
 
 class StrandedError(Exception):
     """No token passes the predicates of a `CheckedCursor` after `text`."""
@@ -89,16 +90,6 @@ class StrandedError(Exception):
     def __init__(self, text: str, is_out_of_tokens: bool) -> None:
         super().__init__(text, is_out_of_tokens)
         self.text, self.is_out_of_tokens = text, is_out_of_tokens
-
-
-class Decoder(ABC):
-    @abstractmethod
-    def decode(self, request: Request) -> Decoding[Decoded]:
-        """Produce one output, with no randomness but the request's."""
-
-    def decode_many(self, request: Request, n: int) -> Iterator[Decoding[Decoded]]:
-        """A decoding for each of at most `n` outputs. Each is run to its end before the next is asked for."""
-        return (self.decode(request) for _ in range(n))
 
 
 def one_by_one(search: Decoding[list[Decoded]]) -> Iterator[Decoding[Decoded]]:

@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from constrain.engine.alphabet import Alphabet
 from constrain.engine.compiled import CompiledConstraint
@@ -14,6 +18,16 @@ from constrain.engine.states.exact_bytes import ExactBytes
 from constrain.errors import LimitError
 from tokenizer_index import Vocabulary
 from tokenizer_index.kernels import Ints
+from tokenizer_index.trie import bit_flags
+
+
+class Option(NamedTuple):
+    token: int
+    logprob: float
+    """The model's own, before the mask."""
+
+    cursor: Cursor
+    """After the token."""
 
 
 class Cursor:
@@ -91,6 +105,30 @@ class Cursor:
             return state is not None and any(state.read(ending) is not None for ending in endings)
 
         return self.dfa.locked(read)
+
+    def masked(self, logits: NDArray[Any]) -> NDArray[Any]:
+        """A copy, with minus infinity for the tokens that the constraint or the budget rules out."""
+        return np.where(self._flags(len(logits)), logits, -np.inf)
+
+    def options(self, logits: NDArray[Any]) -> Iterator[Option]:
+        """The tokens that can come next, the most probable first. Without a `Check` there is at least one."""
+        highest, tokens = float(logits.max()), np.flatnonzero(self._flags(len(logits)))
+        total = highest + float(np.log(np.exp(logits - highest).sum(dtype=np.float64)))
+        scores = logits[tokens]
+
+        def in_order() -> Iterator[int]:
+            if len(tokens):
+                yield int(tokens[scores.argmax()])  # Most callers stop here, before the sort.
+                yield from tokens[np.argsort(-scores, kind="stable")[1:]].tolist()
+
+        for token in in_order():
+            if (following := self.after(token)) is not None:
+                yield Option(token, float(logits[token]) - total, following)
+
+    def _flags(self, width: int) -> NDArray[np.bool_]:
+        row = np.zeros(max(self.vocabulary.bitmask_words, -(-width // 32)), np.int32)
+        self.fill_bitmask(row[: self.vocabulary.bitmask_words])
+        return bit_flags(row)[:width]
 
     def judge(self, token: int, following: Cursor) -> Cursor | None:
         """Put a token to the predicates. `following` is what `unchecked_after` gave for it."""

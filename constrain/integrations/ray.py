@@ -21,8 +21,8 @@ from constrain.api.mending import Loops, check_mending
 from constrain.constraints import Constraint, JsonSchema
 from constrain.constraints.base import walk
 from constrain.constraints.combinations import split_checks
+from constrain.decoders.base import Decoder
 from constrain.decoders.options import is_count, is_seed
-from constrain.decoders.protocol import Decoder
 from constrain.extraction.examples import checked_pairs
 from constrain.extraction.extract import Options, extractor_of
 from constrain.extraction.findings import fields_as_json

@@ -15,6 +15,7 @@ from starlette.requests import ClientDisconnect
 from starlette.types import Receive, Scope, Send
 
 from constrain.api.scheduler import Scheduler, Seat
+from constrain.decoders import Decoder
 from constrain.limits import Limits
 from constrain.models.protocol import Model
 from constrain.server.bodies import Chat, Completion, read_body
@@ -36,6 +37,9 @@ class Service:
     """The most choices that are under way or waiting."""
 
     body_bytes: int
+    decoder: Decoder | None = None
+    """The operator's own, in place of one made from each request's options."""
+
     held: int = 0
     scheduler: Scheduler = field(init=False)
 
@@ -123,7 +127,7 @@ class Exchange(Response):
         if body.model not in (None, service.name):
             remedy = f"Name {service.name!r}, or leave the field out"
             raise RefusedError("model", f"{body.model!r:.100} is not served here", remedy, 404, "model_not_found")
-        return body, order_of(body, service.model, service.limits)
+        return body, order_of(body, service.model, service.limits, service.decoder)
 
     async def _pieces(self, order: Order, is_streamed: bool) -> AsyncGenerator[tuple[int, Piece], None]:
         """Those of all choices, as they come."""

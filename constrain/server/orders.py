@@ -15,7 +15,8 @@ from constrain.api.job import Job, prepare
 from constrain.constraints import Constraint, JsonSchema, Text, Tools
 from constrain.constraints.keys import limits_for
 from constrain.decoders import Diffusion, Sample, Speculative
-from constrain.decoders.protocol import Decoder, random_generator
+from constrain.decoders.base import Decoder
+from constrain.decoders.protocol import random_generator
 from constrain.errors import ConstraintError, placed_in
 from constrain.guard import guarded
 from constrain.integrations.request_forms import read_constraint
@@ -34,6 +35,8 @@ _FORM_OF_KEY = {
     "guided_choice": "choice",
 }
 _FIELDS_OF_FORMAT = {"json_object": {"contents"}, "json_schema": {"json_schema", "contents"}, "text": set()}
+_PENALTIES = {"frequency_penalty", "presence_penalty", "repetition_penalty"}
+_SAMPLING = {"temperature", "top_p", "top_k", "min_p", "logit_bias", *_PENALTIES}
 _CHARACTERS_A_TOKEN = 32
 """A prompt with more than this for each token of the context is refused without being tokenized."""
 
@@ -50,14 +53,16 @@ class Order(NamedTuple):
     continues_text: bool
 
 
-def order_of(body: Chat | Completion, model: Model, limits: Limits) -> Order:
+def order_of(body: Chat | Completion, model: Model, limits: Limits, own: Decoder | None = None) -> Order:
     where, constraint = _constraint(body, model, limits)
     stops = [body.stop] if isinstance(body.stop, str) else body.stop
     if stops and constraint is not None:
         raise RefusedError("stop", f"it could cut {where} short of a valid ending", "Leave it out")
     if body.stream_options and not body.stream:
         raise RefusedError("stream_options", "they are for a stream", "Leave them out, or set stream")
-    options: dict[str, Any] = {"max_tokens": body.max_tokens, "limits": limits, "decoder": _decoder(body, model)}
+    if own is not None and (given := body.model_dump(include=_SAMPLING, exclude_defaults=True)):
+        raise RefusedError(min(given), "this server was started with a decoder of its own", "Leave it out")
+    options: dict[str, Any] = {"max_tokens": body.max_tokens, "limits": limits, "decoder": own or _decoder(body, model)}
     if isinstance(body, Chat):
         prompts: list[Any] = [as_messages(body.messages, model)]
         _check_length([str(each.content) for each in body.messages if isinstance(each.content, str)], model)
@@ -145,9 +150,7 @@ def _decoder(body: Options, model: Model) -> Decoder:
     """Greedy, unless the request says anything about sampling."""
     cuts = {"top_p": body.top_p, "top_k": body.top_k if (body.top_k or 0) > 0 else None, "min_p": body.min_p}
     cuts = {name: value for name, value in cuts.items() if value is not None}
-    penalties = body.model_dump(
-        include={"frequency_penalty", "presence_penalty", "repetition_penalty"}, exclude_defaults=True
-    )
+    penalties = body.model_dump(include=_PENALTIES, exclude_defaults=True)
     bias = {int(token): by for token, by in body.logit_bias.items()}
     temperature = (
         float(bool(cuts) or body.n > 1 or body.seed is not None) if body.temperature is None else body.temperature

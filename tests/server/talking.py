@@ -36,9 +36,9 @@ def parrot(calls=None, pause=0.0):
 
 
 @contextmanager
-def serving(model, *, api_key=None, batch_size=4, queue=16, body_bytes=1 << 20, **limits):
+def serving(model, *, api_key=None, batch_size=4, queue=16, body_bytes=1 << 20, decoder=None, **limits):
     """Gives an OpenAI client, with the service as its `service`."""
-    service = Service(model, "the-model", constrain.Limits(**limits), batch_size, queue, body_bytes)
+    service = Service(model, "the-model", constrain.Limits(**limits), batch_size, queue, body_bytes, decoder)
     server = make_server(service, api_key)
     with socket.create_server(("127.0.0.1", 0)) as listener:
         address = f"http://127.0.0.1:{listener.getsockname()[1]}/v1"

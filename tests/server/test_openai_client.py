@@ -22,6 +22,7 @@ from pydantic import BaseModel
 from talking import ask, parrot, serving, until
 
 import constrain
+from constrain.cli.serve import _imported
 from constrain.decoders import Sample
 from constrain.server import messages, orders
 from constrain.server.bodies import Message
@@ -235,6 +236,22 @@ def test_a_bad_request_is_refused_with_its_place(client, body, status, param):
     code, error = post(client, body)
     assert (code, error["param"], error["type"]) == (status, param, "invalid_request_error")
     assert error["message"].startswith(f"{param}: ")
+
+
+def test_a_decoder_of_the_operators_own(tmp_path, monkeypatch):
+    (tmp_path / "own_decoder.py").write_text(
+        "from constrain.decoders import Decoder, Greedy\n"
+        "class Shouting(Decoder):\n"
+        "    def decode(self, request):\n"
+        "        return (yield from Greedy().decode_after(request, b'B'))\n"
+        "decoder = Shouting()"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    with serving(parrot(), decoder=_imported("own_decoder:decoder")) as client:
+        assert ask(client, "«a»", extra_body={"regex": "[a-zA-Z]"}).choices[0].message.content == "B"
+        assert post(client, {"temperature": 0})[1]["param"] == "temperature"
+    with pytest.raises(constrain.InvalidError, match="is not a decoder"):
+        _imported("own_decoder:Shouting")
 
 
 def test_an_image_reaches_the_model_as_pixels():

@@ -12,8 +12,9 @@ from dataclasses import KW_ONLY, dataclass
 from constrain.decoders.aligned.bounds import Node, forget
 from constrain.decoders.aligned.target import Target
 from constrain.decoders.aligned.urn import Urn
+from constrain.decoders.base import Decoder
 from constrain.decoders.options import check_options, is_count, is_within
-from constrain.decoders.protocol import Decoded, Decoder, Decoding, Question, Request
+from constrain.decoders.protocol import Decoded, Decoding, Question, Request
 from constrain.errors import LimitError, UnsatisfiableError
 from constrain.models.protocol import Logits, Output
 from tokenizer_index.trie import pack, unpack
@@ -25,13 +26,19 @@ _TOKENS_KEPT = 8
 class Explorer:
     """What has been learned about one request."""
 
-    def __init__(self, request: Request, temperature: float, max_nodes: int) -> None:
+    def __init__(self, request: Request, temperature: float, max_nodes: int, *, distinct: bool = False) -> None:
         self.request, self._target, self._max_nodes = request, Target(request, temperature), max_nodes
+        self.seen: set[bytes] | None = set() if distinct else None
+        """The texts that were given. They count as invalid from then on, in whichever tokens."""
+
         self.root = Node(self._target.start)
         self._size = 1  # Too high once branches have died, which only brings the next count forward.
 
     def attempt(self, *, is_exact: bool) -> Decoding[Decoded | None]:
         """Walk to a valid output, or fail. An exact walk also fails where it draws a token that is not allowed."""
+        if self.root.log_bound == -math.inf and self.seen:
+            problem = f"the model has only {len(self.seen):,} valid outputs within max_tokens"
+            raise UnsatisfiableError("distinct", problem, "Ask for fewer. They are in .generations")
         if self.root.log_bound == -math.inf:
             raise UnsatisfiableError(
                 "constraint",
@@ -68,6 +75,11 @@ class Explorer:
             child.cursor = child.cursor or cursor.after(child.token)
             assert child.cursor is not None, "a child's token has been taken before"
             cursor = child.cursor
+        if self.seen is not None:
+            node.log_rest = -math.inf
+            if (text := cursor.text(tokens[:-1])) in self.seen:
+                return None
+            self.seen.add(text)
         return Decoded(token_ids=tokens[:-1], logprob=sum(each.logprob for each in path), finish="complete")
 
     def _grow(self, node: Node, length: int, logits: Logits, may_reject: bool) -> Node | None:
@@ -114,12 +126,16 @@ class Adaptive(Decoder):
     max_nodes: int = 100_000
     """Prefixes that are remembered. Past that the least useful half is forgotten."""
 
+    distinct: bool = False
+    """Draw without replacement: no text comes twice from one `generate_many`."""
+
     def __post_init__(self) -> None:
         check_options(
             self,
             temperature=(is_within(self.temperature, 0) and self.temperature > 0, "a finite number above 0"),
             max_attempts=(is_count(self.max_attempts), "1 or more"),
             max_nodes=(is_count(self.max_nodes), "1 or more"),
+            distinct=(isinstance(self.distinct, bool), "True or False"),
         )
 
     @abstractmethod
@@ -130,13 +146,14 @@ class Adaptive(Decoder):
         return next(self.decode_many(request, 1))
 
     def decode_many(self, request: Request, n: int) -> Iterator[Decoding[Decoded]]:
-        explorer = Explorer(request, self.temperature, self.max_nodes)
+        explorer = Explorer(request, self.temperature, self.max_nodes, distinct=self.distinct)
         return (self.draw(explorer) for _ in range(n))
 
     def _out_of_attempts(self, explorer: Explorer, alternative: str) -> LimitError:
         return LimitError(
             f"{type(self).__name__}.max_attempts",
-            f"{self.max_attempts:,} attempts gave no valid output; the model writes one within max_tokens "
+            f"{self.max_attempts:,} attempts gave no {'new' if explorer.seen else 'valid'} output; "
+            "the model writes one within max_tokens "
             f"with a probability of at most 10^{min(0, explorer.root.log_bound) / math.log(10):.1f}",
             f"Raise max_attempts or max_tokens, show the format in the prompt, or {alternative}",
         )

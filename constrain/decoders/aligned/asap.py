@@ -26,8 +26,8 @@ class Asap(Adaptive):
         check_options(self, max_overruns=(is_valid, "1 or more, or None"))
 
     def draw(self, explorer: Explorer) -> Decoding[Decoded]:
-        # No ending is known to pass a predicate.
-        overruns = None if explorer.request.start.has_checks else self.max_overruns
+        # No ending is known to pass a predicate, or to be new.
+        overruns = None if explorer.request.start.has_checks or explorer.seen else self.max_overruns
         try:
             for _ in range(min(overruns or self.max_attempts, self.max_attempts)):
                 if (decoded := (yield from explorer.attempt(is_exact=False))) is not None:
@@ -36,4 +36,7 @@ class Asap(Adaptive):
         except LimitError:
             if overruns is None:
                 raise
-        return (yield from Sample(self.temperature).decode(explorer.request))
+        decoded = yield from Sample(self.temperature).decode(explorer.request)
+        if explorer.seen is not None:
+            explorer.seen.add(explorer.request.start.text(decoded.token_ids))
+        return decoded

@@ -17,8 +17,9 @@ import numpy as np
 from constrain.decoders.aligned.potentials import Expert, Reward, checked_reward
 from constrain.decoders.aligned.target import Target
 from constrain.decoders.aligned.urn import Urn
+from constrain.decoders.base import Decoder
 from constrain.decoders.options import check_options, is_count, is_within
-from constrain.decoders.protocol import Decoded, Decoder, Decoding, Question, Request, one_by_one
+from constrain.decoders.protocol import Decoded, Decoding, Question, Request, one_by_one
 from constrain.engine import Cursor
 from constrain.errors import LimitError
 from constrain.models import load

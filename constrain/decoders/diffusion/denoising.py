@@ -10,12 +10,12 @@ import math
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from itertools import count, takewhile
-from typing import get_args
 
+from constrain.decoders.base import Decoder
 from constrain.decoders.diffusion.painting import Painting
-from constrain.decoders.diffusion.steps import Remasking, Rule, log_probabilities, step
+from constrain.decoders.diffusion.steps import NAMED_ORDERS, Remasking, Rule, log_probabilities, step
 from constrain.decoders.options import is_count, is_within
-from constrain.decoders.protocol import Decoded, Decoder, Decoding, Question, Request
+from constrain.decoders.protocol import Decoded, Decoding, Question, Request
 from constrain.engine.cursor import Cursor
 from constrain.engine.dfa import TokenDfa
 from constrain.errors import UnsupportedError
@@ -35,6 +35,7 @@ class Diffusion(Decoder):
     A step reveals its share of the slots over `steps` model calls, by default four slots each; or, with `threshold`,
     those whose confidence reaches it, and at least one. Blocks of `block` slots are finished from left to right.
     `remasking` says which slots come first: those of highest "confidence", of lowest "entropy", or "random" ones.
+    A function gets the masked slots' log-probabilities and positions, and returns priorities; infinity reveals now.
     At `temperature` 0 a step takes the most probable tokens, and otherwise draws them. `on_step` is called after each
     step with the text of each slot, or None where it is still masked.
     """
@@ -55,9 +56,9 @@ class Diffusion(Decoder):
             raise ValueError(f"threshold: {self.threshold!r} is not a probability. Pass one such as 0.9.")
         if self.threshold is not None and self.steps is not None:
             raise ValueError("threshold: it decides how many steps there are. Pass either it or steps.")
-        if self.remasking not in get_args(Remasking):
+        if not callable(self.remasking) and self.remasking not in NAMED_ORDERS:
             raise ValueError(
-                f'remasking: {self.remasking!r} is not a choice. Pass "confidence", "entropy" or "random".'
+                f'remasking: {self.remasking!r} is not a choice. Pass "confidence", "entropy", "random" or a function.'
             )
         check_temperature(self.temperature)
         if self.on_step is not None and not callable(self.on_step):

@@ -9,9 +9,11 @@ Invariant: a step reveals at least one slot.
 from __future__ import annotations
 
 import heapq
+from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from constrain.decoders.diffusion.painting import Painting
 from constrain.decoders.scores import log_total
@@ -21,7 +23,8 @@ from constrain.infilling.token_graph import TokenGraph
 from constrain.models.protocol import Logits
 from tokenizer_index import Vocabulary
 
-Remasking = Literal["confidence", "entropy", "random"]
+NAMED_ORDERS = "confidence", "entropy", "random"
+Remasking = Literal["confidence", "entropy", "random"] | Callable[[Weights, NDArray[np.intp]], ArrayLike]
 
 _FLOOR = -1e4  # For a token that the model rules out. It is taken only where nothing else is valid.
 _REFUSALS = 12  # In one step. After them, slots are revealed from the left, where the mask is known.
@@ -67,12 +70,10 @@ def _exact_step(
     filling = lattice.sample(rng) if rule.temperature else lattice.best()
     assert filling is not None, "the witness is a filling"
     confidence = lattice.log_marginals_of(filling)
-    if rule.remasking == "entropy":
-        ranks = _entropies(lattice.log_marginals())
-    else:
-        ranks = rng.random(len(masked)) if rule.remasking == "random" else -confidence
+    ranks = -confidence if rule.remasking == "confidence" else _ranks(rule, lattice.log_marginals, masked, rng)
     order = [row for row in np.argsort(ranks, kind="stable").tolist() if masked[row] in rule.block]
-    chosen = order[: rule.wanted] + [row for row in order[rule.wanted :] if confidence[row] >= rule.threshold]
+    later = [row for row in order[rule.wanted :] if confidence[row] >= rule.threshold or ranks[row] == -np.inf]
+    chosen = order[: rule.wanted] + later
     painting.witness = filling
     for at in (masked[row] for row in chosen):
         painting.canvas = painting.canvas.with_token(at, filling[at])
@@ -83,9 +84,7 @@ def _additive_step(
     painting: Painting, table: Weights, weights: Weights, rule: Rule, rng: np.random.Generator
 ) -> dict[int, float]:
     rows = {at: row for row, at in enumerate(painting.canvas.masked) if at in rule.block}
-    ranks = None
-    if rule.remasking != "confidence":
-        ranks = rng.random(len(table)) if rule.remasking == "random" else _entropies(table)
+    ranks = None if rule.remasking == "confidence" else _ranks(rule, lambda: table, painting.canvas.masked, rng)
     refused: dict[int, list[int]] = {at: [] for at in rows}
     chosen: dict[int, float] = {}
 
@@ -103,9 +102,10 @@ def _additive_step(
 
     queue, refusals = sorted(map(proposal, rows)), 0
     while queue and refusals < _REFUSALS:
-        _, at, token = heapq.heappop(queue)
+        rank, at, token = heapq.heappop(queue)
         confidence = float(table[rows[at], token])
-        if painting.canvas.slots[at] != MASK or (len(chosen) >= rule.wanted and confidence < rule.threshold):
+        is_due = len(chosen) < rule.wanted or confidence >= rule.threshold or rank == -np.inf
+        if painting.canvas.slots[at] != MASK or not is_due:
             continue
         if painting.propose(at, token):
             chosen[at] = confidence
@@ -121,5 +121,15 @@ def _additive_step(
     return chosen
 
 
-def _entropies(table: Weights) -> Weights:
-    return np.array([-(np.exp(row) * np.maximum(row, _FLOOR)).sum() for row in table])
+def _ranks(rule: Rule, table: Callable[[], Weights], slots: list[int], rng: np.random.Generator) -> Weights:
+    """The lowest is revealed first."""
+    if not callable(rule.remasking):
+        if rule.remasking == "random":
+            return rng.random(len(slots))
+        return np.array([-(np.exp(row) * np.maximum(row, _FLOOR)).sum() for row in table()])
+    priorities = np.asarray(rule.remasking(table().copy(), np.array(slots)), dtype=np.float64)
+    if priorities.shape != (len(slots),) or np.isnan(priorities).any():
+        raise ValueError(
+            f"remasking: it returned shape {priorities.shape}, or a NaN. Return {len(slots)} numbers, one a slot."
+        )
+    return -priorities

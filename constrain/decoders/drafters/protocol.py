@@ -9,7 +9,9 @@ Invariant: a guess may be wrong or forbidden. It costs time at most.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from copy import copy
+from itertools import islice
 from typing import NamedTuple
 
 from constrain.decoders.drafters.rejection import Draws
@@ -17,6 +19,8 @@ from constrain.decoders.protocol import Request
 from constrain.decoders.sampling.sample import Sample
 from constrain.engine import Cursor
 from constrain.models.protocol import Logits, Output
+
+_MOST_GUESSES = 8
 
 
 class Guess(NamedTuple):
@@ -83,7 +87,35 @@ class Drafting(ABC):
         """See what the model made of a tree, rejected branches included."""
 
 
-class Drafter(ABC):
-    @abstractmethod
+class Drafter:
+    """To write one, define `guess`, and `begin` or `observe` if they help. Each prompt gets a shallow copy of it."""
+
+    def begin(self, request: Request) -> None:
+        """What is assigned to `self` from here on belongs to this prompt."""
+
+    def guess(self, tokens: Output, cursor: Cursor) -> Iterable[int]:
+        """Tokens that may come next in an output that begins so, the likeliest first."""
+        raise NotImplementedError(f"{type(self).__name__}: it has no guess(tokens, cursor). Define one.")
+
+    def observe(self, outputs: Sequence[Output], rows: Logits) -> None:
+        """The logits after each output of a model call. The first is the decoder's own, and the others are drafts."""
+
     def start(self, request: Request, sample: Sample | None) -> Drafting:
-        """With `sample`, the drafter may set `Node.draws`, and use the request's randomness to do so."""
+        """The library's drafters define this instead. With `sample`, they may set `Node.draws` at random."""
+        own = copy(self)
+        own.begin(request)
+        return _Guessing(own)
+
+
+class _Guessing(Drafting):
+    def __init__(self, drafter: Drafter) -> None:
+        self._drafter = drafter
+
+    def guess(self, node: Node, chance: float) -> Iterator[Guess]:
+        tokens = map(int, islice(self._drafter.guess(node.output, node.cursor), _MOST_GUESSES))
+        for rank, token in enumerate(tokens):
+            if 0 <= token < len(node.cursor.vocabulary) and node.child(token) is not None:
+                yield Guess(token, (self, rank), 0.6 / (1 + rank))
+
+    def observe(self, outputs: Sequence[Output], rows: Logits) -> None:
+        self._drafter.observe(outputs, rows)

@@ -13,16 +13,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from constrain.decoders.protocol import (
-    Decoded,
-    Decoder,
-    Decoding,
-    Finish,
-    Overruled,
-    Question,
-    Request,
-    StrandedError,
-)
+from constrain.decoders.base import Decoder
+from constrain.decoders.protocol import Decoded, Decoding, Finish, Overruled, Question, Request, StrandedError
 from constrain.decoders.scores import log_total
 from constrain.engine import Cursor
 from constrain.errors import LimitError

@@ -12,8 +12,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass
 from itertools import zip_longest
 
+from constrain.decoders.base import Decoder
 from constrain.decoders.options import check_options, is_count, is_within
-from constrain.decoders.protocol import Decoded, Decoder, Decoding, Question, Request, one_by_one
+from constrain.decoders.protocol import Decoded, Decoding, Question, Request, one_by_one
 from constrain.decoders.search import banks
 from constrain.decoders.search.hypotheses import Branches, Finished, Frontier, Hypothesis, Spellings, dead_end
 from constrain.models.protocol import Logits, Output

@@ -11,8 +11,9 @@ from collections import deque
 from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass
 
+from constrain.decoders.base import Decoder
 from constrain.decoders.options import check_options, is_count
-from constrain.decoders.protocol import Decoded, Decoder, Decoding, Finish, Question, Request, one_by_one
+from constrain.decoders.protocol import Decoded, Decoding, Finish, Question, Request, one_by_one
 from constrain.decoders.search.hypotheses import Branches, Finished, Frontier, Hypothesis, Spellings, dead_end
 from constrain.models.protocol import Logits
 

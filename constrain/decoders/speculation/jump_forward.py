@@ -10,8 +10,9 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
+from constrain.decoders.base import Decoder
 from constrain.decoders.drafters.speller import Speller
-from constrain.decoders.protocol import Decoded, Decoder, Decoding, Request
+from constrain.decoders.protocol import Decoded, Decoding, Request
 from constrain.decoders.sampling.greedy import Greedy
 from constrain.decoders.sampling.stepwise import Step, Stepwise
 from constrain.decoders.speculation.speculative import Speculative

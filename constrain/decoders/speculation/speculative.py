@@ -12,12 +12,13 @@ from typing import Any
 
 import numpy as np
 
+from constrain.decoders.base import Decoder
 from constrain.decoders.drafters import DraftModel, ForcedText, PromptLookup
 from constrain.decoders.drafters.protocol import Drafter
 from constrain.decoders.drafters.rejection import spread, verify
 from constrain.decoders.drafters.tree import DraftTree
 from constrain.decoders.options import check_options, is_count, is_within
-from constrain.decoders.protocol import Decoded, Decoder, Decoding, Request
+from constrain.decoders.protocol import Decoded, Decoding, Request
 from constrain.decoders.sampling.greedy import Greedy
 from constrain.decoders.sampling.sample import Sample
 from constrain.decoders.sampling.stepwise import Stepwise

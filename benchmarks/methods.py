@@ -1,0 +1,176 @@
+"""Measure what each published method gains on a small model, beside the default.
+
+    python benchmarks/methods.py PART...
+
+The parts are the records of benchmarks/documents.py under `default`, `mbr`, `contrast`, `adacad`, `cautious` or `tree`;
+and `drafters`, `healing`, `distinct`, `unmasking`, `cold`, `infilling` and `tune`.
+"""
+
+import json
+import random
+import re
+import runpy
+import sys
+import warnings
+from collections.abc import Generator
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+
+from document_cases import CASES, TUNING
+
+import constrain
+from constrain import Contrast, Hole, Regex, Text, generate
+from constrain.decoders import Asap, Decoder, Diffusion, Greedy, Mbr, Sample, Speculative
+from constrain.extraction.evaluation import Evaluation
+from constrain.extraction.findings import Findings
+
+MASKED = "answerdotai/ModernBERT-base"
+TEXTS = [text for rows in CASES.values() for text, _ in rows]
+
+
+def example(program: str, name: str) -> Any:
+    return runpy.run_path(str(Path(__file__).parents[1] / "examples" / "methods" / f"{program}.py"))[name]
+
+
+class Quoting(Decoder):
+    """A tree search whose reward is the share of a record's strings that its prompt holds."""
+
+    def decode(self, request: Any) -> Generator:
+        prompt = request.model.vocabulary.decode(request.prompt_ids).decode()
+
+        def reward(text: str) -> float:
+            strings = re.findall(r': "([^"]+)"', text)
+            return sum(each in prompt for each in strings) / max(1, len(strings))
+
+        return (yield from example("tree_search", "TreeSearch")(reward, rollouts=3).decode(request))
+
+
+def records(model: Any, decoder: Decoder | None = None) -> None:
+    results, labels, calls = [], [], 0
+    for kind, rows in CASES.items():
+        prompts = [f"Extract the {kind.__name__.lower()} from this text: {text}" for text, _ in rows[TUNING:]]
+        outputs = constrain.generate_batch(model, kind, prompts, decoder=decoder, max_tokens=128, seed=0, batch_size=12)
+        calls += sum(getattr(each, "model_calls", 0) for each in outputs)
+        results += [
+            e if isinstance(e, Exception) else Findings(fields={}, left_out={}, text="", json=e.text) for e in outputs
+        ]
+        labels += [value for _, value in rows[TUNING:]]
+    print(f"F1 {Evaluation.of(results, labels).overall.f1}, {calls / len(labels):.0f} calls a record")
+
+
+def drafters(model: Any) -> None:
+    masked, store = constrain.load(MASKED, dtype="float32"), example("phrase_store", "PhraseStore")()
+    skipping, diffusing = example("layer_skipping", "without_blocks"), example("diffusion_drafter", "DiffusionDrafter")
+    shared = {
+        "Greedy": Greedy(),
+        "default": Speculative(),
+        "phrase store": Speculative(store),
+        "Jacobi": Speculative(example("jacobi", "Jacobi")(), max_draft=6, token_cost=0),
+        "Lookahead": Speculative(example("lookahead", "Lookahead")(), max_draft=10, token_cost=0),
+        "layer skipping": Speculative(skipping(model, range(12, 20))),
+    }
+    totals = {name: [0, 0.0] for name in [*shared, "diffusion"]}
+    rows = next(iter(CASES.values()))
+    schema = {
+        "properties": {"vendor": {"type": "string"}, "total": {"type": "number"}},
+        "required": ["vendor", "total"],
+    }
+    for text, _ in rows[:6]:
+        outputs = set()
+        for name, decoder in (shared | {"diffusion": Speculative(diffusing(masked, schema, text))}).items():
+            generate(model, Text(max_tokens=0), "Hi")  # So that none finds its prompt already read.
+            began = perf_counter()
+            output = generate(model, schema, text, decoder=decoder, max_tokens=64)
+            totals[name] = [totals[name][0] + output.model_calls, totals[name][1] + perf_counter() - began]
+            outputs.add(output.text)
+        assert len(outputs) == 1, outputs
+    for name, (calls, seconds) in totals.items():
+        print(
+            f"{name}: {calls / totals['Greedy'][0]:.2f} of the calls, {seconds / totals['Greedy'][1]:.2f} of the time"
+        )
+
+
+def healing(model: Any) -> None:
+    """Each text is cut inside a long word, which the model has to finish."""
+    plain, draws = constrain.load(model.network, model.tokenizer, chat_template=False), random.Random(0)
+    words = [(text, draws.choice(found)) for text in TEXTS if (found := list(re.finditer(r"\b[a-z]{7,}", text)))]
+    for heal in False, True, "exact":
+        right = 0
+        for text, word in words:
+            output = generate(plain, Regex("[a-z]{0,3}"), text[: word.end() - 3], heal=heal, decoder=Greedy())
+            right += output.text == word[0][-3:]
+        print(f"heal={heal!r}: {right} of {len(words)}")
+
+
+def distinct(model: Any) -> None:
+    for decoder in Sample(), Asap(distinct=True):
+        outputs = constrain.generate_many(model, Regex("[0-9]{2}"), "Pick a number.", n=30, decoder=decoder, seed=0)
+        print(f"{type(decoder).__name__}: {len({each.text for each in outputs})} of 30 differ")
+
+
+def unmasking(_: Any) -> None:
+    """Six words of each text are holes."""
+    masked = constrain.load(MASKED, dtype="float32")
+    eos, corpus = masked.vocabulary.eos_ids[0], masked.tokenizer.encode(" ".join(TEXTS[1::4]))
+    rules = {
+        "confidence": "confidence",
+        "margin": example("margin_unmasking", "margin"),
+        "PC-Sampler": example("pc_sampler", "pc_sampler")(corpus, eos),
+        "Prophet": example("prophet", "prophet")(eos),
+    }
+    for name, rule in rules.items():
+        right = calls = 0
+        for text in TEXTS[::4]:
+            words = re.findall(r"\s*\S+", text)
+            hidden = random.Random(0).sample(
+                [at for at, word in enumerate(words) if len(masked.tokenize(word)) == 1], 6
+            )
+            parts = [Hole(1) if at in hidden else word for at, word in enumerate(words)]
+            output = constrain.infill(masked, Text(), parts, decoder=Diffusion(6, remasking=rule))
+            filled = dict(enumerate(re.findall(r"\s*\S+", output.text)))
+            right, calls = right + sum(filled.get(at) == words[at] for at in hidden), calls + output.model_calls
+        print(f"{name}: {right} of {6 * len(TEXTS[::4])} words, {calls} calls")
+
+
+def cold(model: Any) -> None:
+    sentence = Regex(r"[A-Z][a-z]*( [a-z]+){2,7}\.")
+    for word in " rain", " dog", " music":
+        soft = example("cold", "Cold")(model.tokenizer.encode(word), length=6, steps=8, step_size=1.0)
+        for constraint, decoder in (sentence, soft), (sentence & constrain.Contains([word]), None):
+            print(generate(model, constraint, "Describe the day.", decoder=decoder, seed=0, max_tokens=12).text)
+
+
+def infilling(_: Any) -> None:
+    masked, body = constrain.load(MASKED, dtype="float32"), Regex("[a-z]+ = a [-+*] b; return [a-z]+")
+    for name in "add", "subtract", "multiply":
+        run = example("self_infilling", "self_infill")
+        print(name, json.dumps([run(masked, body, f"def {name}(a, b):", "; return", at, hole=5) for at in (0, 0.9)]))
+
+
+def tune(model: Any) -> None:
+    kind, rows = next(iter(CASES.items()))
+    tuned = constrain.tune(model, kind, rows, max_tokens=128)
+    print(tuned.trials, tuned.held_out.overall.f1)
+
+
+DOCUMENT = re.compile(r"(?s)(?<=from this text: ).*?(?=<\|im_end\|>)")
+PARTS = {
+    "default": records,
+    "mbr": lambda model: records(model, Mbr(4, Sample(0.7))),
+    "contrast": lambda model: records(Contrast(model, without=DOCUMENT)),
+    "adacad": lambda model: records(Contrast(model, without=DOCUMENT, strength="adaptive")),
+    "cautious": lambda model: records(model, example("cautious_branching", "Cautious")()),
+    "tree": lambda model: records(model, Quoting()),
+    **{each.__name__: each for each in (drafters, healing, distinct, unmasking, cold, infilling, tune)},
+}
+
+if __name__ == "__main__":
+    if not sys.argv[1:] or not set(sys.argv[1:]) <= set(PARTS):
+        sys.exit(__doc__)
+    warnings.simplefilter("ignore")
+    loaded = constrain.load("HuggingFaceTB/SmolLM2-135M-Instruct", dtype="float32")
+    for part in sys.argv[1:]:
+        started = perf_counter()
+        PARTS[part](loaded)
+        print(f"  ({part}, {perf_counter() - started:.0f} s)", flush=True)
