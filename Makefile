@@ -5,7 +5,7 @@ HOST_PIP = $(@D)/bin/python -m pip --disable-pip-version-check install --quiet
 TORCH := torch==2.13.0
 HOST_TESTS := test-llama-cpp test-mlx test-ray test-sglang test-vllm
 
-.PHONY: demo bench test test-hosts $(HOST_TESTS) test-install fuzz lint
+.PHONY: demo bench test test-hosts $(HOST_TESTS) test-install fuzz lint docs
 
 demo: .venv/installed-for-demo
 	$(BIN)/python examples/extract_record.py
@@ -35,6 +35,9 @@ lint: .venv/installed-for-lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
+docs: .venv/installed-for-docs
+	$(BIN)/mkdocs build
+
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=...")'
 	$(PYTHON) -m venv .venv
@@ -55,6 +58,10 @@ $(BIN)/python:
 # mypy reads the types of the optional libraries too.
 .venv/installed-for-lint: .venv/installed-for-tests
 	$(PIP) $(TORCH) --editable '.[lint]'
+	@touch $@
+
+.venv/installed-for-docs: .venv/installed-for-demo
+	$(PIP) $(TORCH) --editable '.[docs]'
 	@touch $@
 
 .venv/installed-for-fuzz: .venv/installed-for-tests

@@ -21,6 +21,7 @@ from constrain.decoders.aligned.target import log_softmax
 from constrain.decoders.protocol import Decoding, Question, resume
 from constrain.engine.alphabet import Alphabet
 from constrain.errors import UnsatisfiableError, UnsupportedError
+from constrain.models.masked import MaskedModel
 from constrain.models.prompts import without_last
 from constrain.models.protocol import Logits, Model, Output
 from tokenizer_index import Vocabulary
@@ -73,6 +74,8 @@ def healed(model: Model, prompt_ids: list[int], heal: Heal) -> tuple[list[int], 
         return prompt_ids, b"", None
     if not model.continues_prompt:
         raise UnsupportedError("heal", "this model's output does not continue its prompt", "Leave the option out")
+    if heal == "exact" and isinstance(model, MaskedModel):
+        raise UnsupportedError("heal", "a masked model gives no probability to a prompt's tokens", "Pass heal=True")
     alphabet, pieces = Alphabet(model.vocabulary), list[bytes]()
     for token in reversed(prompt_ids[-(_LONGEST_TOKEN if heal == "exact" else 1) :]):
         if (piece := alphabet.piece(token)) is None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
+from unicodedata import normalize
 
 from constrain.extraction.document import one_line
 from constrain.extraction.examples import means
@@ -62,7 +63,7 @@ def _aligned(found: list[Any], labelled: list[Any]) -> list[tuple[Any, Any]]:
 def _is_same(found: Any, labelled: Any) -> bool:
     """Case and white space aside. A `Decimal` is a string in a label, so `"12.50"` is 12.5."""
     if isinstance(found, str) and isinstance(labelled, str):
-        plain = {one_line(each).casefold().replace("+00:00", "z") for each in (found, labelled)}
+        plain = {normalize("NFC", one_line(each)).casefold().replace("+00:00", "z") for each in (found, labelled)}
         return len(plain) == 1
     if found is None or labelled is None or isinstance(found, bool) or isinstance(labelled, bool):
         return found is labelled

@@ -49,12 +49,12 @@ def test_the_files_and_make_targets_in_the_prose_exist():
 def test_the_readme_lists_every_page_and_extra():
     assert set(PAGES) - set(links("README.md")) == {"README.md"}
     extras = set(tomllib.loads(read("pyproject.toml"))["project"]["optional-dependencies"])
-    assert extras - set(CODE.findall(prose("README.md"))) == {"fuzz", "lint", "test"}  # make installs those.
+    assert extras - set(CODE.findall(prose("README.md"))) == {"docs", "fuzz", "lint", "test"}  # make installs those.
 
 
 def test_every_example_is_named():
     manual = "".join(map(read, PAGES))
-    assert [path.name for path in (ROOT / "examples").glob("*.py") if f"examples/{path.name}" not in manual] == []
+    assert [path for path in (ROOT / "examples").rglob("*.py") if path.relative_to(ROOT).as_posix() not in manual] == []
 
 
 @pytest.mark.parametrize("package", [constrain, decoders, drafters, tokenizer_index], ids=lambda each: each.__name__)
