@@ -5,7 +5,6 @@ import json
 import pytest
 import torch
 
-from generation.tiny_models import WIDTH, tiny_network, tiny_tokenizer
 from jsonschemabench import data, engines
 from jsonschemabench.cases import Case, Selection
 from jsonschemabench.errors import BenchError
@@ -13,6 +12,7 @@ from jsonschemabench.generation import Generate, ending_of
 from jsonschemabench.prompts import encode_prompt
 from jsonschemabench.replay import Replay
 from jsonschemabench.tokens import BYTES, Tokens
+from support.tiny_models import WIDTH, tiny_network, tiny_tokenizer
 
 FLAG = {"type": "object", "properties": {"is_ready": {"type": "boolean"}}, "required": ["is_ready"]}
 FLAG_CASE = Case("", "", json.dumps(FLAG | {"additionalProperties": False}))

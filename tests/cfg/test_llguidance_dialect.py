@@ -12,9 +12,9 @@ from grammar_support import all_texts, assert_agrees, language
 import constrain
 from constrain import Lark
 from constrain.integrations.grammar_text import read_grammar
-from generation.scripted_models import wanting
 from support.positions import consistent_walk
 from support.reference import BYTES, allowed, checked_walk, vocabulary_from
+from support.scripted_models import wanting
 from tokenizer_index import Vocabulary
 
 

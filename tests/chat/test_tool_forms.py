@@ -14,10 +14,10 @@ import constrain
 from constrain import Text, Tools, UnsupportedError
 from constrain.integrations.structural_tags import read_structural_tag
 from constrain.templates.template import shared_start
-from generation.tiny_models import tiny_tokenizer
 from support.positions import assert_bound_holds, consistent_walk
 from support.random_schemas import random_schema
 from support.reference import BYTES, accepts, checked_walk, vocabulary_from
+from support.tiny_models import tiny_tokenizer
 
 STRING, INTEGER = {"type": "string"}, {"type": "integer"}
 OWNER = {"properties": {"name": STRING, "ok": {"type": "boolean"}, "sizes": {"items": {"type": "number"}}}}

@@ -13,7 +13,7 @@ import constrain
 from constrain import Choice, FunctionModel, Hole, Regex
 from constrain.decoders import Asap, Beam, BestFirst, Cars, Diffusion, Greedy, JumpForward, Sample, Smc, Speculative
 from constrain.decoders.drafters import DraftModel, TokenRecycling
-from generation.tiny_models import EOS, PIECES, WIDTH, tiny_network, tiny_tokenizer
+from support.tiny_models import EOS, PIECES, WIDTH, tiny_network, tiny_tokenizer
 from tokenizer_index import Vocabulary
 
 LETTERS = Vocabulary([b"a", b"b", None, None], eos_ids=[2])

@@ -1,7 +1,7 @@
 """Write what users store, with whichever release is on the path.
 
     git archive COMMIT | tar -x -C FOLDER
-    PYTHONPATH=FOLDER:tests/generation python tests/released/stored.py tests/released/COMMIT
+    PYTHONPATH=FOLDER:tests python tests/released/stored.py tests/released/COMMIT
 
 The tests open every folder that was made in this way. Its files are never written again.
 """
@@ -16,12 +16,12 @@ from pathlib import Path
 import interegular
 import torch
 from surface import public_surface
-from tiny_models import tiny_network, tiny_tokenizer
 from typer.testing import CliRunner
 
 import constrain
 from constrain import Check, Choice, Contains, Excludes, Gbnf, JsonSchema, Lark, Regex, Substring, Text, Tools
 from constrain.cli import app
+from support.tiny_models import tiny_network, tiny_tokenizer
 from tokenizer_index import Vocabulary
 
 SCHEMA = {

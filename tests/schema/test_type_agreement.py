@@ -13,8 +13,8 @@ import pytest
 
 import constrain
 from constrain import InvalidError, JsonSchema, Lark, Regex, UnsupportedError
-from generation.scripted_models import wanting
 from support.reference import BYTES, accepts, allowed
+from support.scripted_models import wanting
 from support.type_cases import CASES, adapter_of, is_read, texts_of, where
 
 NARROW = re.compile(r"xn--|\.[^@]* <|^20000000\.0")  # Punycode, a name with a dot, a large multiple with a point.

@@ -12,7 +12,7 @@ import openai
 import constrain
 from constrain.server.app import make_server
 from constrain.server.exchange import Service
-from generation.scripted_models import BYTES, EOS
+from support.scripted_models import BYTES, EOS
 
 
 def parrot(calls=None, pause=0.0):

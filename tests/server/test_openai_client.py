@@ -26,7 +26,7 @@ from constrain.cli.serve import _imported
 from constrain.decoders import Sample
 from constrain.server import messages, orders
 from constrain.server.bodies import Message
-from generation.tiny_models import tiny_network, tiny_tokenizer
+from support.tiny_models import tiny_network, tiny_tokenizer
 
 
 class Person(BaseModel):

@@ -8,8 +8,6 @@ import peft
 import pytest
 import torch
 import transformers
-from families import FAMILIES, network_of, picture, tokens_read
-from tiny_models import tiny_network, tiny_tokenizer
 
 import constrain
 from constrain import JsonSchema, Regex
@@ -17,7 +15,9 @@ from constrain.decoders import Beam, Greedy, Sample
 from constrain.models import chains
 from constrain.models.prompts import Illustrated
 from constrain.models.transformers import pretrained
+from support.families import FAMILIES, network_of, picture, tokens_read
 from support.questions import random_question
+from support.tiny_models import tiny_network, tiny_tokenizer
 
 WORD = Regex("[a-z]{6}")
 CACHED = [name for name, (way, _) in FAMILIES.items() if way != "whole"]

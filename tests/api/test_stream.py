@@ -4,7 +4,6 @@ import random
 import numpy as np
 import pydantic
 import pytest
-from tiny_models import tiny_network, tiny_tokenizer
 
 from constrain import (
     BudgetError,
@@ -21,6 +20,7 @@ from constrain import (
 )
 from constrain.api.partial_json import PartialJson
 from constrain.decoders import Beam, Sample
+from support.tiny_models import tiny_network, tiny_tokenizer
 from tokenizer_index import Vocabulary
 
 BYTES = Vocabulary([*(bytes([byte]) for byte in range(256)), None], eos_ids=[256])

@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
-from tiny_models import tiny_network, tiny_tokenizer
 from transformers import AutoProcessor
 from typer.testing import CliRunner
 
@@ -17,6 +16,7 @@ import constrain
 from constrain import Choice, FunctionModel, UnsupportedError
 from constrain.cli import app, task
 from support.reference import BYTES
+from support.tiny_models import tiny_network, tiny_tokenizer
 
 NAME = "HuggingFaceTB/SmolVLM-256M-Instruct"
 COLOURS = [" The colour is red.", " The colour is blue."]

@@ -7,11 +7,11 @@ from typing import Annotated, Literal
 import numpy as np
 import pytest
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, TypeAdapter, model_validator
-from scripted_models import BYTES, CHUNKS, EOS, knowing, own_logprob, vocabulary_with, wanting
 
 import constrain
 from constrain import Intervention, JsonSchema, OutputError, Text, Tools, generate, generate_json
 from constrain.decoders import Beam, BestFirst, Greedy, JumpForward, Sample, Speculative
+from support.scripted_models import BYTES, CHUNKS, EOS, knowing, own_logprob, vocabulary_with, wanting
 from tokenizer_index import Vocabulary
 
 

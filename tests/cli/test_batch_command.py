@@ -6,12 +6,12 @@ from contextlib import closing
 
 import jsonschema
 import pytest
-from tiny_models import tiny_network, tiny_tokenizer
 from typer.testing import CliRunner
 
 from constrain import InvalidError, JsonSchema, generate_batch
 from constrain.cli import app, results
 from constrain.decoders import Sample
+from support.tiny_models import tiny_network, tiny_tokenizer
 
 WORD = {"type": "string", "maxLength": 6}
 SCHEMA = {"type": "object", "properties": {"word": {"$ref": "word.json"}}, "required": ["word"]}

@@ -11,13 +11,13 @@ import numpy as np
 import pydantic
 import pytest
 import torch
-from tiny_models import tiny_network, tiny_tokenizer
 
 from constrain import BudgetWarning, OutputError, generate, generate_json
 from constrain.constraints import Choice, JsonSchema, Regex
 from constrain.decoders import Sample
 from constrain.errors import BudgetError, UnsatisfiableError
 from constrain.models import FunctionModel, load
+from support.tiny_models import tiny_network, tiny_tokenizer
 from tokenizer_index import Vocabulary
 
 EOS = 256

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 import torch
 import transformers
-from tiny_models import EOS, PIECES, WIDTH, tiny_network, tiny_tokenizer
 
 import constrain
 from constrain.decoders import Asap, Beam, BestFirst, Diffusion, Greedy, Sample, Smc, Speculative
+from support.tiny_models import EOS, PIECES, WIDTH, tiny_network, tiny_tokenizer
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
 

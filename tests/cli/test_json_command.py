@@ -5,7 +5,6 @@ import shutil
 import jsonschema
 import pytest
 import typer
-from tiny_models import EOS, WIDTH, tiny_network, tiny_tokenizer
 from transformers import BertConfig, BertForMaskedLM
 from typer.testing import CliRunner
 
@@ -13,6 +12,7 @@ from constrain import JsonSchema, Regex, generate
 from constrain.cli import app
 from constrain.cli import generate as command
 from constrain.decoders import Asap, Beam, BestFirst, Cars, Diffusion, Greedy, JumpForward, Sample, Smc, Speculative
+from support.tiny_models import EOS, WIDTH, tiny_network, tiny_tokenizer
 
 SCHEMA = {"type": "object", "properties": {"word": {"type": "string", "maxLength": 12}}, "required": ["word"]}
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import pydantic
 import pytest
-from tiny_models import PIECES, record_passes, tiny_network, tiny_tokenizer
 
 from constrain import BudgetError, Check, Choice, JsonSchema, OutputError, Regex, generate, generate_batch, load
 from constrain.decoders import Asap, Beam, BestFirst, Greedy, Sample, Smc, Speculative
 from constrain.decoders.drafters import ForcedText, PromptLookup, TokenRecycling
 from constrain.models.transformers import slots
+from support.tiny_models import PIECES, record_passes, tiny_network, tiny_tokenizer
 from support.toy import LANGUAGE, PATTERN, TOY, follows, masked_distribution
 
 RECORD = JsonSchema(

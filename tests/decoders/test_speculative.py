@@ -7,7 +7,6 @@ import weakref
 
 import numpy as np
 import pytest
-from tiny_models import PIECES, tiny_network, tiny_tokenizer
 
 import constrain
 from constrain import Check, Choice, Contains, FunctionModel, JsonSchema, Regex, Text, generate
@@ -19,6 +18,7 @@ from constrain.engine import Cursor
 from constrain.engine.lookahead import Lookahead
 from constrain.errors import LimitError
 from constrain.models.pass_cost import pass_cost
+from support.tiny_models import PIECES, tiny_network, tiny_tokenizer
 from tokenizer_index import Vocabulary
 
 SCHEMA = {

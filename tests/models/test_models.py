@@ -2,7 +2,10 @@ import numpy as np
 import pytest
 import torch
 import transformers
-from tiny_models import (
+
+from constrain.models import FunctionModel, load
+from constrain.models.prompts import as_messages
+from support.tiny_models import (
     ARCHITECTURES,
     END_OF_TURN,
     EOS,
@@ -12,9 +15,6 @@ from tiny_models import (
     tiny_tokenizer,
     uncached_logits,
 )
-
-from constrain.models import FunctionModel, load
-from constrain.models.prompts import as_messages
 from tokenizer_index import Vocabulary
 
 PROMPT = [10, 11, 12]

@@ -11,7 +11,7 @@ from constrain import Check, ConstraintError, Regex
 from constrain.decoders import Beam, BestFirst, Cars, Decoder, Diffusion, Greedy, Question, Sample, Speculative
 from constrain.decoders.drafters import Drafter
 from constrain.testing import check_decoder
-from generation.scripted_models import wanting
+from support.scripted_models import wanting
 from support.toy import BITS, PATTERN, TOY
 
 PERSON = {"properties": {"name": {"type": "string"}}, "required": ["name"]}

@@ -9,7 +9,6 @@ from functools import cache
 import numpy as np
 import pytest
 import torch
-from tiny_models import EOS, tiny_network, tiny_tokenizer
 
 from constrain import (
     BudgetWarning,
@@ -30,6 +29,7 @@ from constrain.api.job import prepare
 from constrain.decoders import Beam, BestFirst, Greedy
 from constrain.engine import Cursor
 from constrain.errors import BudgetError, LimitError
+from support.tiny_models import EOS, tiny_network, tiny_tokenizer
 from support.toy import BITS, LANGUAGE, PATTERN, TOY, masked_distribution, probability
 from tokenizer_index import Vocabulary
 

@@ -5,11 +5,11 @@ import weakref
 
 import numpy as np
 import pytest
-from tiny_models import ARCHITECTURES, record_passes, tiny_network, tiny_tokenizer, uncached_logits
 
 from constrain.models import FunctionModel, load
 from constrain.models.transformers import token_tree, trees
 from support.questions import random_question
+from support.tiny_models import ARCHITECTURES, record_passes, tiny_network, tiny_tokenizer, uncached_logits
 from tokenizer_index import Vocabulary
 
 PROMPT = [10, 11, 12]

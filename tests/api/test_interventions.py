@@ -6,7 +6,6 @@ import random
 
 import numpy as np
 import pytest
-from scripted_models import BYTES, wanting
 
 import constrain
 from constrain import Intervention, JsonSchema, Regex, Text, Tools
@@ -14,6 +13,7 @@ from constrain.api.job import prepare
 from constrain.api.outline import Outline, pointer_at
 from constrain.decoders import Beam, Greedy, JumpForward, Sample, Speculative
 from constrain.decoders.protocol import run
+from support.scripted_models import BYTES, wanting
 
 NOTE = {
     "type": "object",

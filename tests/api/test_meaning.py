@@ -12,8 +12,8 @@ from jsonschema import Draft202012Validator
 import constrain
 from constrain import BudgetWarning, FunctionModel, JsonSchema, OutputError, Text, Tools
 from constrain.decoders import Beam, Greedy, Sample, Speculative
-from generation.scripted_models import knowing
 from support.random_schemas import random_schema, random_value
+from support.scripted_models import knowing
 from tokenizer_index import Vocabulary
 
 LONGER = ['{"', '":', '",', '"}', "\\u", "00", "e-", "123", ".5", "é", ', "', '": "', '"\n', "type"]

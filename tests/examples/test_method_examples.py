@@ -14,8 +14,8 @@ import constrain
 from constrain import Choice, Regex, generate
 from constrain.decoders import Diffusion, Greedy, Speculative
 from constrain.testing import check_decoder
-from generation.scripted_models import knowing
-from generation.tiny_models import tiny_network, tiny_tokenizer
+from support.scripted_models import knowing
+from support.tiny_models import tiny_network, tiny_tokenizer
 from support.toy import LANGUAGE
 from tokenizer_index import Vocabulary
 

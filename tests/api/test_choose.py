@@ -5,7 +5,6 @@ import math
 import numpy as np
 import pytest
 import torch
-from tiny_models import END_OF_TURN, EOS, tiny_network, tiny_tokenizer
 
 from constrain import (
     BudgetError,
@@ -17,6 +16,7 @@ from constrain import (
     generate,
     load,
 )
+from support.tiny_models import END_OF_TURN, EOS, tiny_network, tiny_tokenizer
 from support.toy import LANGUAGE, TOY, true_distribution
 
 TOKENIZER = tiny_tokenizer()

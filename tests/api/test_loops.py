@@ -5,12 +5,12 @@ import random
 
 import jsonschema
 import pytest
-from scripted_models import BYTES, CHUNKS, knowing, own_logprob, wanting
 
 import constrain
 from constrain import Check, Intervention, JsonSchema, Regex, Text, Tools, UnsupportedError, generate
 from constrain.api import repetition
 from constrain.decoders import Asap, Beam, BestFirst, Cars, Greedy, JumpForward, Sample, Smc, Speculative
+from support.scripted_models import BYTES, CHUNKS, knowing, own_logprob, wanting
 
 STRING, ARRAY = {"type": "string"}, {"type": "array"}
 BUDGET = 200

@@ -13,8 +13,8 @@ import constrain
 from constrain import Check, Choice, Contrast, FunctionModel, Monitor, Regex, Text, generate, generate_many
 from constrain.decoders import Asap, Beam, BestFirst, Cars, Greedy, Mbr, Sample, Speculative
 from constrain.testing import check_decoder
-from generation.scripted_models import BYTES, CHUNKS, EOS, knowing, vocabulary_with, wanting
-from generation.tiny_models import tiny_network, tiny_tokenizer
+from support.scripted_models import BYTES, CHUNKS, EOS, knowing, vocabulary_with, wanting
+from support.tiny_models import tiny_network, tiny_tokenizer
 from support.toy import BIGRAMS, DRAFT_BIGRAMS, LANGUAGE, PATTERN, TOY, TOY_DRAFT, follows, true_distribution
 from tokenizer_index import Vocabulary
 

@@ -1,10 +1,10 @@
 import re
 
 import pytest
-from tiny_models import tiny_network, tiny_tokenizer
 from typer.testing import CliRunner
 
 from constrain.cli import app
+from support.tiny_models import tiny_network, tiny_tokenizer
 
 LARK, GBNF = 'start: "(" start ")" | "x"\n', 'root ::= "(" root ")" | "x"\n'
 

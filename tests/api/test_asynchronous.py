@@ -3,12 +3,12 @@ import time
 
 import numpy as np
 import pytest
-from scripted_models import BYTES, wanting
-from tiny_models import tiny_network, tiny_tokenizer
 
 import constrain
 from constrain import Regex, agenerate, agenerate_json, astream
 from constrain.decoders import Beam, Sample
+from support.scripted_models import BYTES, wanting
+from support.tiny_models import tiny_network, tiny_tokenizer
 
 
 def test_fifty_calls_are_a_batch_and_each_is_what_it_would_be_alone():

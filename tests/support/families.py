@@ -3,7 +3,8 @@
 import peft
 import torch
 import transformers as tf
-from tiny_models import EOS, PAD, WIDTH
+
+from support.tiny_models import EOS, PAD, WIDTH
 
 SIZES = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 2, "initializer_range": 0.2}
 SIZES |= {"num_attention_heads": 2, "num_key_value_heads": 2, "vocab_size": WIDTH, "pad_token_id": PAD}

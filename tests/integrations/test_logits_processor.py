@@ -7,7 +7,6 @@ import warnings
 import numpy as np
 import pytest
 import torch
-from tiny_models import END_OF_TURN, EOS, PAD, PIECES, WIDTH, tiny_network, tiny_tokenizer
 
 from constrain import generate
 from constrain.constraints import Choice, JsonSchema, Regex
@@ -15,6 +14,7 @@ from constrain.engine import Cursor
 from constrain.errors import BudgetError, ConstraintError, LimitError
 from constrain.integrations.transformers import LogitsProcessor
 from constrain.models import load
+from support.tiny_models import END_OF_TURN, EOS, PAD, PIECES, WIDTH, tiny_network, tiny_tokenizer
 from support.toy import BIGRAMS
 from support.toy import PATTERN as TOY_PATTERN
 

@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 import pytest
-from scripted_models import wanting
 
 from constrain import (
     Check,
@@ -23,6 +22,7 @@ from constrain import (
 from constrain.decoders import Beam, Cars, Greedy, Sample, Smc
 from constrain.engine import Cursor
 from constrain.models.masked import MaskedFunctionModel
+from support.scripted_models import wanting
 from support.toy import BIGRAMS, LANGUAGE, PATTERN, TOY, masked_distribution
 from tokenizer_index import Vocabulary
 
