@@ -110,7 +110,7 @@ def distinct(model: Any) -> None:
 
 
 def unmasking(_: Any) -> None:
-    """Six words of each text are holes."""
+    """Up to six words of each text are holes."""
     masked = constrain.load(MASKED, dtype="float32")
     eos, corpus = masked.vocabulary.eos_ids[0], masked.tokenizer.encode(" ".join(TEXTS[1::4]))
     rules = {
@@ -120,17 +120,17 @@ def unmasking(_: Any) -> None:
         "Prophet": example("prophet", "prophet")(eos),
     }
     for name, rule in rules.items():
-        right = calls = 0
+        right = calls = holes = 0
         for text in TEXTS[::4]:
             words = re.findall(r"\s*\S+", text)
-            hidden = random.Random(0).sample(
-                [at for at, word in enumerate(words) if len(masked.tokenize(word)) == 1], 6
-            )
+            single = [at for at, word in enumerate(words) if len(masked.tokenize(word)) == 1]
+            hidden = random.Random(0).sample(single, min(6, len(single)))
+            holes += len(hidden)
             parts = [Hole(1) if at in hidden else word for at, word in enumerate(words)]
             output = constrain.infill(masked, Text(), parts, decoder=Diffusion(6, remasking=rule))
             filled = dict(enumerate(re.findall(r"\s*\S+", output.text)))
             right, calls = right + sum(filled.get(at) == words[at] for at in hidden), calls + output.model_calls
-        print(f"{name}: {right} of {6 * len(TEXTS[::4])} words, {calls} calls")
+        print(f"{name}: {right} of {holes} words, {calls} calls")
 
 
 def cold(model: Any) -> None:

@@ -14,7 +14,7 @@ from fuzz.walks import accepts, compiled_for_bytes, outputs
 
 _SHORT_TEXTS = ["".join(letters) for length in range(4) for letters in product("ab", repeat=length)]
 _LARGE_COUNT = re.compile(r"(?:[{,~]|\.\.)[\s+]*[0-9]{2}")
-_NOT_COMPARABLE = re.compile(r"max_tokens|stop|%ignore|<|\r")
+_NOT_COMPARABLE = re.compile(r"max_tokens|stop|lazy|suffix|%ignore|<|\r")
 _REGEX_TERMINAL = re.compile(r"/|%import")
 
 
