@@ -5,7 +5,7 @@ HOST_PIP = $(@D)/bin/python -m pip --disable-pip-version-check install --quiet
 TORCH := torch==2.13.0
 HOST_TESTS := test-llama-cpp test-mlx test-ray test-sglang test-vllm
 
-.PHONY: demo bench test test-hosts $(HOST_TESTS) test-install fuzz lint docs
+.PHONY: demo bench test test-quick test-hosts $(HOST_TESTS) test-install fuzz lint docs
 
 demo: .venv/installed-for-demo
 	$(BIN)/python examples/extract_record.py
@@ -17,6 +17,9 @@ bench: .venv/installed-for-bench
 # Each worker loads the models, which takes some gigabytes.
 test: .venv/installed-for-tests
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses=2 --dist=loadfile
+
+test-quick: .venv/installed-for-tests
+	HF_HUB_OFFLINE=1 OMP_NUM_THREADS=1 $(BIN)/python -m pytest --quick --numprocesses=2 --dist=loadfile
 
 test-hosts: $(HOST_TESTS)
 

@@ -18,6 +18,9 @@ plugins:
             show_source: false
             show_submodules: false
             separate_signature: true
+            show_signature_annotations: true
+            # The library calls these on its own objects.
+            filters: ["!^_", "!^(start|decode_many|denoise|distribution|draw|pick|step)$"]
             merge_init_into_class: true
 nav:
   - Start:

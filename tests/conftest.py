@@ -1,5 +1,6 @@
-"""Real tokenizers, their vocabularies and small real models, each loaded once."""
+"""Real tokenizers, their vocabularies and small real models, each loaded once; and `--quick`."""
 
+import re
 import runpy
 from importlib.resources import files
 from pathlib import Path
@@ -11,6 +12,31 @@ from tokenizer_index import Vocabulary
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 GPT2 = "distilbert/distilgpt2"
 T5 = "google/flan-t5-small"
+
+
+NOT_QUICK = re.compile(
+    r"tests/(benchmark|decoders|diffusion|docs|examples|integrations|load|models|released|server|vocabularies)/"
+    r"|test_(bundled|choose|public_cases|random|real_models|repair)"
+)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="the first case of each test that is fast and needs no model")
+
+
+def pytest_ignore_collect(collection_path, config):
+    is_slow = NOT_QUICK.search(collection_path.as_posix().removeprefix(config.rootpath.as_posix()))
+    return True if config.getoption("quick") and is_slow else None
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("quick"):
+        firsts = {}
+        for item in items:
+            needs = [*item.fixturenames, item.name]
+            if not any(re.search("smollm2|gpt2|t5|llama3|mistral|real_|random|walks", name) for name in needs):
+                firsts.setdefault(item.nodeid.partition("[")[0], item)
+        items[:] = firsts.values()
 
 
 def hub_tokenizer(name):

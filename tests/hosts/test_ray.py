@@ -247,7 +247,7 @@ def test_a_bad_schema_fails_on_the_driver(schema, error):
     "mistake",
     [
         {"model": toy_model()},
-        {"constraint": PERSON},
+        {"constraint": "a"},
         {"dataset": ["a"]},
         {"prompt": "text"},
         {"prompt": 0},
