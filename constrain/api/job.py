@@ -35,6 +35,7 @@ from constrain.decoders.default import base_of, default_decoder
 from constrain.decoders.diffusion.denoising import Diffusion, check_request
 from constrain.decoders.protocol import Decoded, Decoding, Request, StrandedError, random_generator, run
 from constrain.decoders.sampling.penalties import Penalized
+from constrain.decoders.search.mbr import Mbr
 from constrain.engine import CompiledConstraint, Cursor
 from constrain.engine.checked import CheckedCursor
 from constrain.errors import BudgetError, UnsupportedError
@@ -220,7 +221,9 @@ def check_arguments(decoder: object, max_tokens: object) -> None:
 def check_decoder(decoder: Decoder, model: Model, start: Cursor) -> None:
     if isinstance(decoder, Diffusion):
         check_request(model, start)
-    if isinstance(base := base_of(decoder), Penalized):
+    if isinstance(base := base_of(decoder), Mbr):
+        check_decoder(base.base, model, start)
+    if isinstance(base, Penalized):
         base.check_tokens(min(len(model.vocabulary), model.width or len(model.vocabulary)))
 
 

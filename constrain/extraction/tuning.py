@@ -103,7 +103,7 @@ def _check_candidates(name: str, given: object, kind: type) -> None:
     if not (
         isinstance(given, list | tuple) and given and all(each is None or isinstance(each, kind) for each in given)
     ):
-        raise InvalidError(name, f"{given!r:.60} is not a list to choose from", f"Pass one of {kind.__name__} or None")
+        raise InvalidError(name, f"{given!r:.60} is not a list to choose from", f"List {kind.__name__} values or None")
 
 
 class _Task(NamedTuple):

@@ -45,6 +45,8 @@ def test_mbr_takes_the_greedy_output_and_passes_over_stranded_and_forced_ones():
     assert generate(TOY, ones, decoder=Mbr(12), seed=0).text[0] == "1"
     voted = generate(knowing({"aaaaaaaa": 0.7, "b": 0.3}), Regex("a+|b"), decoder=Mbr(20), seed=0, max_tokens=3)
     assert (voted.text, voted.finish, voted.agreement[""] < 0.5) == ("b", "complete", True)
+    with pytest.raises(ValueError, match="logit_bias"):
+        generate(TOY, Regex(PATTERN), decoder=Mbr(base=Sample(logit_bias={9: 1})))
     with pytest.raises(ValueError, match="reward gave None"):
         generate(TOY, Regex(PATTERN), decoder=Mbr(reward=lambda text: None))
 
@@ -63,6 +65,8 @@ def test_distinct_means_texts_and_a_finite_language_runs_out(kind):
     with pytest.raises(constrain.UnsatisfiableError, match="only 4 valid outputs") as caught:
         generate_many(model, Regex("a{1,4}"), n=5, decoder=kind(distinct=True), seed=0)
     assert sorted(each.text for each in caught.value.generations) == ["a", "aa", "aaa", "aaaa"]
+    with pytest.raises(constrain.UnsupportedError, match="Call generate_many"):
+        generate(model, Regex("a"), decoder=kind(distinct=True))
 
 
 def test_contrast_is_its_formula_and_no_strength_is_greedy():

@@ -15,7 +15,7 @@ from constrain.decoders.aligned.urn import Urn
 from constrain.decoders.base import Decoder
 from constrain.decoders.options import check_options, is_count, is_within
 from constrain.decoders.protocol import Decoded, Decoding, Question, Request
-from constrain.errors import LimitError, UnsatisfiableError
+from constrain.errors import LimitError, UnsatisfiableError, UnsupportedError
 from constrain.models.protocol import Logits, Output
 from tokenizer_index.trie import pack, unpack
 
@@ -143,6 +143,8 @@ class Adaptive(Decoder):
         """Make attempts until there is an output."""
 
     def decode(self, request: Request) -> Decoding[Decoded]:
+        if self.distinct:
+            raise UnsupportedError("distinct", "it holds among the outputs of one prompt", "Call generate_many")
         return next(self.decode_many(request, 1))
 
     def decode_many(self, request: Request, n: int) -> Iterator[Decoding[Decoded]]:
