@@ -11,6 +11,7 @@ from typing import NamedTuple, TypeVar
 
 from constrain.cfg.grammar import BOUNDS_OF_SUFFIX
 from constrain.cfg.source import Site, Source
+from constrain.cfg.syntax.descent import Descent
 from constrain.errors import ConstraintError
 from constrain.guard import tick
 
@@ -93,7 +94,7 @@ def statements(source: Source, renamed: Callable[[str], str]) -> Iterator[Statem
     return _Parser(source, renamed).statements()
 
 
-class _Parser:
+class _Parser(Descent):
     def __init__(self, source: Source, renamed: Callable[[str], str]) -> None:
         self._source, self._renamed = source, renamed
         self._tokens = _TOKEN.finditer(source.text + "\n")
@@ -212,17 +213,6 @@ class _Parser:
             raise self._unexpected(f"the name of a {' or '.join(dict.fromkeys(kinds))}")
         site, is_terminal = Site(self._source, self._offset), self._kind == "terminal"
         return Name(self._renamed(self._next()), site, is_terminal)
-
-    def _word(self) -> str:
-        return self._take("terminal") or self._expect("rule", "a name")
-
-    def _take(self, kind: str) -> str:
-        return self._next() if self._kind == kind else ""
-
-    def _expect(self, kind: str, wanted: str = "") -> str:
-        if self._kind != kind:
-            raise self._unexpected(wanted or repr(kind))
-        return self._next()
 
     def _next(self) -> str:
         """Move on, and return the text that was current. A mark's kind is its text, so the end's is empty."""

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from constrain.automata.charset import SURROGATE
 from constrain.cfg.grammar import BOUNDS_OF_SUFFIX
 from constrain.cfg.source import Site, Source
+from constrain.cfg.syntax.descent import Descent
 from constrain.cfg.syntax.parameters import ALL_BITS, CHANGES, CONDITIONS, Function, Signatures
 from constrain.cfg.syntax.token_syntax import TOKEN
 from constrain.errors import ConstraintError
@@ -94,7 +95,7 @@ def parse(source: Source) -> File:
     return _Parser(source).file("")
 
 
-class _Parser:
+class _Parser(Descent):
     def __init__(self, source: Source) -> None:
         self._source, self._input = source, source.text + "\n"
         self._kind, self._text, self._offset, self._end, self._depth = "", "", 0, 0, 0
@@ -326,17 +327,6 @@ class _Parser:
         text = self._input[start : self._end]
         self._next()
         return Atom(kind, site, text, value)
-
-    def _word(self) -> str:
-        return self._take("terminal") or self._expect("rule", "a name")
-
-    def _take(self, kind: str) -> str:
-        return self._next() if self._kind == kind else ""
-
-    def _expect(self, kind: str, wanted: str = "") -> str:
-        if self._kind != kind:
-            raise self._unexpected(wanted or repr(kind))
-        return self._next()
 
     def _next(self) -> str:
         """Move on, and return the text that was current. A mark's kind is its text, so the end's is empty."""
