@@ -3,7 +3,7 @@
     python benchmarks/methods.py PART...
 
 The parts are the records of benchmarks/documents.py under `default`, `mbr`, `contrast`, `adacad`, `cautious` or `tree`;
-and `drafters`, `healing`, `distinct`, `unmasking`, `cold`, `infilling` and `tune`.
+and `drafters`, `healing`, `distinct`, `monitors`, `unmasking`, `cold`, `infilling` and `tune`.
 """
 
 import json
@@ -109,6 +109,16 @@ def distinct(model: Any) -> None:
         print(f"{type(decoder).__name__}: {len({each.text for each in outputs})} of 30 differ")
 
 
+def monitors(model: Any) -> None:
+    plain = constrain.load(model.network, model.tokenizer, chat_template=False)
+    names = ["deposit_cash", "withdraw_cash", "get_balance", "close_account"]
+    tasks = "Pay 50 in", "Take 20 out", "Look up the balance", "Close it", "Add the salary", "Pay the rent"
+    call = Regex(r"account\.[a-z_]{1,16}\(")
+    for label, constraint in ("unchecked", call), ("checked", call & constrain.Monitor(".", lambda _: names)):
+        texts = [generate(plain, constraint, f"account = Account()\n\n# {task}.\n").text for task in tasks]
+        print(f"{label}: {sum(text[8:-1] in names for text in texts)} of {len(tasks)} exist", texts)
+
+
 def unmasking(_: Any) -> None:
     """Up to six words of each text are holes."""
     masked = constrain.load(MASKED, dtype="float32")
@@ -162,7 +172,7 @@ PARTS = {
     "adacad": lambda model: records(Contrast(model, without=DOCUMENT, strength="adaptive")),
     "cautious": lambda model: records(model, example("cautious_branching", "Cautious")()),
     "tree": lambda model: records(model, Quoting()),
-    **{each.__name__: each for each in (drafters, healing, distinct, unmasking, cold, infilling, tune)},
+    **{each.__name__: each for each in (drafters, healing, distinct, monitors, unmasking, cold, infilling, tune)},
 }
 
 if __name__ == "__main__":
