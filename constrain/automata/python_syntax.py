@@ -27,6 +27,10 @@ _Result = TypeVar("_Result")
 _NEWLINE = one_of("\n")
 _IGNORECASE, _MULTILINE, _DOTALL, _ASCII = map(int, (re.IGNORECASE, re.MULTILINE, re.DOTALL, re.ASCII))
 _CATEGORY_LETTERS = {"DIGIT": "d", "SPACE": "s", "WORD": "w"}
+_ORDINARY = r"[^\\^$.*+?()\[\]{}|]"
+# The middle of a long run of ordinary characters. Its start may end an escape, and its last may be repeated.
+_LONG_RUN = re.compile(rf"(?<!{_ORDINARY}|\{{)({_ORDINARY}{{16}})({_ORDINARY}{{{LONGEST_SPELT},}})(?={_ORDINARY})")
+_MARK, _OWN_MARK = "\ud800", re.compile(r"\ud800|\\[uU]0*[dD]800")
 _NON_BOUNDARY_FITS_EMPTY_TEXT = re.fullmatch(r"\B", "") is not None  # True from Python 3.14 on.
 _REFUSALS = {
     "GROUPREF": ("a backreference", "Write out the alternatives that it stands for"),
@@ -63,7 +67,30 @@ def python_terminal(source: str) -> Pattern:
 
 @lru_cache(maxsize=2048)
 def _read(source: str, flags: int, padding: Term) -> Term:
+    if len(source) > LONGEST_SPELT and (sequence := _around_long_runs(source, flags)):
+        return assertions.whole_input([sequence], padding)
     return _parse(source, flags, lambda tree, flags: assertions.whole_input([_sequence(tree, flags)], padding))
+
+
+def _around_long_runs(source: str, flags: int) -> list[Term] | None:
+    """`re` parses half a megabyte a second, so it is shown one mark in place of each long run of plain text.
+
+    None unless every mark comes back as a literal of the outermost sequence.
+    """
+    runs = [found[2] for found in _LONG_RUN.finditer(source)]
+    if not runs or _OWN_MARK.search(source):
+        return None
+
+    def build(tree: Any, flags: int) -> list[Term] | None:
+        mark, texts = (_parser.LITERAL, ord(_MARK)), iter(runs)
+        if flags & (_IGNORECASE | re.VERBOSE) or tree.data.count(mark) != len(runs):
+            return None
+        return [literal(next(texts)) if each == mark else _item(each[0], each[1], flags) for each in tree.data]
+
+    try:
+        return _parse(_LONG_RUN.sub(rf"\1{_MARK}", source), flags, build)
+    except InvalidError:  # Its column would be wrong.
+        return None
 
 
 def _parse(source: str, flags: int, build: Callable[[Any, int], _Result]) -> _Result:

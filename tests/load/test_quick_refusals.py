@@ -25,6 +25,7 @@ INTEGER = JsonSchema({"type": "integer"})
         Lark('start: "(" start? ")"').repeat(10**8),
         Regex("ab?").repeat(10**8) & Excludes("bb"),
         Choice(["ab" * 1_500_000]),
+        Regex("ab" * 1_500_000 + "c?"),
     ],
     ids=lambda constraint: repr(constraint)[:60],
 )
@@ -96,9 +97,22 @@ def test_a_callers_limit_applies_to_the_text_of_a_schema():
             read(text, limits=Limits(size=len(text) - 1))
 
 
-def test_a_long_pattern_is_read_as_it_is_reached():
-    text = "".join(f"{number}é " for number in range(1500))
-    pattern = f"^{text}(a|bc)+{text}\\b1?$"
-    compiled = constrain.compile(Regex(pattern), BYTES)
-    for each in f"{text}abc{text}1", f"{text}a{text}", f"{text}b{text}1", f"{text[:-3]}a{text}1":
-        assert accepts(compiled, each) == bool(re.fullmatch(pattern, each))
+RUN, OTHER_RUN = ("0" * 20 + "".join(f"{number}é " for number in range(first, 900)) for first in (0, 1))
+
+
+@pytest.mark.parametrize(
+    "form",
+    ["^{0}(a|bc)+{1}1?$", "{0}|{1}", "(?:{0})+", "[{0}]{1}", "(?i){0}", "(?x){0}", "(?#{0}){1}", "{0}*", r"\x{0}"],
+)
+def test_a_long_pattern_means_what_it_means_to_re(form):
+    pattern = form.format(RUN, OTHER_RUN)
+    texts = [RUN, OTHER_RUN, 2 * RUN, RUN.upper(), RUN.replace(" ", ""), RUN[:-1], "\0" + RUN[2:], "é" + OTHER_RUN]
+    texts += [f"{RUN}abc{OTHER_RUN}1", f"{RUN}b{OTHER_RUN}", RUN.replace("450", "405")]
+    expected = [bool(re.fullmatch(pattern, text)) for text in texts]
+    assert any(expected)
+    assert [bool(constrain.validate(text, Regex(pattern))) for text in texts] == expected
+
+
+def test_a_flaw_after_a_long_run_has_its_own_column():
+    with pytest.raises(constrain.InvalidError, match=f"column {len(RUN) + 1}:"):
+        Regex(RUN + ")")
