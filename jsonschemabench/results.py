@@ -5,13 +5,13 @@ and only once the rest of the file is known to be from the same settings.
 """
 
 import json
-import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, BinaryIO, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
+from filelock import FileLock, Timeout
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from jsonschemabench.errors import BenchError
@@ -104,44 +104,46 @@ def read(path: Path) -> Results:
 @contextmanager
 def resume(path: Path, header: Header) -> Iterator[tuple[Results, Callable[[Result], None]]]:
     """What the file already holds, and a function that adds a row to both."""
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        is_new = not path.exists()
-        if not is_new and not path.is_file():
-            raise BenchError(path, "it is not a plain file", "Name a file with --output")
-        file = path.open("a+b", buffering=0)
-    except OSError as error:
-        raise BenchError(path, f"it cannot be written ({error.strerror})", "Choose another --output") from None
-
-    def write(data: bytes) -> None:
-        try:
-            while data:
-                data = data[file.write(data) :]
-        except OSError as error:
-            raise BenchError(path, f"it cannot be written ({error.strerror})", "Make room, and run again") from None
 
     def add(row: Result) -> None:
-        write(_line(row.model_dump(exclude_defaults=True)))
+        with _writing(path), path.open("ab") as file:
+            file.write(_line(row.model_dump(exclude_defaults=True)))
         results.rows.append(row)
 
-    with file:
-        _lock(path, file)
-        file.seek(0)
-        data = file.read()
-        if header.line().startswith(data):  # New, or stopped in its first line.
-            results = Results(header, [])
-            write(header.line()[len(data) :])
-        else:
-            results, whole = _parse(path, data, "Choose another --output; this file is left as it is")
-            _check_same(path, results.header, header)
-            file.truncate(whole)
-            write(b"" if data[:whole].endswith(b"\n") else b"\n")
+    with _writing(path):
+        if not (is_new := not path.exists()) and not path.is_file():
+            raise BenchError(path, "it is not a plain file", "Name a file with --output")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(path.resolve().with_name(f".{path.resolve().name}.lock"), blocking=False)
+        held = lock.acquire()
+    results = Results(header, [])
+    with held:
         try:
+            with _writing(path), path.open("a+b") as file:
+                if header.line().startswith(data := path.read_bytes()):  # New, or stopped in its first line.
+                    file.write(header.line()[len(data) :])
+                else:
+                    is_new = False
+                    results, whole = _parse(path, data, "Choose another --output; this file is left as it is")
+                    _check_same(path, results.header, header)
+                    file.truncate(whole)
+                    file.write(b"" if data[:whole].endswith(b"\n") else b"\n")
             yield results, add
         finally:
-            if is_new and not results.rows:  # A mistyped option should not claim the name for its settings.
-                file.close()
-                path.unlink(missing_ok=True)
+            with suppress(OSError):
+                if is_new and not results.rows:  # A mistyped option should not claim the name for its settings.
+                    path.unlink()
+                Path(lock.lock_file).unlink()
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except Timeout:
+        raise BenchError(path, "another run is writing it", "Wait for that, or choose another --output") from None
+    except OSError as error:
+        raise BenchError(path, f"it cannot be written ({error.strerror})", "Put that right, and run again") from None
 
 
 def _parse(path: Path, data: bytes, remedy: str) -> tuple[Results, int]:
@@ -190,18 +192,6 @@ def _check_same(path: Path, found: Header, wanted: Header) -> None:
                 f"it was begun with {name} {json.dumps(old.get(name))}, and this run has {json.dumps(new.get(name))}"
             )
             raise BenchError(path, problem, "Use the same settings to go on, or choose another --output")
-
-
-def _lock(path: Path, file: BinaryIO) -> None:
-    if sys.platform != "win32":
-        import fcntl
-
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise BenchError(path, "another run is writing it", "Wait for that, or choose another --output") from None
-        except OSError:
-            return  # Some network file systems have no locks.
 
 
 def _loads(line: bytes) -> Any:

@@ -11,7 +11,7 @@ import stat
 import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import closing, redirect_stdout
+from contextlib import redirect_stdout
 from dataclasses import asdict
 from pathlib import Path
 from typing import TextIO
@@ -25,7 +25,7 @@ from constrain.api.job import Job, prepare
 from constrain.cli.fingerprints import Provenance, digest, model_digest
 from constrain.cli.output import FAILED, described, model_code, printable, warn
 from constrain.cli.prompts import PromptRow, read_prompts
-from constrain.cli.results import Origin, Record, ResultsFile, make_record
+from constrain.cli.results import Origin, Record, ResultsFile, make_record, open_results
 from constrain.cli.task import Task
 from constrain.constraints import JsonSchema
 from constrain.errors import InvalidError
@@ -42,7 +42,7 @@ def answer_file(task: Task, source: str, target: str | None, field: str | None, 
     if target is None or target == "-":
         _print_in_order(run)
     else:
-        with closing(ResultsFile(Path(target))) as results:
+        with open_results(target) as results:
             _write(run, results)
     run.report()
 
@@ -119,7 +119,6 @@ class _Run:
 
 
 def _write(run: _Run, results: ResultsFile) -> None:
-    results.read()
     results.check_prompts(run.prompts, [row.where for row in run.rows])
     results.check_same("constraint", {run.constraint, run.constraint_without_imports}, "schema, regex or grammar")
     if results.differs("constraint", {run.constraint}):
@@ -128,7 +127,7 @@ def _write(run: _Run, results: ResultsFile) -> None:
     results.check_same("model", {run.model}, "model or --dtype")
     if results.differs("options", {run.options}):
         warn("some rows were answered with another decoder, seed or other options. Those rows are kept.")
-    results.begin()
+    results.save()
     try:
         for record in run.records(_unanswered(len(run.rows), results.records.values())):
             results.add(record)
@@ -136,7 +135,7 @@ def _write(run: _Run, results: ResultsFile) -> None:
         left = len(_unanswered(len(run.rows), results.records.values()))
         typer.echo(f"Interrupted with {left} of {len(run.rows)} left. The same command continues.", err=True)
         raise typer.Exit(INTERRUPTED) from None
-    results.finish()
+    results.save()
 
 
 def _print_in_order(run: _Run) -> None:

@@ -7,8 +7,9 @@ from typing import Any
 
 import typer
 
-from constrain.cli.extraction_work import Work, replace_file
+from constrain.cli.extraction_work import Work
 from constrain.cli.output import FAILED, printable, say, warn
+from constrain.cli.saving import replace_file
 from constrain.errors import InvalidError
 from constrain.extraction.evaluation import Estimate, Evaluation, Scores, as_text
 

@@ -7,17 +7,17 @@ Invariant: a table is replaced only if the results file can give all that it hol
 """
 
 import json
-from contextlib import closing
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import typer
 
 from constrain.cli.batch import INTERRUPTED, report_tally
-from constrain.cli.extraction_work import Work, replace_file
+from constrain.cli.extraction_work import Work
 from constrain.cli.fingerprints import digest, model_digest
 from constrain.cli.output import described, printable
-from constrain.cli.results import Origin, Record, ResultsFile, make_record
+from constrain.cli.results import Origin, Record, ResultsFile, make_record, open_results
+from constrain.cli.saving import replace_file
 from constrain.cli.tables.reading import read_table
 from constrain.cli.tables.table import Table, format_of
 from constrain.cli.tables.writing import rendered
@@ -42,7 +42,7 @@ def extract_file(work: Work, source: str, target: str | None) -> None:
         before = 0
         typer.echo("\n".join(map(_harmless, run.rendered().decode("utf-8-sig").split("\n"))), nl=False)
     else:
-        with closing(ResultsFile(Path(target + _SUFFIX))) as results:
+        with open_results(target + _SUFFIX) as results:
             before = run.continue_file(target, results)
     work.write_review(table.name, [(where, each) for (where, _), each in zip(run.texts, run.outcomes, strict=True)])
     failed = sum(isinstance(each, Exception) for each in run.outcomes)
@@ -65,9 +65,8 @@ class _Run:
         work, texts = self._work, [digest(text) for _, text in self.texts]
         schema = digest(work.provenance.identity)
         options = digest([work.options | {"limits": None}, work.loading["template_options"]])
-        results.read()
         if not Path(target).exists():
-            results.forget()
+            results.records.clear()
         elif not results.exists():
             raise InvalidError(target, "it exists, and this command did not write it", _ELSEWHERE)
         results.check_prompts(texts, [where for where, _ in self.texts])
@@ -80,7 +79,7 @@ class _Run:
         _check_same(target, results, "model", model := model_digest(work.extractor.model), "another model or --dtype")
 
         waiting = [index for index, each in enumerate(self.outcomes) if isinstance(each, Exception)]
-        results.begin()
+        results.save()
         replace_file(target, self.rendered())
         written = Path(target).read_bytes()
         try:
@@ -90,7 +89,7 @@ class _Run:
                     record := make_record(index + 1, Origin(texts[index], schema, model, options), _members(outcome))
                 )
                 self.outcomes[index] = _outcome(record, self.texts[index][1], results)
-            results.finish()
+            results.save()
         except KeyboardInterrupt:
             left = sum(isinstance(each, Exception) for each in self.outcomes)
             typer.echo(f"Interrupted with {left} of {len(texts)} left. The same command continues.", err=True)

@@ -1,7 +1,6 @@
 """What `constrain extract` and `constrain evaluate` share: the model, the options, and the page for review."""
 
 import os
-import shutil
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import redirect_stdout
@@ -14,6 +13,7 @@ from constrain.cli.fingerprints import schema_provenance
 from constrain.cli.inputs import resource_files
 from constrain.cli.output import described, model_code, say, warn
 from constrain.cli.prompts import read_prompt
+from constrain.cli.saving import replace_file
 from constrain.cli.tables.labels import read_labelled
 from constrain.cli.task import load_model
 from constrain.constraints import JsonSchema
@@ -102,19 +102,3 @@ class Work:
     def write_review(self, title: str, rows: Sequence[review.Row]) -> None:
         if self.review is not None:
             replace_file(self.review, review.page(rows, title).encode(errors="backslashreplace"))
-
-
-def replace_file(name: str, data: bytes) -> None:
-    """The new file is whole before it takes the place of the old."""
-    path = Path(os.path.realpath(name))
-    spare = path.with_name(f".constrain-{os.getpid()}")
-    try:
-        spare.write_bytes(data)
-        if path.exists():
-            shutil.copymode(path, spare)
-        spare.replace(path)
-    except OSError as error:
-        remedy = "Put that right, and run the same command again"
-        raise InvalidError(name, f"cannot write the file ({error.strerror})", remedy) from None
-    finally:
-        spare.unlink(missing_ok=True)

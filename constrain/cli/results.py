@@ -10,14 +10,14 @@ in it is ever lost.
 import codecs
 import json
 import os
-import shutil
-import sys
-import tempfile
 from collections.abc import Container, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO, NamedTuple, cast
+from typing import NamedTuple
 
+from filelock import FileLock, Timeout
+
+from constrain.cli.saving import replace_file, writing
 from constrain.errors import InvalidError
 
 FORMAT_VERSION = 1
@@ -48,31 +48,39 @@ def make_record(row: int, origin: Origin, fields: dict[str, str]) -> Record:
     return Record(row, origin, "error" in fields, line.encode())
 
 
-class ResultsFile:
-    def __init__(self, path: Path) -> None:
-        self.name, self._path = str(path), Path(os.path.realpath(path))
-        self.records: dict[int, Record] = {}
-        self._file: BinaryIO | None = None
-        self._whole = b""  # What was found, without a torn last line.
+@contextmanager
+def open_results(name: str) -> Iterator["ResultsFile"]:
+    """What the file holds, with other runs locked out. It is not created or changed yet."""
+    path = Path(os.path.realpath(name))
+    with writing(name):
+        if not path.is_file() and (Path(name).exists() or path.is_symlink()):  # The latter is a loop of links.
+            raise InvalidError(name, "it is not a file", "Name one, or leave --output out to print the results")
+        if not path.parent.is_dir():
+            raise InvalidError(name, "its folder does not exist", "Create it, or correct --output")
+        lock = FileLock(path.with_name(f".{path.name}.lock"), blocking=False)
+        try:
+            held = lock.acquire()
+        except Timeout:
+            raise InvalidError(name, "another run is writing to it", "Wait for that, or end it") from None
+    with held:
+        try:
+            yield ResultsFile(name)
+        finally:
+            with suppress(OSError):
+                Path(lock.lock_file).unlink()
 
-    def read(self) -> None:
-        """Take what there is. Nothing is created or changed yet."""
-        with self._reporting():
-            if self._path.is_file():
-                self._take(self._open("r+b").read())
-            elif Path(self.name).exists() or self._path.is_symlink():  # The latter is a loop of links.
-                raise InvalidError(
-                    self.name, "it is not a file", "Name one, or leave --output out to print the results"
-                )
-            elif not self._path.parent.is_dir():
-                raise InvalidError(self.name, "its folder does not exist", "Create it, or correct --output")
+
+class ResultsFile:
+    def __init__(self, name: str) -> None:
+        self.name, self._path = name, Path(name)
+        self.records: dict[int, Record] = {}
+        """By row. `save` makes the file hold these and no others."""
+        with writing(name):
+            self._stamp = self._current_stamp()
+            self._take(self._path.read_bytes() if self.exists() else b"")
 
     def exists(self) -> bool:
-        return self._file is not None
-
-    def forget(self) -> None:
-        """`begin` will empty the file."""
-        self.records, self._whole = {}, b""
+        return self._stamp is not None
 
     def check_prompts(self, digests: Sequence[str], places: Sequence[str]) -> None:
         """Prompts may be added, and those without an answer may be changed."""
@@ -93,87 +101,39 @@ class ResultsFile:
     def differs(self, part: str, digests: Container[str]) -> bool:
         return any(getattr(record.origin, part) not in digests for record in self._answers())
 
-    def begin(self) -> None:
-        with self._reporting():
-            try:
-                file = self._file or self._open("x+b")
-            except FileExistsError:  # It has appeared while the model was loading.
-                raise self._in_use() from None
-            self._check_untouched(file)
-            file.seek(len(self._whole))
-            file.truncate()
-            if self._whole.removeprefix(codecs.BOM_UTF8) and not self._whole.endswith((b"\n", b"\r")):
-                file.write(b"\n")
-                file.flush()
+    def save(self) -> None:
+        """One record for each row, in order. Call it before the first `add`, since the last line may be torn."""
+        ordered = b"".join(self.records[row].line for row in sorted(self.records))
+        with self._changing():
+            if not self.exists() or self._path.read_bytes() != ordered:
+                replace_file(self.name, ordered)
 
     def add(self, record: Record) -> None:
-        assert self._file is not None
-        with self._reporting():
-            self._check_untouched(self._file)
-            self._file.write(record.line)
-            self._file.flush()
+        with self._changing(), self._path.open("ab") as file:
+            file.write(record.line)
         self.records[record.row] = record
-
-    def finish(self) -> None:
-        """One record for each row, in order. The new file is whole before it takes the place of the old."""
-        assert self._file is not None
-        ordered = b"".join(self.records[row].line for row in sorted(self.records))
-        with self._reporting():
-            self._check_untouched(self._file)
-            self._file.seek(0)
-            if self._file.read() == ordered:
-                return
-            handle, spare = tempfile.mkstemp(dir=self._path.parent, prefix=".constrain-")
-            try:
-                with os.fdopen(handle, "wb") as file:
-                    file.write(ordered)
-                    file.flush()
-                    os.fsync(handle)
-                shutil.copymode(self._path, spare)
-                if sys.platform == "win32":  # It replaces no open file. Elsewhere the lock has to last.
-                    self.close()
-                Path(spare).replace(self._path)
-            finally:
-                Path(spare).unlink(missing_ok=True)
-
-    def close(self) -> None:
-        if self._file is not None:
-            with self._reporting():
-                self._file.close()
 
     def _answers(self) -> Iterator[Record]:
         return (record for record in self.records.values() if not record.has_failed)
 
-    def _open(self, mode: str) -> BinaryIO:
-        file = cast(BinaryIO, self._path.open(mode))
-        if sys.platform != "win32":
-            import fcntl
+    @contextmanager
+    def _changing(self) -> Iterator[None]:
+        """An editor takes no lock, and what it has saved must not be written over."""
+        with writing(self.name):
+            if self._current_stamp() != self._stamp:
+                remedy = "Run the same command again to continue from what it holds now"
+                raise InvalidError(self.name, "it was changed, moved or deleted during this run", remedy)
+            yield
+            self._stamp = self._current_stamp()
 
-            try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                file.close()
-                raise self._in_use() from None
-            except OSError:
-                pass  # Some network file systems have no locks.
-        self._file = file
-        return file
-
-    def _in_use(self) -> InvalidError:
-        return InvalidError(self.name, "another run is writing to it", "Wait for that, or end it")
-
-    def _check_untouched(self, file: BinaryIO) -> None:
-        """An editor saves a new file under the old name, and what went on being written to the old would be lost."""
-        opened = os.fstat(file.fileno())
-        if not (self._path.exists() and os.path.samestat(opened, self._path.stat()) and opened.st_size == file.tell()):
-            remedy = "Run the same command again to continue from what it holds now"
-            raise InvalidError(self.name, "it was changed, moved or deleted during this run", remedy)
+    def _current_stamp(self) -> tuple[int, int] | None:
+        status = self._path.stat() if self._path.exists() else None
+        return status and (status.st_ino, status.st_size)
 
     def _take(self, data: bytes) -> None:
         if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
             raise InvalidError(self.name, "it is not UTF-8", f"If it holds results, save it as UTF-8. {_ELSEWHERE}")
         lines = data.removeprefix(codecs.BOM_UTF8).splitlines(keepends=True)
-        self._whole = data
         for number, line in enumerate(lines, 1):
             if (record := self._parse(line)) is not None:
                 earlier = self.records.get(record.row)
@@ -182,9 +142,7 @@ class ResultsFile:
                 elif not record.has_failed and record != earlier:  # As when the results of two runs are joined.
                     problem = f"this is a second answer for row {record.row}"
                     raise InvalidError(f"{self.name}, line {number}", problem, "Keep one, or name another --output")
-            elif self._is_torn(line):
-                self._whole = data.removesuffix(line)
-            elif line.strip():
+            elif line.strip() and not self._is_torn(line):
                 if not self.records and not line.startswith(_OPENING):
                     raise InvalidError(self.name, "it exists, and this command did not write it", _ELSEWHERE)
                 remedy = "Delete that line, and its row will be answered anew"
@@ -213,11 +171,3 @@ class ResultsFile:
         if ("error" in fields) == ("value" in fields):
             return None
         return Record(row, Origin(*digests), "error" in fields, line.strip() + b"\n")
-
-    @contextmanager
-    def _reporting(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            remedy = "Put that right, and run the same command again to continue"
-            raise InvalidError(self.name, f"cannot write the file ({error.strerror})", remedy) from None

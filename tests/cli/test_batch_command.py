@@ -1,8 +1,6 @@
 import json
 import re
 import shutil
-import sys
-from contextlib import closing
 
 import jsonschema
 import pytest
@@ -190,10 +188,11 @@ def test_the_input_and_a_file_in_use_are_left_alone(folder):
     folder.output.hardlink_to(folder.input)
     assert "is the input" in folder.refusal()
     folder.output.unlink()
-    other_run = results.ResultsFile(folder.output)
-    other_run.begin()
-    assert "another run" in folder.refusal()
-    other_run.close()
+    before = set(folder.path.iterdir())
+    with results.open_results(str(folder.output)) as other_run:
+        other_run.save()
+        assert "another run" in folder.refusal()
+    assert set(folder.path.iterdir()) == {*before, folder.output}
 
 
 def test_no_other_input_is_written_to(folder):
@@ -232,16 +231,14 @@ def test_an_id_is_copied_and_limits_apply(folder):
     assert '"id": 1e999,' in folder.output.read_text(encoding="utf-8")
 
 
-def test_a_run_that_began_second_yields(folder, whole):
-    with closing(results.ResultsFile(folder.output)) as late:
-        late.read()
+def test_a_file_that_appears_while_the_model_loads_is_left_alone(folder, whole):
+    with results.open_results(str(folder.output)) as late:
         folder.output.write_bytes(whole)
-        with pytest.raises(InvalidError, match="another run"):
-            late.begin()
+        with pytest.raises(InvalidError, match="changed, moved or deleted"):
+            late.save()
     assert folder.output.read_bytes() == whole
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="an open file cannot be replaced there")
 @pytest.mark.parametrize("is_replaced", [True, False])
 def test_results_that_are_edited_during_a_run_stop_it(folder, whole, monkeypatch, is_replaced):
     add, first = results.ResultsFile.add, whole.splitlines(keepends=True)[0]
