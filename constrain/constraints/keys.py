@@ -5,27 +5,28 @@ import sys
 from collections import OrderedDict
 from collections.abc import Hashable
 from decimal import Decimal
-from itertools import chain, islice
+from itertools import chain
 from operator import length_hint
 from typing import Any
 
-from constrain.limits import Limits
+from constrain.limits import DEFAULT_LIMITS, Limits
 from constrain.schema.sources.hints import BareNumber, Hinted, Language, Refusal
 from constrain.schema.sources.size import limits_for_size
 
-_LARGEST_SNAPSHOT = 16 << 20
-_LONG_LIST, _FIRST_PARTS = 64, 2000
+_LONG_LIST = 64
 
 
 def snapshot(data: object) -> Hashable:
-    """Equal only for data with the same values, types and order. Later changes to the data do not reach it."""
-    chunks = _Chunks(_LARGEST_SNAPSHOT)
+    """Equal only for data with the same values, types and order. Later changes to the data do not reach it.
+
+    A part that is used twice is written once. So equal data may differ here, which costs one more compile.
+    """
+    chunks = _Chunks()
     pickler = _Pickler(chunks, pickle.HIGHEST_PROTOCOL)
-    pickler.fast = True  # Without the memo, the bytes do not depend on which parts are the same object.
     try:
         pickler.dump(data)
     except Exception:  # Whatever the flaw, it is for the compiler to report, if it matters.
-        return _Unlike(data)
+        return _Unlike(data, chunks.size)
     return (b"".join(chunks), *pickler.hints) if pickler.hints else b"".join(chunks)
 
 
@@ -40,41 +41,24 @@ class Oversized:
 
 
 class _Unlike(Oversized):
-    """Stands for data that has no snapshot. It is measured once, and no further than need be."""
+    """Stands for data that has no snapshot, and takes at least `least` bytes."""
 
-    def __init__(self, data: object) -> None:
-        self._data, self._size = data, 0
+    def __init__(self, data: object, least: int) -> None:
+        self._data, self._size = data, least
 
     def size(self, most: int) -> int:
-        if not self._size:
-            if (size := _size_of_any(self._data, most, _FIRST_PARTS)) > most:
-                return size
-            chunks = _Chunks(most)
-            try:
-                _Pickler(chunks, pickle.HIGHEST_PROTOCOL).dump(self._data)
-            except Exception:
-                size = chunks.size if chunks.size > most else _size_of_any(self._data, most)
-            else:
-                size = chunks.size
-            if size > most:
-                return size
-            self._size = size
-        return self._size
-
-
-def _size_of_any(data: object, most: int, most_parts: int = sys.maxsize) -> int:
-    """Breadth first, until it is past `most`. A dict's keys count at once, so a few parts can show that it is."""
-    size, levels, seen = 0, [iter([data])], set()
-    for part in islice(chain.from_iterable(levels), most_parts):
-        if isinstance(part, str):
-            size += len(part)
-        elif isinstance(part, dict | list | tuple) and id(part) not in seen:
-            seen.add(id(part))
-            size += 5 * len(part) + sum(map(length_hint, part)) if isinstance(part, dict) else len(part)
-            levels.append(iter(part.values() if isinstance(part, dict) else part))
-        if size > most:
-            break
-    return size
+        """It is measured no further than need be."""
+        size, levels, seen = 0, [iter([self._data])], set()
+        for part in chain.from_iterable(levels):
+            if max(size, self._size) > most:
+                break
+            if isinstance(part, str):
+                size += len(part)
+            elif isinstance(part, dict | list | tuple) and id(part) not in seen:
+                seen.add(id(part))
+                size += 5 * len(part) + sum(map(length_hint, part)) if isinstance(part, dict) else len(part)
+                levels.append(iter(part.values() if isinstance(part, dict) else part))
+        return max(size, self._size)
 
 
 def size_of_key(key: Hashable, most: int = sys.maxsize) -> int:
@@ -112,13 +96,12 @@ class _Pickler(pickle.Pickler):
 
 
 class _Chunks(list[bytes]):
-    """Parts that are shared are written out each time, so small data can have an endless snapshot."""
+    """A file that stops the pickler at the default limit on size, so that larger data is refused quickly."""
 
-    def __init__(self, most: int) -> None:
-        self.size, self._most = 0, most
+    size = 0
 
     def write(self, chunk: bytes) -> None:
         self.append(chunk)
         self.size += len(chunk)
-        if self.size > self._most:
+        if self.size > DEFAULT_LIMITS.size:
             raise OverflowError

@@ -124,7 +124,7 @@ def test_constraints_used_once_are_dropped_and_do_not_push_out_those_in_use():
     in_use = [constrain.compile(Regex("x"), vocabulary) for _ in range(2)][-1]
     once = [weakref.ref(dfa_of(constrain.compile(Regex(str(number)), vocabulary))) for number in range(100)]
     assert not any(reference() for reference in once)
-    assert len(vocabulary.trie.within(Limits().cache_bytes).own(CompileCache)._new) < 20
+    assert vocabulary.trie.within(Limits().cache_bytes).own(CompileCache)._blueprints.cache_info().currsize < 20
     assert constrain.compile(Regex("x"), vocabulary) is in_use
 
     second_round = [constrain.compile(Regex(str(number)), vocabulary) for number in range(100)]
