@@ -3,31 +3,6 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from constrain.constraints import (
-    Check,
-    Choice,
-    Constraint,
-    Contains,
-    Excludes,
-    JsonSchema,
-    Monitor,
-    Regex,
-    Substring,
-    Text,
-    Tools,
-    compile,
-)
-from constrain.engine import CompiledConstraint, Matcher, fill_bitmasks
-from constrain.errors import (
-    BudgetError,
-    ConstraintError,
-    InvalidError,
-    LimitError,
-    UnsatisfiableError,
-    UnsupportedError,
-)
-from constrain.limits import Limits
-
 if TYPE_CHECKING:
     from constrain import decoders as decoders
     from constrain.api.asynchronous import agenerate, agenerate_json, astream
@@ -39,12 +14,36 @@ if TYPE_CHECKING:
     from constrain.api.interventions import Intervention
     from constrain.api.repair import repair
     from constrain.api.stream import stream, stream_json
+    from constrain.constraints import (
+        Check,
+        Choice,
+        Constraint,
+        Contains,
+        Excludes,
+        JsonSchema,
+        Monitor,
+        Regex,
+        Substring,
+        Text,
+        Tools,
+        compile,
+    )
     from constrain.constraints.grammar import Gbnf, Lark, bundled
+    from constrain.engine import CompiledConstraint, Matcher, fill_bitmasks
+    from constrain.errors import (
+        BudgetError,
+        ConstraintError,
+        InvalidError,
+        LimitError,
+        UnsatisfiableError,
+        UnsupportedError,
+    )
     from constrain.extraction.extract import evaluate, extract, extract_batch
     from constrain.extraction.quote import Quote
     from constrain.extraction.tuning import tune
     from constrain.integrations.denoising import CanvasProcessor
     from constrain.integrations.transformers import LogitsProcessor
+    from constrain.limits import Limits
     from constrain.models import FunctionModel, apply_bitmask, load
     from constrain.models.contrast import Contrast
     from constrain.validation import validate
@@ -106,32 +105,38 @@ __all__ = [
     "validate",
 ]
 
-# These load on first use: a server of masks for schemas need not import torch, pydantic or a parser.
-_MODULE_OF = {
-    **dict.fromkeys(["BudgetWarning", "Generation", "OutputError"], "api.generation"),
-    **dict.fromkeys(["generate", "generate_json", "generate_many"], "api.generate"),
-    **dict.fromkeys(["FunctionModel", "apply_bitmask", "load"], "models"),
-    **dict.fromkeys(["Gbnf", "Lark", "bundled"], "constraints.grammar"),
-    **dict.fromkeys(["Hole", "infill"], "api.infill"),
-    **dict.fromkeys(["stream", "stream_json"], "api.stream"),
-    **dict.fromkeys(["evaluate", "extract", "extract_batch"], "extraction.extract"),
-    **dict.fromkeys(["agenerate", "agenerate_json", "astream"], "api.asynchronous"),
-    "Contrast": "models.contrast",
-    "tune": "extraction.tuning",
-    "Quote": "extraction.quote",
-    "Intervention": "api.interventions",
-    "choose": "api.choose",
-    "generate_batch": "api.batch",
-    "repair": "api.repair",
-    "CanvasProcessor": "integrations.denoising",
-    "LogitsProcessor": "integrations.transformers",
-    "validate": "validation",
+# Each loads on first use, so a server of masks imports no torch, and the command is in control from its start.
+_NAMES_IN = {
+    "api.asynchronous": "agenerate agenerate_json astream",
+    "api.batch": "generate_batch",
+    "api.choose": "choose",
+    "api.generate": "generate generate_json generate_many",
+    "api.generation": "BudgetWarning Generation OutputError",
+    "api.infill": "Hole infill",
+    "api.interventions": "Intervention",
+    "api.repair": "repair",
+    "api.stream": "stream stream_json",
+    "constraints": "Check Choice Constraint Contains Excludes JsonSchema Monitor Regex Substring Text Tools compile",
+    "constraints.grammar": "Gbnf Lark bundled",
+    "engine": "CompiledConstraint Matcher fill_bitmasks",
+    "errors": "BudgetError ConstraintError InvalidError LimitError UnsatisfiableError UnsupportedError",
+    "extraction.extract": "evaluate extract extract_batch",
+    "extraction.quote": "Quote",
+    "extraction.tuning": "tune",
+    "integrations.denoising": "CanvasProcessor",
+    "integrations.transformers": "LogitsProcessor",
+    "limits": "Limits",
+    "models": "FunctionModel apply_bitmask load",
+    "models.contrast": "Contrast",
+    "validation": "validate",
 }
+_MODULE_OF = {name: module for module, names in _NAMES_IN.items() for name in names.split()}
+_SUBMODULES = "automata", "constraints", "decoders", "engine", "errors", "limits", "schema"
 
 
 def __getattr__(name: str) -> Any:
-    if name == "decoders":
-        return import_module("constrain.decoders")
+    if name in _SUBMODULES:
+        return import_module(f"constrain.{name}")
     if name not in _MODULE_OF:
         raise AttributeError(f"module 'constrain' has no attribute {name!r}")
     value = globals()[name] = getattr(import_module(f"constrain.{_MODULE_OF[name]}"), name)
