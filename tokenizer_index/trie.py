@@ -185,6 +185,15 @@ class View:
             child = self._children[byte] = self.trie.view(nodes)
         return child
 
+    def along(self, data: bytes) -> list[View]:
+        """This view, and the one after each byte of `data`, for as long as some token has them."""
+        views = [self]
+        for byte in data:
+            if (view := views[-1].child(byte)) is None:
+                break
+            views.append(view)
+        return views
+
     def remainders(self) -> Iterator[tuple[int, bytes]]:
         """Each token that goes on below this view, with its remaining bytes."""
         trie = self.trie

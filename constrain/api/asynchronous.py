@@ -22,7 +22,7 @@ from constrain.models.protocol import Model
 T = TypeVar("T")
 
 
-class Options(TypedDict, total=False):
+class GenerateOptions(TypedDict, total=False):
     decoder: Decoder | None
     max_tokens: int | None
     seed: int | None
@@ -42,7 +42,7 @@ class _Shared:
         self.scheduler, self._given, self._loading = Scheduler(), given, threading.Semaphore()
         self._model: Model | None = None
 
-    def job(self, seat: Seat, constraint: object, prompt: Prompt | None, options: Options) -> Job:
+    def job(self, seat: Seat, constraint: object, prompt: Prompt | None, options: GenerateOptions) -> Job:
         with self._loading:
             self._model = self._model or load_or_reuse(self._given)
         return seat.take(prepare(self._model, constraint, prompt, **options))
@@ -52,7 +52,7 @@ _in_use: WeakValueDictionary[Hashable, _Shared] = WeakValueDictionary()
 
 
 async def agenerate(
-    model: Any, constraint: object, prompt: Prompt | None = None, **options: Unpack[Options]
+    model: Any, constraint: object, prompt: Prompt | None = None, **options: Unpack[GenerateOptions]
 ) -> Generation:
     """`generate`, without blocking the event loop. Calls that overlap are a batch, and one that is cancelled stops."""
     shared = _shared(model, options)
@@ -66,11 +66,21 @@ async def agenerate(
 
 @overload
 async def agenerate_json(
-    model: Any, schema: type[T], prompt: Prompt | None = None, *, on_budget: OnBudget = ..., **options: Unpack[Options]
+    model: Any,
+    schema: type[T],
+    prompt: Prompt | None = None,
+    *,
+    on_budget: OnBudget = ...,
+    **options: Unpack[GenerateOptions],
 ) -> T: ...
 @overload
 async def agenerate_json(
-    model: Any, schema: object, prompt: Prompt | None = None, *, on_budget: OnBudget = ..., **options: Unpack[Options]
+    model: Any,
+    schema: object,
+    prompt: Prompt | None = None,
+    *,
+    on_budget: OnBudget = ...,
+    **options: Unpack[GenerateOptions],
 ) -> Any: ...
 async def agenerate_json(
     model: Any,
@@ -78,7 +88,7 @@ async def agenerate_json(
     prompt: Prompt | None = None,
     *,
     on_budget: OnBudget = "warn",
-    **options: Unpack[Options],
+    **options: Unpack[GenerateOptions],
 ) -> Any:
     """`generate_json`, as `agenerate` is `generate`."""
     check_on_budget(on_budget)
@@ -97,7 +107,7 @@ async def astream(
     prompt: Prompt | None = None,
     *,
     on_budget: OnBudget = "warn",
-    **options: Unpack[Options],
+    **options: Unpack[GenerateOptions],
 ) -> AsyncGenerator[Any, None]:
     """`stream`, for `async for`. The model runs ahead of the reader, and stops when the stream is closed."""
     check_streamable(on_budget, options.get("retries", 0))
@@ -114,8 +124,8 @@ async def astream(
                 yield step
 
 
-def _shared(model: Any, options: Options) -> _Shared:
-    if unknown := sorted(options.keys() - Options.__annotations__.keys()):
+def _shared(model: Any, options: GenerateOptions) -> _Shared:
+    if unknown := sorted(options.keys() - GenerateOptions.__annotations__.keys()):
         raise TypeError(f"{unknown[0]}: there is no such option. Use those of generate.")
     key = os.fspath(model) if isinstance(model, str | os.PathLike) else id(model)
     return _in_use.get(key) or _in_use.setdefault(key, _Shared(model))

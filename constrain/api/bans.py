@@ -15,7 +15,7 @@ import numpy as np
 
 from constrain.api.rewriting import Fork
 from constrain.decoders.protocol import Decoding, Question
-from constrain.decoders.rescoring import ROWS_AT_ONCE, masked, walk
+from constrain.decoders.rescoring import ROWS_AT_ONCE, cursors_after, masked
 from constrain.decoders.scores import log_total
 from constrain.errors import LimitError
 from constrain.models.protocol import Logits, Output
@@ -49,7 +49,7 @@ class Bans:
         self._respellings += text in self._texts
         self._texts[text] = is_number
         undecided, cursors, spelt = len(text) + is_number, [fork.cursor], 0
-        for token, cursor in zip(tokens, walk(fork.cursor, tokens), strict=False):
+        for token, cursor in zip(tokens, cursors_after(fork.cursor, tokens), strict=False):
             if (spelt := spelt + len(cursor.alphabet.text([token]))) >= undecided:
                 break
             cursors.append(cursor)
@@ -104,7 +104,7 @@ class Bans:
 
     def _ending(self, rest: bytes, is_number: bool) -> Packed:
         """The tokens that write all of `rest` and, if it is a number, end it."""
-        *before, view = self.fork.views(rest)
+        *before, view = self.fork.cursor.vocabulary.trie.root.along(rest)
         if len(before) < len(rest):
             return b""
         if not is_number:

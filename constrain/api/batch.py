@@ -20,7 +20,7 @@ from constrain.api.mending import Loops, check_mending
 from constrain.constraints import Regex
 from constrain.decoders.base import Decoder
 from constrain.decoders.default import default_decoder
-from constrain.decoders.options import is_count, is_seed
+from constrain.decoders.options import is_count, is_whole_number
 from constrain.decoders.protocol import Question, StrandedError, resume
 from constrain.errors import ConstraintError
 from constrain.limits import Limits
@@ -99,7 +99,7 @@ def row_seed(seed: Any, index: int) -> int | None:
     """Not `seed + index`, with which runs under neighbouring seeds would share their draws."""
     if seed is None:
         return None
-    if not is_seed(seed):
+    if not is_whole_number(seed):
         raise ValueError(f"seed: {seed!r} is not a seed. Pass a whole number from 0, or a list with one for each row.")
     return int(np.random.SeedSequence(int(seed), spawn_key=(index,)).generate_state(1, np.uint64)[0])
 

@@ -11,11 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from constrain.api.generation import Generation, WantedToken
-from constrain.decoders.aligned.target import log_softmax
 from constrain.decoders.base import Decoder
 from constrain.decoders.diffusion import Diffusion
 from constrain.decoders.protocol import Request
 from constrain.decoders.rescoring import ROWS_AT_ONCE
+from constrain.decoders.scores import log_softmax
 from constrain.engine import Cursor
 from constrain.errors import LimitError, UnsupportedError
 from constrain.models.bitmask import apply_bitmask

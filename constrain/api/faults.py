@@ -11,21 +11,21 @@ from typing import NamedTuple
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from constrain.api.outline import Value
+from constrain.api.outline import ValueSpan
 from constrain.api.rewriting import Attempt
 
 Location = tuple[str | int, ...]
 
 
-class Fault(NamedTuple):
-    value: Value
+class FailedValue(NamedTuple):
+    value: ValueSpan
     message: str
 
 
 class _Reading(NamedTuple):
     """One way to follow a `loc` through the output."""
 
-    value: Value
+    value: ValueSpan
     followed: int
     """How many steps it took to get there."""
 
@@ -33,21 +33,21 @@ class _Reading(NamedTuple):
     """The steps that name no member."""
 
 
-def find_faults(attempt: Attempt) -> list[Fault]:
+def find_faults(attempt: Attempt) -> list[FailedValue]:
     """In the order of the text, and none inside another."""
     if (failure := _failure(attempt)) is None:
         return []
     root, error = failure
     errors = [(each, _follow(each, root, attempt.text)) for each in error.errors()]
-    faults = [Fault(_blamed(each, way.value, attempt.text), each["msg"]) for each, way in _of_one_branch(errors)]
-    apart: list[Fault] = []
+    faults = [FailedValue(_blamed(each, way.value, attempt.text), each["msg"]) for each, way in _of_one_branch(errors)]
+    apart: list[FailedValue] = []
     for fault in sorted(faults, key=lambda each: (each.value.start, -each.value.end)):
         if not apart or fault.value.start >= apart[-1].value.end:
             apart.append(fault)
     return apart
 
 
-def _failure(attempt: Attempt) -> tuple[Value, ValidationError] | None:
+def _failure(attempt: Attempt) -> tuple[ValueSpan, ValidationError] | None:
     """The first part of the output that fails. The error of the whole does not say which of several it is."""
     if not isinstance(error := attempt.parsed[1], ValidationError):
         return None
@@ -60,7 +60,7 @@ def _failure(attempt: Attempt) -> tuple[Value, ValidationError] | None:
     return (outline.parts[-1][1], error) if outline.parts else None
 
 
-def _follow(error: ErrorDetails, root: Value, text: str) -> _Reading:
+def _follow(error: ErrorDetails, root: ValueSpan, text: str) -> _Reading:
     """The way that leads to what the validator was given, or else the one that goes furthest."""
     readings = {root: _Reading(root, 0, ())}
     for at, step in enumerate(error["loc"][:-1] if error["type"] == "missing" else error["loc"]):
@@ -89,15 +89,15 @@ def _is_validators(error: ErrorDetails) -> bool:
     return error["type"] in ("value_error", "assertion_error") or "url" not in error
 
 
-def _blamed(error: ErrorDetails, value: Value, text: str) -> Value:
+def _blamed(error: ErrorDetails, value: ValueSpan, text: str) -> ValueSpan:
     if error["loc"][-1:] == ("[key]",) and value.key_span:
-        return Value(value.path, *value.key_span)
+        return ValueSpan(value.path, *value.key_span)
     # With `loc_by_alias=False`, the last step is a name that the text does not have.
     same = [member for member in value.members if _is_input(member, error, text)]
     return same[0] if len(same) == 1 else value
 
 
-def _is_input(value: Value, error: ErrorDetails, text: str) -> bool:
+def _is_input(value: ValueSpan, error: ErrorDetails, text: str) -> bool:
     try:
         return bool(json.loads(text[value.start : value.end]) == error["input"])
     except (ValueError, RecursionError):

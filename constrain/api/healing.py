@@ -17,8 +17,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from constrain.chat.prompting import usual_tokens
-from constrain.decoders.aligned.target import log_softmax
 from constrain.decoders.protocol import Decoding, Question, resume
+from constrain.decoders.scores import log_softmax
 from constrain.engine.alphabet import Alphabet
 from constrain.errors import UnsatisfiableError, UnsupportedError
 from constrain.models.masked import MaskedModel
@@ -106,9 +106,5 @@ def _spellings(model: Model, data: bytes) -> Iterator[Output]:
 
 
 def _beginning_with(data: bytes, vocabulary: Vocabulary) -> NDArray[np.int32]:
-    view = vocabulary.trie.root
-    for byte in data:
-        if (child := view.child(byte)) is None:
-            return unpack(b"")
-        view = child
-    return unpack(view.tokens + view.tokens_below())
+    *before, view = vocabulary.trie.root.along(data)
+    return unpack(view.tokens + view.tokens_below() if len(before) == len(data) else b"")

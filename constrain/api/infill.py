@@ -14,7 +14,7 @@ from typing import Any
 
 from constrain.api.explain import check_explainable
 from constrain.api.generation import Generation
-from constrain.api.job import Job, as_constraint, check_arguments, check_decoder
+from constrain.api.job import Job, as_constraint, check_arguments, check_decoder_fits
 from constrain.chat.prompting import encode_prompt, usual_tokens
 from constrain.constraints.base import compile_and_keep
 from constrain.constraints.combinations import split_checks
@@ -85,7 +85,7 @@ def infill(
         raise UnsupportedError("decoder", problem, "Pass Greedy(), Sample() or, for a masked model, Diffusion()")
     start = Cursor.start(compile_and_keep(for_canvas(constraint), loaded.vocabulary, limits), None)
     check_named(start.alphabet, loaded.width)
-    check_decoder(decoder, loaded, start)
+    check_decoder_fits(decoder, loaded, start)
     marks = MiddleMarks.of(loaded) if fill_in_middle and not isinstance(loaded, MaskedModel) else None
     if explain:
         check_explainable(decoder)

@@ -21,7 +21,7 @@ from constrain.api.interventions import Intervention, forced_fields
 from constrain.api.loops import HoldingBack
 from constrain.api.mending import Loops, Mending
 from constrain.api.narrowings import narrowed_fields
-from constrain.api.reasoning import Reasoner, Reasoning, behind, check_reasoning_tokens
+from constrain.api.reasoning import Reasoner, Reasoning, check_reasoning_tokens
 from constrain.api.rewriting import Attempt
 from constrain.chat.answering import Answering
 from constrain.chat.prompting import encode_prompt
@@ -33,7 +33,7 @@ from constrain.constraints.tools import in_own_form
 from constrain.decoders.base import Decoder
 from constrain.decoders.default import base_of, default_decoder
 from constrain.decoders.diffusion.denoising import Diffusion, check_request
-from constrain.decoders.protocol import Decoded, Decoding, Request, StrandedError, random_generator, run
+from constrain.decoders.protocol import Decoded, Decoding, Request, StrandedError, following_on, random_generator, run
 from constrain.decoders.sampling.penalties import Penalized
 from constrain.decoders.search.mbr import Mbr
 from constrain.engine import CompiledConstraint, Cursor
@@ -129,10 +129,7 @@ class Job:
 
 
 def _behind(reasoning: Reasoning, decoding: Decoding[Attempt]) -> Decoding[Attempt]:
-    attempt = yield from behind(reasoning.tokens, decoding)
-    result = replace(attempt, reasoning=reasoning)
-    vars(result).update(vars(attempt) | vars(result))  # A validator sees an output once.
-    return result
+    return (yield from following_on(reasoning.tokens, decoding)).with_same_tokens(reasoning=reasoning)
 
 
 def prepare(
@@ -180,7 +177,7 @@ def prepare(
         prefix = [check.prefix for check in checks if check.prefix is not None]
         complete = [check.complete for check in checks if check.complete is not None]
         start = CheckedCursor(start, prefix, complete, len(lead))
-    check_decoder(decoder, loaded, start)
+    check_decoder_fits(decoder, loaded, start)
     request = Request(model=loaded, prompt_ids=prompt_ids, start=start, rng=rng)
     return Job(decoder, request, masked, len(lead), mending, explain, reasoner, covers)
 
@@ -218,11 +215,11 @@ def check_arguments(decoder: object, max_tokens: object) -> None:
         raise TypeError(f"max_tokens: {max_tokens!r} is not an integer. Pass a number of tokens, or None.")
 
 
-def check_decoder(decoder: Decoder, model: Model, start: Cursor) -> None:
+def check_decoder_fits(decoder: Decoder, model: Model, start: Cursor) -> None:
     if isinstance(decoder, Diffusion):
         check_request(model, start)
     if isinstance(base := base_of(decoder), Mbr):
-        check_decoder(base.base, model, start)
+        check_decoder_fits(base.base, model, start)
     if isinstance(base, Penalized):
         base.check_tokens(min(len(model.vocabulary), model.width or len(model.vocabulary)))
 

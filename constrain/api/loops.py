@@ -10,12 +10,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from constrain.api.interventions import Intervention, departures
-from constrain.api.repetition import Exit, ends_in_repetition, find_loop
+from constrain.api.repetition import WayOut, ends_in_repetition, find_loop
 from constrain.api.rewriting import Attempt, Fork, scored, write_on
 from constrain.decoders.base import Decoder
 from constrain.decoders.default import base_of
 from constrain.decoders.protocol import Decoded, Decoding, Question, Request, resume
-from constrain.decoders.rescoring import walk
+from constrain.decoders.rescoring import cursors_after
 from constrain.decoders.sampling.stepwise import Stepwise
 from constrain.engine.alphabet import Alphabet
 from constrain.models.protocol import Output
@@ -63,12 +63,12 @@ def _stops(attempt: Attempt, decoder: Decoder) -> Iterator[int]:
             values = [member for value in values for member in value.members]
 
 
-def _fork(attempt: Attempt, way: Exit, shown: int) -> Fork | None:
+def _fork(attempt: Attempt, way: WayOut, shown: int) -> Fork | None:
     """None if the value may not end there."""
     fork = attempt.fork(way.offset, way.closer, settled=shown)
     if fork is None or (tokens := fork.cursor.alphabet.spell(fork.lead)) is None:
         return None
-    return fork if len(walk(fork.cursor, tokens)) == len(tokens) else None
+    return fork if len(cursors_after(fork.cursor, tokens)) == len(tokens) else None
 
 
 class HoldingBack:

@@ -13,7 +13,7 @@ from constrain.decoders.aligned.smc import Smc
 from constrain.decoders.base import Decoder
 from constrain.decoders.default import base_of
 from constrain.decoders.diffusion import Diffusion
-from constrain.decoders.options import is_seed
+from constrain.decoders.options import is_whole_number
 from constrain.decoders.protocol import Decoding, Request
 from constrain.decoders.sampling.stepwise import Stepwise
 from constrain.errors import UnsupportedError
@@ -45,7 +45,7 @@ def check_mending(loops: object, retries: object, decoder: Decoder | None, const
     """None stands for a decoder or a constraint that is not known yet."""
     if loops not in (None, "close", "keep"):
         raise ValueError(f'loops: {loops!r:.60} is not a choice. Pass "close", "keep" or None.')
-    if not is_seed(retries):
+    if not is_whole_number(retries):
         raise ValueError(f"retries: {retries!r:.60} is not a count. Pass a whole number from 0.")
     base = decoder and base_of(decoder)
     for option, is_asked in ("loops", loops == "close"), ("retries", retries):

@@ -17,7 +17,7 @@ from functools import cache
 from typing import Any
 
 from constrain.api.interventions import Departure, Intervention, departures
-from constrain.api.outline import Outline, Part, Value
+from constrain.api.outline import JsonPart, Outline, ValueSpan
 from constrain.constraints import JsonSchema
 from constrain.constraints.json_schema import reread
 from constrain.decoders.protocol import Decoded
@@ -70,7 +70,7 @@ def narrowed_fields(
 class _Judge:
     """For the JSON of one schema within an output. It is asked about its places from left to right."""
 
-    def __init__(self, text: str, part: Part, overruled_at: list[int], limits: Limits) -> None:
+    def __init__(self, text: str, part: JsonPart, overruled_at: list[int], limits: Limits) -> None:
         schema, self._overruled_at = part.constraint, overruled_at
         assert isinstance(schema, JsonSchema)
         self._text, self._part, self._schema, self._limits = text, part, schema, limits
@@ -78,7 +78,7 @@ class _Judge:
         self._first_state = cache(lambda reading: reread(schema, **_WIDER[reading]).start(limits))
         self._places: dict[str, tuple[int, State | None]] = {}
 
-    def intervention(self, departure: Departure, around: list[Value]) -> Intervention | None:
+    def intervention(self, departure: Departure, around: list[ValueSpan]) -> Intervention | None:
         """`around` are the values that are open there."""
         value = around[-1]
         if (cause := self._cause(departure, value)) is None:
@@ -97,12 +97,12 @@ class _Judge:
                 value = value.members[at]
         return Intervention(value.path, cause, departure.wanted)
 
-    def _is_own(self, value: Value) -> bool:
+    def _is_own(self, value: ValueSpan) -> bool:
         """Whether the model, once it was given the key, began a value by itself and put something in it."""
         is_forced = value.start in self._overruled_at or value.start - 1 in self._overruled_at
         return not is_forced and self._text[value.start : value.end] not in ('""', "[]", "{}")
 
-    def _is_optional(self, value: Value, at: int) -> bool:
+    def _is_optional(self, value: ValueSpan, at: int) -> bool:
         """Whether the JSON would be valid without this member of an object."""
         members, text, part = value.members, self._text, self._part
         starts = [member.key_span[0] for member in members[at : at + 2] if member.key_span]
@@ -111,7 +111,7 @@ class _Judge:
         state = guarded(self._limits, self._first_state("exact").read, without)
         return state is not None and state.accepting
 
-    def _cause(self, departure: Departure, value: Value) -> str | None:
+    def _cause(self, departure: Departure, value: ValueSpan) -> str | None:
         offset, rest, first = departure.offset, departure.rest, self._text[value.start]
         has_begun, is_number = offset > value.start, first in _STARTS_OF_NUMBERS
         if is_number and rest[:1].isdigit() and offset - value.start >= FLOAT_DIGITS:

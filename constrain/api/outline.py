@@ -17,11 +17,12 @@ from typing import NamedTuple
 
 from constrain.constraints import Constraint, JsonSchema, Tools, spans
 from constrain.constraints.combinations import Alternation, Concatenation, Intersection, Repeated
+from constrain.pointers import json_pointer
 
 _LEXEME = re.compile(r'"(?:[^"\\]++|\\.)*+"|[][{}]|[^][{}",:\s]+')
 
 
-class Part(NamedTuple):
+class JsonPart(NamedTuple):
     """A stretch of the output that one constraint parses."""
 
     path: str
@@ -31,7 +32,7 @@ class Part(NamedTuple):
 
 
 @dataclass(eq=False)
-class Value:
+class ValueSpan:
     path: str
     start: int
     end: int
@@ -41,16 +42,11 @@ class Value:
     name: str | int | None = None
     """Its key or its index."""
 
-    members: list[Value] = field(default_factory=list)
+    members: list[ValueSpan] = field(default_factory=list)
 
     @property
     def opens(self) -> int:
         return self.key_span[1] if self.key_span else self.start
-
-
-def pointer_at(constraint: Constraint, text: str, offset: int) -> str:
-    """The pointer of the value that was being written when `text[:offset]` had been."""
-    return Outline(constraint, text).pointer_at(offset)
 
 
 class Outline:
@@ -63,12 +59,12 @@ class Outline:
         around = self.values_at(offset)
         return around[-1].path if around else ""
 
-    def values_at(self, offset: int) -> list[Value]:
+    def values_at(self, offset: int) -> list[ValueSpan]:
         """The values that are open there, the outermost first.
 
         A member is open from the end of its key, and a number until something else follows it.
         """
-        around: list[Value] = []
+        around: list[ValueSpan] = []
         candidates = [value for _, value in self.parts]
         while count := bisect_right(candidates, offset, key=lambda each: each.opens):
             value = candidates[count - 1]
@@ -79,8 +75,8 @@ class Outline:
         return around
 
 
-def _read_value(text: str, part: Part) -> Value:
-    opened: list[Value] = []
+def _read_value(text: str, part: JsonPart) -> ValueSpan:
+    opened: list[ValueSpan] = []
     key: re.Match[str] | None = None
     for lexeme in _LEXEME.finditer(text, part.start, part.end):
         if lexeme[0] in "]}":
@@ -90,10 +86,10 @@ def _read_value(text: str, part: Part) -> Value:
             key = lexeme
             continue
         else:
-            value = Value(part.path, *lexeme.span(), key and key.span())
+            value = ValueSpan(part.path, *lexeme.span(), key and key.span())
             if opened:
                 value.name = json.loads(key[0]) if key else len(opened[-1].members)
-                value.path = f"{opened[-1].path}/{str(value.name).replace('~', '~0').replace('/', '~1')}"
+                value.path = opened[-1].path + json_pointer([value.name])
                 opened[-1].members.append(value)
                 key = None
             if lexeme[0] in "[{":
@@ -101,26 +97,26 @@ def _read_value(text: str, part: Part) -> Value:
     return value
 
 
-def _json_parts(constraint: Constraint, text: str) -> Iterator[Part]:
+def _json_parts(constraint: Constraint, text: str) -> Iterator[JsonPart]:
     """In the order of the text. It follows each kind of constraint's `parse`."""
-    pending = [Part("", 0, len(text), constraint)]
+    pending = [JsonPart("", 0, len(text), constraint)]
     while pending:
         if isinstance((part := pending.pop()).constraint, JsonSchema):
             yield part
         elif part.constraint._has_value:
             inner = _inner_parts(part.constraint, text[part.start : part.end])
-            pending += [Part(part.path + p, part.start + a, part.start + b, c) for p, a, b, c in reversed(inner)]
+            pending += [JsonPart(part.path + p, part.start + a, part.start + b, c) for p, a, b, c in reversed(inner)]
 
 
-def _inner_parts(constraint: Constraint, text: str) -> list[Part]:
+def _inner_parts(constraint: Constraint, text: str) -> list[JsonPart]:
     parts = constraint._parts
     if isinstance(constraint, Tools):
         calls = enumerate(constraint._calls(text) if constraint._writes_json else ())
-        return [Part(f"/{index}/arguments", a, b, tool.arguments) for index, (tool, a, b, _) in calls if a < b]
+        return [JsonPart(f"/{index}/arguments", a, b, tool.arguments) for index, (tool, a, b, _) in calls if a < b]
     if isinstance(constraint, Alternation):
-        return [Part("", 0, len(text), spans.first_match(parts, text))]
+        return [JsonPart("", 0, len(text), spans.first_match(parts, text))]
     if isinstance(constraint, Intersection):
-        return [Part("", 0, len(text), next(part for part in parts if part._has_value))]
+        return [JsonPart("", 0, len(text), next(part for part in parts if part._has_value))]
     if isinstance(constraint, Repeated):
         pieces = spans.of_rounds(parts[0], constraint._low, constraint._high, text)
         return _numbered(parts * len(pieces), pieces)
@@ -130,11 +126,11 @@ def _inner_parts(constraint: Constraint, text: str) -> list[Part]:
     return []
 
 
-def _numbered(parts: tuple[Constraint, ...], pieces: list[str]) -> list[Part]:
-    found: list[Part] = []
+def _numbered(parts: tuple[Constraint, ...], pieces: list[str]) -> list[JsonPart]:
+    found: list[JsonPart] = []
     start = 0
     for part, piece in zip(parts, pieces, strict=True):
         if part._has_value:
-            found.append(Part(f"/{len(found)}", start, start + len(piece), part))
+            found.append(JsonPart(f"/{len(found)}", start, start + len(piece), part))
         start += len(piece)
     return found

@@ -5,9 +5,8 @@ The reasoning is decoded first, as free text. The output's decoder then gets a l
 
 from __future__ import annotations
 
-from contextlib import closing
 from dataclasses import dataclass, replace
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from constrain.constraints import Text
 from constrain.constraints.base import compile_and_keep
@@ -15,7 +14,7 @@ from constrain.decoders.base import Decoder
 from constrain.decoders.default import base_of, default_decoder
 from constrain.decoders.diffusion import Diffusion
 from constrain.decoders.options import is_count
-from constrain.decoders.protocol import Decoding, Question, Request, resume
+from constrain.decoders.protocol import Decoding, Request, following_on
 from constrain.decoders.sampling.stepwise import Stepwise
 from constrain.engine import Cursor
 from constrain.errors import UnsupportedError
@@ -23,8 +22,6 @@ from constrain.limits import Limits
 from constrain.models.masked import MaskedModel
 from constrain.models.protocol import Model, Output
 from constrain.templates.turns import Thought
-
-T = TypeVar("T")
 
 
 class Reasoning(NamedTuple):
@@ -62,22 +59,10 @@ class Reasoner:
         return self.most + len(self.end.encode()) + len(self.closing)
 
     def reason(self, request: Request) -> Decoding[Reasoning]:
-        with closing(self.decoder.decode(replace(request, start=self.start))) as decoding:
-            step = resume(decoding)
-            while isinstance(step, Question):
-                step = resume(decoding, (yield Question(step.outputs)))
-        text = self.start.text(step.token_ids).decode().removesuffix(self.end)
-        was_cut = any(self.most <= each.position < len(step.token_ids) for each in step.overruled)
-        return Reasoning(text.strip(), (*step.token_ids, *self.closing), was_cut)
-
-
-def behind(tokens: Output, decoding: Decoding[T]) -> Decoding[T]:
-    """Put `tokens` before each output that the decoding asks about."""
-    with closing(decoding):
-        step = resume(decoding)
-        while isinstance(step, Question):
-            step = resume(decoding, (yield step._replace(outputs=[tokens + output for output in step.outputs])))
-    return step
+        decoded = yield from following_on((), self.decoder.decode(replace(request, start=self.start)), settles=False)
+        text = self.start.text(decoded.token_ids).decode().removesuffix(self.end)
+        was_cut = any(self.most <= each.position < len(decoded.token_ids) for each in decoded.overruled)
+        return Reasoning(text.strip(), (*decoded.token_ids, *self.closing), was_cut)
 
 
 def check_reasoning_tokens(count: object) -> None:

@@ -14,7 +14,7 @@ from itertools import pairwise, takewhile
 from operator import sub
 from typing import NamedTuple
 
-from constrain.api.outline import Outline, Value
+from constrain.api.outline import Outline, ValueSpan
 
 _FEWEST_ROUNDS = 3
 _FEWEST_CHARACTERS = 48
@@ -27,7 +27,7 @@ _CHARACTERS = re.compile(rf"\\u[dD][89abAB]..\\u....|\\u....|\\.|{_NUMBER}|.", r
 _CLOSERS = {'"': '"', "[": "]", "{": "}"}
 
 
-class Exit(NamedTuple):
+class WayOut(NamedTuple):
     """A way out of a loop: keep the text up to `offset`, and end the value at `path` with `closer`."""
 
     offset: int
@@ -37,7 +37,7 @@ class Exit(NamedTuple):
 
 class Loop(NamedTuple):
     characters: int
-    exits: list[Exit]
+    exits: list[WayOut]
     """The best first. The constraint may refuse any of them, as `minItems` does the early ones."""
 
     repeated: str
@@ -84,11 +84,11 @@ def _in_string(text: str, quote: int, offset: int, path: str, least: float) -> L
     # In "cats bats bats" the first round is "ats b".
     seams = pairwise(units[first + period - 1 : first + 2 * period])
     phase = next((at for at, (last, following) in enumerate(seams) if not (last.shape + following.shape).isalnum()), 0)
-    exits = [Exit(end, '"', path) for end in dict.fromkeys([*_thinned(ends[phase::period]), *_thinned(ends)])]
+    exits = [WayOut(end, '"', path) for end in dict.fromkeys([*_thinned(ends[phase::period]), *_thinned(ends)])]
     return _loop(text, units, rounds, exits)
 
 
-def _in_members(text: str, value: Value, offset: int, least: float) -> Loop | None:
+def _in_members(text: str, value: ValueSpan, offset: int, least: float) -> Loop | None:
     spans = [(member.key_span or (member.start, member.start + 1), member.end) for member in value.members]
     units = [_unit(text, start, end, key_end - 1) for (start, key_end), end in spans if end <= offset]
     if (rounds := _rounds(units, least)) is None:
@@ -100,12 +100,12 @@ def _in_members(text: str, value: Value, offset: int, least: float) -> Loop | No
             return None
     closer = _CLOSERS[text[value.start]]
     exits = [
-        Exit(end, closer, value.path) for end in _thinned([unit.end for unit in units[first + period - 1 : -period]])
+        WayOut(end, closer, value.path) for end in _thinned([unit.end for unit in units[first + period - 1 : -period]])
     ]
     return _loop(text, units, rounds, exits)
 
 
-def _in_nesting(text: str, around: list[Value], least: float) -> Loop | None:
+def _in_nesting(text: str, around: list[ValueSpan], least: float) -> Loop | None:
     pairs = list(pairwise(around))
     units = [_unit(text, outer.start, inner.start) for outer, inner in pairs]
     if (rounds := _rounds(units, least)) is None:
@@ -114,7 +114,7 @@ def _in_nesting(text: str, around: list[Value], least: float) -> Loop | None:
     exits = []
     for outer, inner in pairs[first + period - 1 : -period]:
         before = outer.members[: outer.members.index(inner)]
-        exits.append(Exit(before[-1].end if before else outer.start + 1, _CLOSERS[text[outer.start]], outer.path))
+        exits.append(WayOut(before[-1].end if before else outer.start + 1, _CLOSERS[text[outer.start]], outer.path))
     return _loop(text, units, rounds, exits)
 
 
@@ -126,7 +126,7 @@ def _thinned(ends: list[int]) -> Iterator[int]:
         at += 1 + at // _EXITS_IN_FULL
 
 
-def _loop(text: str, units: list[_Unit], rounds: tuple[int, int], exits: list[Exit]) -> Loop:
+def _loop(text: str, units: list[_Unit], rounds: tuple[int, int], exits: list[WayOut]) -> Loop:
     first, period = rounds
     second = text[units[first + period].start : units[first + 2 * period - 1].end]
     return Loop(units[-1].end - units[first].start, exits, second)

@@ -17,12 +17,12 @@ from typing import NamedTuple
 from constrain.api.bans import IN_A_NUMBER, Bans
 from constrain.api.faults import find_faults
 from constrain.api.interventions import Intervention
-from constrain.api.outline import Value
+from constrain.api.outline import ValueSpan
 from constrain.api.rewriting import Attempt, Fork, scored, write_on
 from constrain.decoders.base import Decoder
 from constrain.decoders.drafters.speller import Speller
 from constrain.decoders.protocol import Decoding, Request
-from constrain.decoders.rescoring import walk
+from constrain.decoders.rescoring import cursors_after
 from constrain.models.protocol import Output
 
 # What one retry may spend on candidates that no validator sees: a tried value in other tokens, or one that does not go
@@ -70,10 +70,10 @@ class _Retrying:
         self._tried: defaultdict[str, list[object]] = defaultdict(list)
         self._redone: Counter[str] = Counter()
 
-    def suspect(self, attempt: Attempt, blamed: Value) -> Decoding[Value | None]:
+    def suspect(self, attempt: Attempt, blamed: ValueSpan) -> Decoding[ValueSpan | None]:
         """The value to write again: of an object's, the one for which the model has most probability left."""
         shares = {value: _doubt(attempt, value) for value in _leaves(attempt, blamed)}
-        known: set[Value] = set()
+        known: set[ValueSpan] = set()
         while shares:
             value = max(shares, key=lambda each: shares[each] * _AFTER_A_MISS ** self._redone[each.path])
             if value in known:
@@ -85,7 +85,7 @@ class _Retrying:
                 del shares[value]
         return blamed
 
-    def redo(self, attempt: Attempt, value: Value, shift: int) -> Decoding[Attempt]:
+    def redo(self, attempt: Attempt, value: ValueSpan, shift: int) -> Decoding[Attempt]:
         """`value` has moved by `shift` characters. The attempt stays as it is if no new value is found."""
         start, end = value.start + shift, value.end + shift
         if (bans := (yield from self._bans_for(attempt, value.path, start))) is None:
@@ -132,7 +132,7 @@ class _Retrying:
         if not (seam := self._speller.tokens(text[len(spelt) :] + attempt.spelling[place : attempt.bounds[resumed]])):
             return None
         rest = [*tokens, *seam, *old.token_ids[resumed:]]
-        if len(walk(fork.cursor, [*rest, fork.cursor.vocabulary.eos_ids[0]])) <= len(rest):
+        if len(cursors_after(fork.cursor, [*rest, fork.cursor.vocabulary.eos_ids[0]])) <= len(rest):
             return None
         moved = len(rest) - len(old.token_ids)
         later = [each._replace(position=each.position + moved) for each in old.overruled if each.position >= resumed]
@@ -153,11 +153,11 @@ def _value(fork: Fork, tokens: Output, *, is_final: bool = False) -> _Written | 
     return None if may_go_on and not is_final else _Written(value, fork.lead + text[:end].encode())
 
 
-def _is_object(attempt: Attempt, value: Value) -> bool:
+def _is_object(attempt: Attempt, value: ValueSpan) -> bool:
     return attempt.text[value.start] == "{"
 
 
-def _leaves(attempt: Attempt, value: Value) -> list[Value]:
+def _leaves(attempt: Attempt, value: ValueSpan) -> list[ValueSpan]:
     """The values in an object, and in the objects in it. An array is one value, since its length may be at fault."""
     if not _is_object(attempt, value):
         return []
@@ -165,7 +165,7 @@ def _leaves(attempt: Attempt, value: Value) -> list[Value]:
     return [leaf for leaves in inner for leaf in leaves]
 
 
-def _doubt(attempt: Attempt, value: Value) -> float:
+def _doubt(attempt: Attempt, value: ValueSpan) -> float:
     """A first guess at the probability that is left for other values. It takes no model call."""
     first = bisect_right(attempt.bounds, attempt.place(value.start)) - 1
     last = bisect_right(attempt.bounds, attempt.place(value.end))

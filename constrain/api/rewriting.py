@@ -12,6 +12,7 @@ from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
+from typing import Any
 
 import numpy as np
 
@@ -22,11 +23,11 @@ from constrain.api.reasoning import Reasoning
 from constrain.constraints import Constraint
 from constrain.decoders.base import Decoder
 from constrain.decoders.protocol import Decoded, Decoding, Overruled, Question, Request, StrandedError, resume
-from constrain.decoders.rescoring import rescored, walk
+from constrain.decoders.rescoring import cursors_after, rescored
 from constrain.engine import Cursor
 from constrain.errors import LimitError
 from constrain.models.protocol import Logits, Output
-from tokenizer_index.trie import View, unpack
+from tokenizer_index.trie import unpack
 
 _FAINTEST = 100.0  # How far below the best logit a token that has to be written is put, at most.
 
@@ -62,7 +63,7 @@ class Attempt:
     @cached_property
     def cursors(self) -> list[Cursor]:
         """The one before each token and before EOS, as far as no limit is in the way."""
-        return [self.start, *walk(self.start, self.decoded.token_ids)]
+        return [self.start, *cursors_after(self.start, self.decoded.token_ids)]
 
     @cached_property
     def spelling(self) -> bytes:
@@ -73,6 +74,12 @@ class Attempt:
     def bounds(self) -> list[int]:
         """Where each token starts in `spelling`, and where the last ends."""
         return [0, *accumulate(len(self.start.alphabet.text([token])) for token in self.decoded.token_ids)]
+
+    def with_same_tokens(self, **changes: Any) -> "Attempt":
+        """`replace`, but it keeps the cached properties, which depend on the tokens alone."""
+        changed = replace(self, **changes)
+        vars(changed).update(vars(self) | vars(changed))
+        return changed
 
     def place(self, offset: int) -> int:
         """The offset in `spelling` for one in `text`."""
@@ -109,21 +116,12 @@ class Fork:
         text = self.cursor.alphabet.text(output)
         if len(text) >= len(self.lead) or not self.lead.startswith(text):
             return logits
-        views = self.views(rest := self.lead[len(text) :])
+        views = self.cursor.vocabulary.trie.root.along(rest := self.lead[len(text) :])
         longer = views[-1].tokens_below() if len(views) > len(rest) else b""
         tokens = unpack(b"".join([view.tokens for view in views]) + longer)
         tokens, steered = tokens[tokens < len(logits)], np.full_like(logits, -np.inf)
         steered[tokens] = np.maximum(logits[tokens], logits.max() - _FAINTEST)
         return steered
-
-    def views(self, text: bytes) -> list[View]:
-        """The root of the vocabulary's trie, and its node after each byte of `text`, for as long as it has one."""
-        views = [self.cursor.vocabulary.trie.root]
-        for byte in text:
-            if (view := views[-1].child(byte)) is None:
-                break
-            views.append(view)
-        return views
 
     def joined(self, tokens: Sequence[int], overruled: Iterable[Overruled]) -> Decoded:
         kept, count = self.kept, len(self.kept.token_ids)
@@ -163,6 +161,4 @@ def _steered(outputs: Sequence[Output], rows: Logits, steer: Callable[[Output, L
 
 def scored(attempt: Attempt) -> Decoding[Attempt]:
     """Ask the model about the tokens that lack a log-probability, since their context or their logits were changed."""
-    result = replace(attempt, decoded=(yield from rescored(attempt.decoded, attempt.cursors)))
-    vars(result).update(vars(attempt) | vars(result))  # What is cached depends on the tokens alone.
-    return result
+    return attempt.with_same_tokens(decoded=(yield from rescored(attempt.decoded, attempt.cursors)))

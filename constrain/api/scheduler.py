@@ -25,7 +25,7 @@ from typing import Any, TypeVar
 
 from constrain.api.job import Job
 from constrain.guard import pausing
-from constrain.models.protocol import Batch, Logits, Output, Session
+from constrain.models.protocol import Batch, Logits, Output, ScoringSession, Session
 
 T = TypeVar("T")
 DEFAULT_PLACES = 32
@@ -39,7 +39,7 @@ class Cancelled(BaseException):
     """Nobody waits for the result any more. It unwinds as an interrupt does."""
 
 
-class Seat(Session):
+class Seat(ScoringSession):
     """One request's hold on the scheduler, and its session once it has a job."""
 
     def __init__(self, scheduler: Scheduler) -> None:
@@ -56,10 +56,6 @@ class Seat(Session):
 
     def score(self, outputs: Sequence[Output]) -> Logits:
         return self._scheduler.ask(self, outputs)
-
-    def logits(self, output: Sequence[int]) -> Logits:
-        logits: Logits = self.score([tuple(output)])[0]
-        return logits
 
 
 class Scheduler:

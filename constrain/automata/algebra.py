@@ -9,7 +9,7 @@ from itertools import filterfalse
 from operator import attrgetter
 from os.path import commonprefix
 
-from constrain.automata.charset import ANY_CHAR, SURROGATE, CharSet, Range, single
+from constrain.automata.charset import ANY_CHAR, SURROGATE, CharSet, Range, single, singles
 from constrain.automata.terms import (
     OPEN,
     UNBOUNDED,
@@ -35,7 +35,7 @@ EMPTY: Term = node(Constant, True)
 ONE_CHAR: Term = node(Chars, ANY_CHAR)
 ANYTHING: Term = node(Repeat, ONE_CHAR, 0, UNBOUNDED)
 
-LONGEST_SPELT = 4096  # A longer literal gets its node for each character only where it is read.
+LONGEST_SPELT = 4096  # Characters. A longer literal is split in halves, which are built when they are reached.
 
 _fingerprint = attrgetter("fingerprint")
 _by_counters = attrgetter("outline", "min_length", "max_length", "fingerprint")
@@ -56,8 +56,7 @@ def literal(text: str) -> Term:
 
 def lazy_literal(text: str) -> Term:
     """For a text without surrogates. It gets its nodes only where it is read."""
-    sets = tuple(map(single, sorted(map(ord, set(text)))))
-    return deferred(literal, text, lengths=(len(text), len(text)), sets=sets)
+    return deferred(literal, text, lengths=(len(text), len(text)), sets=singles(text))
 
 
 def any_text(texts: Iterable[str]) -> Term:

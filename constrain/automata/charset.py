@@ -148,6 +148,11 @@ def single(code_point: int) -> CharSet:
     return CharSet.of([(code_point, code_point)])
 
 
+def singles(text: str) -> tuple[CharSet, ...]:
+    """A set for each distinct character, in an order that is the same in every process."""
+    return tuple([single(ord(character)) for character in sorted(set(text))])
+
+
 def one_of(characters: str) -> CharSet:
     return CharSet.of((code_point, code_point) for code_point in map(ord, characters))
 

@@ -8,16 +8,16 @@ from functools import lru_cache
 from itertools import accumulate
 
 from constrain.automata.algebra import EMPTY, deferred, join, literal, union
-from constrain.automata.charset import single
-from constrain.automata.terms import Term, digest
+from constrain.automata.charset import singles
+from constrain.automata.terms import Term, stable_hash
 
 
 class _Chunks:
     def __init__(self, texts: tuple[str, ...]) -> None:
-        self.texts, self._name = texts, f"chunks {digest(texts):x}"
+        self.texts, self._name = texts, f"chunks {stable_hash(texts):x}"
         self.left = [*accumulate(map(len, reversed(texts)), initial=0)][::-1]
         """The characters from each chunk on."""
-        self.sets = tuple([single(ord(character)) for character in sorted(set("".join(texts)))])
+        self.sets = singles("".join(texts))
 
     def __repr__(self) -> str:
         return self._name

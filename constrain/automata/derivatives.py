@@ -26,7 +26,7 @@ from constrain.automata.algebra import (
     sorted_texts,
     union,
 )
-from constrain.automata.charset import ANY_CHAR, NO_CHAR, CharSet, regions, single
+from constrain.automata.charset import ANY_CHAR, NO_CHAR, CharSet, regions, single, singles
 from constrain.automata.terms import (
     LOOKS_BEHIND,
     OPEN,
@@ -117,7 +117,7 @@ def char_sets(term: Term) -> set[CharSet]:
         if type(part) is Chars:
             found.add(part.charset)
         elif type(part) is Texts:
-            found.update(single(ord(character)) for character in set("".join(part.texts)))
+            found.update(singles("".join(part.texts)))
         elif isinstance(part, (Deferred, Indexed)):
             found.update(part.sets)
     return found

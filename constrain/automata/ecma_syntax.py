@@ -12,7 +12,7 @@ from constrain.automata import assertions
 from constrain.automata.algebra import EMPTY, chars, union
 from constrain.automata.charset import ANY_CHAR, LAST_CODE_POINT, NO_CHAR, CharSet, Range, one_of, single
 from constrain.automata.ecma_properties import ecma_property
-from constrain.automata.reader import CONTROL_ESCAPES, Reader, decimal
+from constrain.automata.reader import CONTROL_ESCAPES, PatternReader, repeat_count
 from constrain.automata.terms import Term
 from constrain.automata.unicode_tables import in_any_case, legacy_fold, simple_fold
 from constrain.errors import InvalidError, UnsupportedError
@@ -51,7 +51,7 @@ class Shorthand(NamedTuple):
     negated: bool
 
 
-class EcmaReader(Reader):
+class EcmaReader(PatternReader):
     BRACES = re.compile(r"\{([0-9]+)(,?)([0-9]*)\}")
 
     def __init__(self, source: str, unicode: bool) -> None:
@@ -132,7 +132,7 @@ class EcmaReader(Reader):
         if self.take("b") or self.take("B"):
             return self.word_boundary(negated=self.source[start + 1] == "B")
         number = _GROUP_NUMBER.match(self.source, self.position)
-        if number and decimal(number[0]) <= len(self._captures):
+        if number and repeat_count(number[0]) <= len(self._captures):
             self.position = number.end()
         elif self.source.startswith("k", self.position) and "(?<" in self._captures:
             self.position += 1

@@ -26,7 +26,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from constrain.automata.algebra import EMPTY
-from constrain.automata.charset import CharSet, single
+from constrain.automata.charset import CharSet, single, singles
 from constrain.automata.terms import Indexed, Term, node
 from constrain.guard import tick
 from constrain.locks import cached_property
@@ -53,7 +53,7 @@ class Passage:
 
     @cached_property
     def sets(self) -> tuple[CharSet, ...]:
-        return tuple([single(ord(character)) for character in set(self.text)])
+        return singles(self.text)
 
     def is_between_characters(self, run: Run) -> bool:
         return not _continues(self.following[run[0]])

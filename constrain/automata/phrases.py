@@ -13,9 +13,9 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
 from constrain.automata.algebra import ANYTHING
-from constrain.automata.charset import CharSet, one_of, single
+from constrain.automata.charset import CharSet, one_of, single, singles
 from constrain.automata.stops import containing_any
-from constrain.automata.terms import NEEDS_SEARCH, UNBOUNDED, Indexed, Term, digest, node
+from constrain.automata.terms import NEEDS_SEARCH, UNBOUNDED, Indexed, Term, node, stable_hash
 from constrain.guard import tick
 
 
@@ -32,8 +32,8 @@ class _Trie:
     """Prefixes are numbered from 0 for the empty one. A set of phrases has a bit for each, in their sorted order."""
 
     def __init__(self, texts: tuple[str, ...]) -> None:
-        self.texts, self.fingerprint = texts, digest(texts)
-        self.sets = tuple([single(ord(character)) for character in set("".join(texts))])
+        self.texts, self.fingerprint = texts, stable_hash(texts)
+        self.sets = singles("".join(texts))
         self.children: list[dict[str, int]] = [{}]
         self.lengths, self._first, self._count = [0], [0], [len(texts)]
         self.whole = [self._add(number, text) for number, text in enumerate(texts)]
@@ -114,7 +114,7 @@ class Phrases(Indexed):
         """Of the missing phrases, laid end to end."""
         least = max(least - trie.lengths[prefix], missing.bit_count())
         # Python hashes a number modulo 2 ** 61 - 1, which would make the 1st phrase and the 62nd alike.
-        self._summarise(False, least, UNBOUNDED, NEEDS_SEARCH, 13, trie.fingerprint, digest(hex(missing)), prefix)
+        self._summarise(False, least, UNBOUNDED, NEEDS_SEARCH, 13, trie.fingerprint, stable_hash(hex(missing)), prefix)
 
     def __repr__(self) -> str:
         return f"phrases {self._trie.fingerprint:x}({self._missing:x}, {self._prefix})"

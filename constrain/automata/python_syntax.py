@@ -14,8 +14,15 @@ from typing import Any, TypeVar
 from constrain.automata import assertions
 from constrain.automata.algebra import ANYTHING, EMPTY, LONGEST_SPELT, NOTHING, chars, concat, literal, repeat, union
 from constrain.automata.charset import ANY_CHAR, CharSet, one_of, single
-from constrain.automata.scanning import Alternatives, Leaf, Loop, Ordered, Pattern, Series
-from constrain.automata.terms import Chars, Term, too_deep
+from constrain.automata.scanning import (
+    Ordered,
+    OrderedAtom,
+    OrderedChoice,
+    OrderedRepeat,
+    OrderedSequence,
+    ScannerPattern,
+)
+from constrain.automata.terms import Chars, Term, pattern_too_deep
 from constrain.automata.unicode_tables import cased_characters, python_class
 from constrain.errors import InvalidError, UnsupportedError
 from constrain.stack import descend
@@ -56,11 +63,11 @@ def python_search(source: str, flags: int = 0) -> Term:
 
 
 @lru_cache(maxsize=2048)
-def python_terminal(source: str) -> Pattern:
+def python_terminal(source: str) -> ScannerPattern:
     """A pattern as a scanner uses it: with `re.match`, in the middle of a longer text."""
 
-    def build(tree: Any, flags: int) -> Pattern:
-        return Pattern(concat(*_sequence(tree, flags)), _ordered(tree, flags) if _is_lazy(tree) else None)
+    def build(tree: Any, flags: int) -> ScannerPattern:
+        return ScannerPattern(concat(*_sequence(tree, flags)), _ordered(tree, flags) if _is_lazy(tree) else None)
 
     return _parse(source, 0, build)
 
@@ -101,7 +108,7 @@ def _parse(source: str, flags: int, build: Callable[[Any, int], _Result]) -> _Re
     except re.error as error:
         raise InvalidError("regex" if error.pos is None else f"column {error.pos + 1}", error.msg, remedy) from None
     except RecursionError:
-        raise too_deep() from None
+        raise pattern_too_deep() from None
     except UnsupportedError:
         raise
     except (OverflowError, ValueError) as error:
@@ -171,7 +178,7 @@ def _is_lazy(tree: Any) -> bool:
 
 def _ordered(tree: Any, flags: int) -> Ordered:
     parts = tuple(_ordered_item(operator, operand, flags) for operator, operand in tree.data)
-    return Series(concat(*[part.term for part in parts]), parts)
+    return OrderedSequence(concat(*[part.term for part in parts]), parts)
 
 
 def _ordered_item(operator: Any, operand: Any, flags: int) -> Ordered:
@@ -180,17 +187,17 @@ def _ordered_item(operator: Any, operand: Any, flags: int) -> Ordered:
         case "SUBPATTERN":
             return _ordered(*_group(operand, flags))
         case "BRANCH":
-            return Alternatives(term, tuple(_ordered(tree, flags) for tree in operand[1]))
+            return OrderedChoice(term, tuple(_ordered(tree, flags) for tree in operand[1]))
         case "MAX_REPEAT" | "MIN_REPEAT":
             low, high, tree = operand
             if high > 1 and not tree.getwidth()[0]:
                 problem = "a lazy pattern that repeats something which can be empty cannot be enforced"
                 raise UnsupportedError("regex", problem, "Make each round of the repeat take a character")
             high = None if high is _parser.MAXREPEAT else high
-            return Loop(term, _ordered(tree, flags), low, high, is_lazy=operator.name == "MIN_REPEAT")
+            return OrderedRepeat(term, _ordered(tree, flags), low, high, is_lazy=operator.name == "MIN_REPEAT")
         case "POSSESSIVE_REPEAT":
             raise UnsupportedError("regex", "lazy and possessive repeats cannot be mixed", "Drop the possessive '+'")
-    return Leaf(term)
+    return OrderedAtom(term)
 
 
 def _anchor(name: str, flags: int) -> Term:

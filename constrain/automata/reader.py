@@ -11,7 +11,7 @@ from typing import ClassVar, NoReturn
 from constrain.automata import assertions
 from constrain.automata.algebra import ANYTHING, chars, concat, counted, lazy_literal, union
 from constrain.automata.charset import SURROGATE, CharSet, single
-from constrain.automata.terms import MAX_NESTING, UNBOUNDED, Term, too_deep
+from constrain.automata.terms import MAX_NESTING, UNBOUNDED, Term, pattern_too_deep
 from constrain.errors import InvalidError
 from constrain.stack import descend
 
@@ -27,13 +27,13 @@ def _character(character: str) -> Term:
     return chars(single(ord(character)))
 
 
-def decimal(digits: str) -> int:
+def repeat_count(digits: str) -> int:
     """The number, or `UNBOUNDED` if it is more than any text could reach."""
     digits = digits.lstrip("0")
     return int(digits or "0") if len(digits) < 19 else UNBOUNDED
 
 
-class Reader(ABC):
+class PatternReader(ABC):
     """One pass over one pattern."""
 
     BRACES: ClassVar[re.Pattern[str]]
@@ -53,7 +53,7 @@ class Reader(ABC):
                 self.fail("this ')' closes no group")
             return assertions.whole_input(branches, padding)
         except RecursionError:  # The caller may have used much of the stack.
-            raise too_deep() from None
+            raise pattern_too_deep() from None
 
     @abstractmethod
     def atom(self, character: str) -> Term:
@@ -91,7 +91,7 @@ class Reader(ABC):
         """Read up to and past the ')' of the group that opened at `start`."""
         self._depth += 1
         if self._depth > MAX_NESTING:
-            raise too_deep()
+            raise pattern_too_deep()
         outer_flags, self.flags = self.flags, flags
         branches = descend(self._branches)
         if not self.take(")"):
@@ -108,8 +108,8 @@ class Reader(ABC):
             low, high = _SHORT_REPEATS[character]
             self.position += 1
         elif character == "{" and (braces := self.take_match(self.BRACES)):
-            low = decimal(braces[1])
-            high = decimal(braces[3]) if braces[3] else UNBOUNDED if braces[2] else low
+            low = repeat_count(braces[1])
+            high = repeat_count(braces[3]) if braces[3] else UNBOUNDED if braces[2] else low
             if high < low:
                 self.fail("this repeat's minimum is above its maximum", start)
         else:

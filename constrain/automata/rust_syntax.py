@@ -10,7 +10,7 @@ from typing import NoReturn
 from constrain.automata import assertions
 from constrain.automata.algebra import EMPTY, chars, union
 from constrain.automata.charset import ANY_CHAR, NO_CHAR, CharSet, one_of, single
-from constrain.automata.reader import CONTROL_ESCAPES, Reader
+from constrain.automata.reader import CONTROL_ESCAPES, PatternReader
 from constrain.automata.terms import Term
 from constrain.automata.unicode_tables import (
     in_any_case,
@@ -81,7 +81,7 @@ def _complaint(source: str) -> str | None:
     return None
 
 
-class _RustReader(Reader):
+class _RustReader(PatternReader):
     BRACES = re.compile(r"\{\s*([0-9]+)\s*(,?)\s*([0-9]*)\s*\}")
 
     def __init__(self, source: str, engine: str = "pydantic") -> None:

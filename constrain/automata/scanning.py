@@ -31,29 +31,29 @@ class Ordered:
     term: Term
 
 
-class Leaf(Ordered):
+class OrderedAtom(Ordered):
     """One character, or an assertion."""
 
 
 @dataclass(frozen=True, eq=False)
-class Series(Ordered):
+class OrderedSequence(Ordered):
     parts: tuple[Ordered, ...]
 
 
 @dataclass(frozen=True, eq=False)
-class Alternatives(Ordered):
+class OrderedChoice(Ordered):
     parts: tuple[Ordered, ...]
 
 
 @dataclass(frozen=True, eq=False)
-class Loop(Ordered):
+class OrderedRepeat(Ordered):
     body: Ordered
     low: int
     high: int | None
     is_lazy: bool
 
 
-class Pattern(NamedTuple):
+class ScannerPattern(NamedTuple):
     term: Term
     """Open, if the pattern has assertions."""
     order: Ordered | None = None
@@ -66,7 +66,7 @@ class Pattern(NamedTuple):
 
 
 @lru_cache(maxsize=2048)
-def cuts(pattern: Pattern, before: tuple[Term, ...] | None, limits: Limits) -> Cuts:
+def cuts(pattern: ScannerPattern, before: tuple[Term, ...] | None, limits: Limits) -> Cuts:
     """`before` is what earlier text has left of each lookbehind's prefix. None is the start of the input."""
     lookbehinds = pattern.lookbehinds
     watchers = tuple(zip(lookbehinds, before or [each.prefix for each in lookbehinds], strict=True))
@@ -90,7 +90,7 @@ def cuts(pattern: Pattern, before: tuple[Term, ...] | None, limits: Limits) -> C
     return tabulate((pattern.term, watchers), steps, condition, limits)
 
 
-def sees_earlier_text(pattern: Pattern, limits: Limits) -> bool:
+def sees_earlier_text(pattern: ScannerPattern, limits: Limits) -> bool:
     """Whether what it matches depends on the text before it."""
     if not (lookbehinds := pattern.lookbehinds):
         return False
@@ -138,10 +138,10 @@ class _Race:
             if thread in seen or condition is NOTHING:
                 continue
             seen.add(thread)
-            if not stack or (type(stack[0][0]) is Leaf and type(stack[0][0].term) is Chars):
+            if not stack or (type(stack[0][0]) is OrderedAtom and type(stack[0][0].term) is Chars):
                 settled[stack, self._both(condition, unbeaten)] = None
                 unbeaten = unbeaten if stack else self._both(unbeaten, complement(condition))
-            elif type(stack[0][0]) is Leaf:
+            elif type(stack[0][0]) is OrderedAtom:
                 asserted = scope(condition_of(stack[0][0].term, watchers), watchers)
                 pending.append((stack[1:], self._both(condition, asserted)))
             else:
@@ -183,11 +183,11 @@ class _Race:
 
 def _ways(part: Ordered, rounds: int) -> list[_Stack]:
     """What a part can stand for, best first."""
-    if type(part) is Series:
+    if type(part) is OrderedSequence:
         return [tuple((each, 0) for each in part.parts)]
-    if type(part) is Alternatives:
+    if type(part) is OrderedChoice:
         return [((each, 0),) for each in part.parts]
-    assert type(part) is Loop
+    assert type(part) is OrderedRepeat
     again: _Stack = (part.body, 0), (part, min(rounds + 1, part.low) if part.high is None else rounds + 1)
     if rounds < part.low:
         return [again]
@@ -197,6 +197,6 @@ def _ways(part: Ordered, rounds: int) -> list[_Stack]:
 
 
 def _remaining(part: Ordered, rounds: int) -> Term:
-    if type(part) is Loop:
+    if type(part) is OrderedRepeat:
         return repeat(part.body.term, part.low - rounds, None if part.high is None else part.high - rounds)
     return part.term

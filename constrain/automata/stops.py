@@ -12,8 +12,8 @@ from itertools import groupby
 from operator import itemgetter
 
 from constrain.automata.algebra import ANYTHING, EMPTY, any_text, concat
-from constrain.automata.charset import CharSet, one_of, single
-from constrain.automata.terms import UNBOUNDED, Concat, Indexed, Term, digest, node
+from constrain.automata.charset import CharSet, one_of, single, singles
+from constrain.automata.terms import UNBOUNDED, Concat, Indexed, Term, node, stable_hash
 from constrain.guard import tick
 
 _LONGEST_LISTED = 64  # Ordinary terms serve up to here, and simplify beside others.
@@ -49,7 +49,7 @@ class _Prefix:
     def __init__(self, texts: tuple[str, ...], length: int, fallback: _Prefix | None, fingerprint: int) -> None:
         self.texts, self.length, self.fallback, self.fingerprint = texts, length, fallback, fingerprint
         self.start: _Prefix = fallback.start if fallback else self
-        self.sets: tuple[CharSet, ...] = fallback.sets if fallback else _sets(texts)
+        self.sets: tuple[CharSet, ...] = fallback.sets if fallback else singles("".join(texts))
         self.nearest: str = min(texts, key=len)
         """The phrase that can be finished soonest, in `distance` more characters."""
         self.distance: int = len(self.nearest) - length
@@ -82,13 +82,9 @@ class _Prefix:
         }
 
 
-def _sets(texts: tuple[str, ...]) -> tuple[CharSet, ...]:
-    return tuple([single(ord(character)) for character in sorted(set("".join(texts)))])
-
-
 @lru_cache(maxsize=64)
 def _start(texts: tuple[str, ...]) -> _Prefix:
-    return _Prefix(texts, 0, None, digest(texts))
+    return _Prefix(texts, 0, None, stable_hash(texts))
 
 
 class UpTo(Indexed):

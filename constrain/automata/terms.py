@@ -82,12 +82,12 @@ class Term:
             if child.counted_length > counted_length:
                 counted_length = child.counted_length
         if nesting > (SHALLOW if traits else MAX_NESTING):
-            raise too_deep()
+            raise pattern_too_deep()
         self.traits, self.nesting, self.counted_length = traits, nesting, counted_length
         self.fingerprint = self.outline = hash(tuple(fingerprints))
 
 
-def too_deep() -> UnsupportedError:
+def pattern_too_deep() -> UnsupportedError:
     problem = f"it nests more than {MAX_NESTING} levels deep, or {SHALLOW} with lookarounds or beside other conditions"
     return UnsupportedError("regular expression", problem, "Use fewer groups")
 
@@ -97,7 +97,7 @@ def into(walk: Callable[..., _Result], term: Term, *arguments: Any) -> _Result:
     return walk(term, *arguments) if term.nesting < SHALLOW // 2 else descend(walk, term, *arguments)
 
 
-def digest(value: object) -> int:
+def stable_hash(value: object) -> int:
     """A hash that is the same in every process, as that of a string is not."""
     return int.from_bytes(blake2b(ascii(value).encode(), digest_size=7).digest())
 
@@ -130,7 +130,7 @@ class Texts(Term):
 
     def __init__(self, texts: tuple[str, ...]) -> None:
         self.texts = texts
-        self._summarise(not texts[0], min(map(len, texts)), max(map(len, texts)), 0, 2, digest(texts))
+        self._summarise(not texts[0], min(map(len, texts)), max(map(len, texts)), 0, 2, stable_hash(texts))
 
     def __repr__(self) -> str:
         return f"any_text({list(self.texts[:5])}{'...' if len(self.texts) > 5 else ''})"
@@ -145,7 +145,7 @@ class Deferred(Term):
         self, build: Callable[..., Term], arguments: tuple[object, ...], lengths: Range, sets: tuple[CharSet, ...]
     ) -> None:
         self.build, self.arguments, self.sets = build, arguments, sets
-        self._summarise(lengths[0] == 0, *lengths, 0, 11, digest(self))
+        self._summarise(lengths[0] == 0, *lengths, 0, 11, stable_hash(self))
 
     def __repr__(self) -> str:
         return f"{self.build.__name__}{self.arguments}"
@@ -212,7 +212,7 @@ class Repeat(Term):
         self.counted_length = max(body.counted_length, (low if high == UNBOUNDED else high) * (body.min_length or 1))
         self.nesting = body.nesting + 1
         if self.nesting > (SHALLOW if body.traits else MAX_NESTING):
-            raise too_deep()
+            raise pattern_too_deep()
         self.traits = body.traits
         self.fingerprint = hash((4, body.fingerprint, low, high, high == UNBOUNDED))
         self.outline = body.fingerprint

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from constrain import automata
 from constrain.automata import EMPTY, NOTHING, Term
-from constrain.automata.scanning import Pattern
+from constrain.automata.scanning import ScannerPattern
 from constrain.automata.terms import OPEN
 from constrain.cfg.grammar import (
     Choice,
@@ -58,12 +58,12 @@ def _with_lists_united(expression: Expression) -> Expression:
                 return Choice(tuple(map(_with_lists_united, parts)))
             first = next(iter(short))
             others = [_with_lists_united(part) for part in parts if type(part) is not Terminal or part not in short]
-            return Choice((Terminal(first.name, first.site, Pattern(automata.union(*short.values()))), *others))
+            return Choice((Terminal(first.name, first.site, ScannerPattern(automata.union(*short.values()))), *others))
     return expression
 
 
 def _short_term(terminal: Terminal) -> Term | None:
-    term, order = terminal.pattern or Pattern(NOTHING)
+    term, order = terminal.pattern or ScannerPattern(NOTHING)
     return term if order is None and term.is_plain and 0 < term.max_length < automata.UNBOUNDED else None
 
 
@@ -112,7 +112,7 @@ class _Folder:
 
     def _fold(self, expression: Expression) -> Expression | _Regular:
         match expression:
-            case Terminal(pattern=Pattern(term, None)) if not term.traits & OPEN and term is not NOTHING:
+            case Terminal(pattern=ScannerPattern(term, None)) if not term.traits & OPEN and term is not NOTHING:
                 return _Regular(term, 1)
             case Reference(name):
                 return self._regular_rules.get(name, expression)
@@ -148,7 +148,7 @@ class _Folder:
         if folded.term is EMPTY:
             return Sequence(())
         if folded.term not in self._terminals:
-            self._terminals[folded.term] = Terminal(self._name, self._site, Pattern(folded.term))
+            self._terminals[folded.term] = Terminal(self._name, self._site, ScannerPattern(folded.term))
         return self._terminals[folded.term]
 
 

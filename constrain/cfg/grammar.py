@@ -12,7 +12,7 @@ from types import MappingProxyType
 from typing import Literal, NamedTuple
 
 from constrain.automata import Term
-from constrain.automata.scanning import Pattern
+from constrain.automata.scanning import ScannerPattern
 from constrain.cfg.source import Site
 
 BOUNDS_OF_SUFFIX = {"*": (0, None), "+": (1, None), "?": (0, 1)}
@@ -24,7 +24,7 @@ DEEPEST = 100
 class Terminal:
     name: str
     site: Site
-    pattern: Pattern | None
+    pattern: ScannerPattern | None
     """None where the text comes from elsewhere: an embedded constraint, or indentation."""
     regex: str | None = None
     """As the grammar has it, unless the terminal is a string."""

@@ -17,7 +17,9 @@ from constrain.extraction.extract import needing_the_extra
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 _TABLE = "CSV, JSON Lines or Parquet"
 
-Schema = Annotated[str, typer.Argument(metavar="SCHEMA", help="A JSON Schema in JSON or YAML: a file, or inline.")]
+SchemaArgument = Annotated[
+    str, typer.Argument(metavar="SCHEMA", help="A JSON Schema in JSON or YAML: a file, or inline.")
+]
 
 
 def _file(name: str, text: str) -> Any:
@@ -81,7 +83,7 @@ def _work(
 
 @with_options_of(_work)
 def extract_command(
-    schema: Schema,
+    schema: SchemaArgument,
     source: Annotated[str | None, _file("--input", f"Texts in {_TABLE}. '-' reads standard input.")] = None,
     target: Annotated[str | None, _file("--output", f"{_TABLE}; continued if it exists.")] = None,
     text: Annotated[str | None, typer.Option(help="One text, in place of --input. '-' reads standard input.")] = None,
@@ -103,7 +105,7 @@ def extract_command(
 
 @with_options_of(_work)
 def evaluate_command(
-    schema: Schema,
+    schema: SchemaArgument,
     source: Annotated[str, _file("--input", f"Texts and their labels, in {_TABLE}.")],
     plot: Annotated[str | None, _file("--plot", "Draw precision against coverage: .png, .svg or .pdf.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the figures and all mistakes as JSON.")] = False,

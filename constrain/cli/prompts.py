@@ -9,7 +9,7 @@ import re
 from typing import Any, NamedTuple
 
 from constrain.cli.output import warn
-from constrain.cli.streams import checked_argument, checked_text, input_name, read_input
+from constrain.cli.streams import checked_argument, decoded_text, input_name, read_input
 from constrain.errors import InvalidError
 from constrain.models.prompts import Prompt
 from constrain.schema.sources import json_syntax
@@ -33,7 +33,7 @@ def read_prompt(argument: str, option: str = "--prompt") -> str:
         return checked_argument(argument, option)
     if not (text := "\n".join(split_lines(read_input("-"))).rstrip("\n")):
         warn(f"standard input is empty, and so is the {option[2:]}.")
-    return checked_text(text, option)
+    return decoded_text(text, option)
 
 
 def read_prompts(file: str, field: str | None) -> list[PromptRow]:

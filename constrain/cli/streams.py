@@ -22,10 +22,10 @@ def from_argument(argument: str) -> str:
 
 
 def checked_argument(argument: str, where: str) -> str:
-    return checked_text(from_argument(argument), where)
+    return decoded_text(from_argument(argument), where)
 
 
-def checked_text(text: str, where: str) -> str:
+def decoded_text(text: str, where: str) -> str:
     if undecoded := re.search(r"[\ud800-\udfff]", text):
         raise InvalidError(where, f"character {undecoded.end()} is not UTF-8", "Convert the text to UTF-8")
     return text

@@ -36,11 +36,11 @@ _MANY = 2
 
 class Embedded(NamedTuple):
     start: State | None
-    captures: Callable[[str, set[int]], list[Found]] | None = None
+    captures: Callable[[str, set[int]], list[Captured]] | None = None
     """Of a grammar that is nested in this one, given a text and where its tokens end."""
 
 
-class Found(NamedTuple):
+class Captured(NamedTuple):
     name: str
     text: str
 
@@ -79,7 +79,7 @@ def _nested(grammar: Grammar, name: str) -> Grammar | None:
     return inner if isinstance(inner, Grammar) else None
 
 
-def captured(grammar: Grammar, text: str, token_ends: set[int], embedded: Mapping[str, Embedded]) -> list[Found]:
+def captured(grammar: Grammar, text: str, token_ends: set[int], embedded: Mapping[str, Embedded]) -> list[Captured]:
     """In the order in which they end."""
     return _Parser(grammar, text.encode(), token_ends, embedded).captures()
 
@@ -93,10 +93,10 @@ class _Parser:
         self._open: dict[tuple[str, int], bool] = {}
         """Those that are being worked out, and whether each has met itself."""
         self._walking: set[tuple[str, int, int]] = set()
-        self._found: list[Found] = []
+        self._found: list[Captured] = []
         self._leaves: list[tuple[int, int]] = []
 
-    def captures(self) -> list[Found]:
+    def captures(self) -> list[Captured]:
         start, size = Reference(self._grammar.start), len(self._data)
         for end in sorted(self._ends(start, 0), reverse=True):
             if size in self._skipped(end) and self._walk(start, 0, end):
@@ -199,7 +199,7 @@ class _Parser:
             text = self._data[own[0][0] : own[-1][1]].decode() if own else ""
             cut = _length_of_body(text, *capture.parts) if capture.parts else len(text)
             pairs = (capture.name, text[:cut]), (capture.stop_name, text[cut:])
-            self._found += [Found(key.removeprefix(_LIST_PREFIX), each) for key, each in pairs if key is not None]
+            self._found += [Captured(key.removeprefix(_LIST_PREFIX), each) for key, each in pairs if key is not None]
         return is_found
 
 

@@ -144,7 +144,7 @@ class _Grammar(Constraint):
             value[name] = [*value[name], found] if self._repeats[name] else found
         return value
 
-    def _captured(self, vocabulary: Vocabulary | None, text: str, token_ends: set[int]) -> list[captures.Found]:
+    def _captured(self, vocabulary: Vocabulary | None, text: str, token_ends: set[int]) -> list[captures.Captured]:
         parts = {name: _for_parsing(part, vocabulary) for name, part in zip(self._names, self._parts, strict=True)}
         return captures.captured(self._grammar, text, token_ends, parts)
 

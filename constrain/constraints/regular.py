@@ -16,7 +16,7 @@ from constrain.constraints.base import Constraint
 from constrain.constraints.keys import limits_for
 from constrain.constraints.tables import fsm_term
 from constrain.engine.protocol import Fragment, State
-from constrain.engine.scan.language import Node, start_node
+from constrain.engine.scan.language import TermNode, start_node
 from constrain.engine.spelling import completion_characters
 from constrain.engine.states.exact_bytes import ControlToken
 from constrain.engine.states.excerpt import Excerpts
@@ -32,7 +32,7 @@ from constrain.schema.logic.values import is_writable
 _MOST_COMPARED = 100_000  # Phrases. A longer list keeps its repeats, so that one past the limit is refused quickly.
 
 
-def live_node(term: Term, owner: Constraint, workspace: Workspace) -> Node:
+def live_node(term: Term, owner: Constraint, workspace: Workspace) -> TermNode:
     if (node := start_node(term, workspace.limits)) is None:
         raise UnsatisfiableError(f"{owner!r:.200}", "no text matches it", "Correct the part that rules every text out")
     return node

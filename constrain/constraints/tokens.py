@@ -17,9 +17,9 @@ from constrain.constraints.base import Constraint
 from constrain.constraints.regular import Choice, live_node, open_term
 from constrain.engine.protocol import Accept, Fragment, State
 from constrain.engine.states.counted import CappedPart, CappedText
-from constrain.engine.states.either import Deferred
+from constrain.engine.states.either import LazyState
 from constrain.engine.states.exact_bytes import ControlToken, ControlTokens
-from constrain.engine.states.markup import one_of
+from constrain.engine.states.markup import first_possible
 from constrain.engine.workspace import Workspace
 from constrain.errors import InvalidError, UnsupportedError
 from tokenizer_index import Vocabulary
@@ -108,12 +108,12 @@ class Tokens(Constraint):
                 return ControlTokens(named, after or Accept()) if named else None
 
             if self._set.most is None and named:  # Text and control tokens by turns.
-                after_marker: State = Deferred(lambda: one_of([then or Accept(), start]) or Accept())
-                after_text = one_of([then or Accept(), marker(after_marker)])
-                start = one_of([text and text.enter(after_text), marker(after_marker)])
+                after_marker: State = LazyState(lambda: first_possible([then or Accept(), start]) or Accept())
+                after_text = first_possible([then or Accept(), marker(after_marker)])
+                start = first_possible([text and text.enter(after_text), marker(after_marker)])
             else:
                 ended = Accept() if may_end and (then is None or then.accepting) else None
-                start = one_of([ended, text and text.enter(then), marker(then)])
+                start = first_possible([ended, text and text.enter(then), marker(then)])
             if start is None:
                 problem = (
                     "it is an EOS, which ends the output, and more has to follow"

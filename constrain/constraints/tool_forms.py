@@ -15,8 +15,8 @@ from constrain.automata import ANYTHING, Term
 from constrain.constraints.json_schema import JsonSchema, read_exactly, reread
 from constrain.constraints.tool_definitions import Tool
 from constrain.engine.protocol import Fragment, State
-from constrain.engine.states.either import Deferred
-from constrain.engine.states.markup import Markup, Piece, one_of, spaces
+from constrain.engine.states.either import LazyState
+from constrain.engine.states.markup import Markup, MarkupPiece, first_possible, spaces
 from constrain.engine.workspace import Workspace
 from constrain.errors import ConstraintError, InvalidError, placed_in
 from constrain.guard import guarded
@@ -43,15 +43,15 @@ class _Reply:
             # Text may follow the calls where it may precede them.
             rest = self._reply(then, called) if self._is_parallel and form.trigger else state([spaces()], then)
             ended = (form.turn_end and state([spaces(), *self._pieces(form.turn_end)], then)) or None
-            return one_of([state([spaces(), *self._pieces(form.closer)], one_of([rest, ended])), more])
+            return first_possible([state([spaces(), *self._pieces(form.closer)], first_possible([rest, ended])), more])
 
-        called = Deferred(lambda: _live(after_call()))
+        called = LazyState(lambda: _live(after_call()))
         reply = None if self._mode not in ("auto", "none") else self._reply(then, called)
         at_once = self._mode != "none" and not (reply and form.trigger)
         start = _live(
-            one_of([reply, *(self._call([spaces()], head.lstrip(), called) for head in form.heads * at_once)])
+            first_possible([reply, *(self._call([spaces()], head.lstrip(), called) for head in form.heads * at_once)])
         )
-        return _live(one_of([start, state(self._pieces(form.lead), start) if form.lead else None]))
+        return _live(first_possible([start, state(self._pieces(form.lead), start) if form.lead else None]))
 
     def _reply(self, then: State | None, called: State) -> State | None:
         form, text = self._form, self._free_text()
@@ -61,7 +61,7 @@ class _Reply:
             ways.append(self._markup.state([*opened, *self._pieces(form.reply_close.lstrip())], then))
         if form.trigger and self._mode != "none":
             ways.append(self._call([text], form.heads[0].lstrip(), called))
-        return one_of(ways)
+        return first_possible(ways)
 
     def _free_text(self) -> Term:
         form = self._form
@@ -72,7 +72,7 @@ class _Reply:
         head = re.sub(r"\(\?P=name\)", ".*", as_regex(form.heads[0].lstrip(), {NAME: choices(self._arguments)}))
         return automata.complement(automata.python_regex(rf"(?s)\s*{head}.*"))
 
-    def _call(self, before: list[Piece], head: str, then: State) -> State | None:
+    def _call(self, before: list[MarkupPiece], head: str, then: State) -> State | None:
         """What comes before the name is read once for all tools."""
         shared, slot, own = head.partition(NAME)
 
@@ -82,12 +82,12 @@ class _Reply:
 
         pad = [spaces()] * (self._form.syntax is not None)  # A call with no arguments may have other layout.
         named = [
-            self._markup.state([*self._pieces(slot + own, name), *pad], Deferred(partial(arguments, name)))
+            self._markup.state([*self._pieces(slot + own, name), *pad], LazyState(partial(arguments, name)))
             for name in self._arguments
         ]
-        return self._markup.state([*before, *self._pieces(shared)], one_of(named))
+        return self._markup.state([*before, *self._pieces(shared)], first_possible(named))
 
-    def _pieces(self, text: str, name: str = "") -> list[Piece]:
+    def _pieces(self, text: str, name: str = "") -> list[MarkupPiece]:
         return self._markup.pieces(text, self._slots | {NAME: automata.literal(name)})
 
 

@@ -16,7 +16,7 @@ from constrain.constraints.combinations import Alternation
 from constrain.constraints.regular import Choice, Excludes, Regex, Verbatim
 from constrain.constraints.text import Text
 from constrain.constraints.tool_definitions import Tool
-from constrain.engine.protocol import Fragment, State
+from constrain.engine.protocol import Fragment
 from constrain.engine.workspace import Workspace
 from constrain.errors import ConstraintError, InvalidError, placed_in
 from constrain.templates.forms import NAME, Form
@@ -144,7 +144,5 @@ class _Opened(Constraint):
         return self._fragment
 
     def accepts(self, data: bytes) -> bool:
-        state: State | None = self._fragment.enter(None)
-        for byte in data:
-            state = state and state.step(byte)
+        state = self._fragment.enter(None).read(data)
         return state is not None and state.accepting

@@ -2,12 +2,11 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
 from constrain.decoders.outside import supervise
-from constrain.decoders.protocol import Decoded, Decoding, Question, Request, resume
+from constrain.decoders.protocol import Decoded, Decoding, Request, following_on
 
 
 class Decoder(ABC):
@@ -32,11 +31,7 @@ class Decoder(ABC):
                 raise ValueError(f"tokens[{position}]: no output goes on after {token}. Take tokens from a cursor.")
             cursor = following
         rest = replace(request, prompt_ids=[*request.prompt_ids, *kept], start=cursor, written=request.written + kept)
-        with closing(self.decode(rest)) as decoding:
-            step = resume(decoding)
-            while isinstance(step, Question):
-                step = resume(decoding, (yield Question([kept + output for output in step.outputs])))
-        return [*kept, *step.token_ids]
+        return [*kept, *(yield from following_on(kept, self.decode(rest), settles=False)).token_ids]
 
     def decode_many(self, request: Request, n: int) -> Iterator[Decoding[Decoded]]:
         """A decoding for each of at most `n` outputs. Each is run to its end before the next is asked for."""

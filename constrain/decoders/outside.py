@@ -11,7 +11,7 @@ from numbers import Integral
 from typing import Any
 
 from constrain.decoders.protocol import Decoded, Decoding, Question, Request
-from constrain.decoders.rescoring import rescored, walk
+from constrain.decoders.rescoring import cursors_after, rescored
 from constrain.errors import ConstraintError
 from constrain.models.masked import Blank
 from constrain.models.protocol import Output
@@ -61,7 +61,7 @@ class _Supervisor:
         if isinstance(result, Decoded):
             return result
         blank = Decoded(token_ids=list(tokens), logprob=0.0, finish="complete")
-        decoded = yield from rescored(blank, [self._start, *walk(self._start, tokens)])
+        decoded = yield from rescored(blank, [self._start, *cursors_after(self._start, tokens)])
         return (
             replace(decoded, finish="budget") if any(each.cause == "budget" for each in decoded.overruled) else decoded
         )

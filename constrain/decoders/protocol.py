@@ -7,12 +7,13 @@ Invariant: the tokens that a decoder returns are a complete, valid output within
 """
 
 from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
-from constrain.decoders.options import is_seed
+from constrain.decoders.options import is_whole_number
 from constrain.engine import Cursor
 from constrain.models.protocol import Logits, Model, Output, Session
 
@@ -50,7 +51,7 @@ class Request:
 
 
 def random_generator(seed: Any) -> np.random.Generator:
-    if seed is not None and not is_seed(seed):
+    if seed is not None and not is_whole_number(seed):
         raise ValueError(f"seed: {seed!r:.60} is not a seed. Pass a whole number from 0, or None.")
     return np.random.default_rng(None if seed is None else int(seed))
 
@@ -112,6 +113,16 @@ def resume(decoding: Decoding[T], answer: Logits | None = None) -> Question | T:
     except StopIteration as stop:  # The model is not called in here: its own would pass for a result.
         result: T = stop.value
         return result
+
+
+def following_on(tokens: Output, decoding: Decoding[T], *, settles: bool = True) -> Decoding[T]:
+    """Put `tokens` before each output that a decoding asks about. Without `settles`, a stream is shown nothing."""
+    with closing(decoding):
+        step = resume(decoding)
+        while isinstance(step, Question):
+            outputs = [tokens + output for output in step.outputs]
+            step = resume(decoding, (yield step._replace(outputs=outputs) if settles else Question(outputs)))
+    return step
 
 
 def run(decoding: Decoding[T], session: Session) -> T:

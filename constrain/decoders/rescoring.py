@@ -50,7 +50,7 @@ def masked(cursor: Cursor, logits: Logits) -> Logits:
     return left
 
 
-def walk(cursor: Cursor, tokens: Iterable[int]) -> list[Cursor]:
+def cursors_after(cursor: Cursor, tokens: Iterable[int]) -> list[Cursor]:
     """The cursor after each token, up to one that is refused."""
     cursors = [cursor]
     with suppress(LimitError):

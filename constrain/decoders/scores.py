@@ -14,3 +14,7 @@ def log_total(logits: Logits, position: int) -> float:
             "If it runs in float16, try bfloat16 or float32."
         )
     return highest + float(np.log(np.exp(logits - highest).sum(dtype=np.float64)))
+
+
+def log_softmax(logits: Logits, position: int) -> Logits:
+    return logits.astype(np.float64) - log_total(logits, position)

@@ -181,11 +181,7 @@ def _quoted_in(text: bytes, root: View) -> Ints:
     views = {root}
     for start in range(len(text)):
         tick()
-        view: View | None = root
-        for byte in text[start : start + root.trie.height]:
-            if view is None or (view := view.child(byte)) is None:
-                break
-            views.add(view)
+        views.update(root.along(text[start : start + root.trie.height]))
     escapes = [escape for view in views if (escape := view.child(_BACKSLASH))]
     return unpack(b"".join([view.tokens for view in [*views, *escapes]] + [view.tokens_below() for view in escapes]))
 

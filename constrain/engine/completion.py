@@ -29,6 +29,7 @@ class Completions:
     def __init__(self, reader: TokenReader, workspace: Workspace, *, may_be_unspellable: bool) -> None:
         self._reader, self._workspace = reader, workspace
         # A search for a joint completion goes byte by byte, so what it finds may take more tokens than a limit allows.
+        # Then each completion is read again, token by token, before it is trusted.
         self._replays = workspace.counts_tokens and workspace.intersects
         self.may_fail = may_be_unspellable or self._replays
         """Whether a state's own completion may have no valid spelling, so that masks have to look for one."""

@@ -23,7 +23,7 @@ from tokenizer_index.trie import pack
 
 _INT32 = np.dtype(np.int32)
 
-Place = tuple[int, State, int | None, Completion | None]
+Position = tuple[int, State, int | None, Completion | None]
 """A state's number, the state, the tokens that remain, and the completion that is kept."""
 
 _FIELDS = 4  # Of each place in a matcher's history. One flat list gives the cycle collector nothing new to track.
@@ -59,7 +59,7 @@ class Matcher:
 
     __slots__ = ("_at", "_dfa", "_history")
 
-    def __init__(self, dfa: TokenDfa, at: Place) -> None:
+    def __init__(self, dfa: TokenDfa, at: Position) -> None:
         self._dfa, self._at = dfa, at
         self._history: list[Any] = []
 

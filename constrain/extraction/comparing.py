@@ -6,7 +6,8 @@ from unicodedata import normalize
 
 from constrain.extraction.document import one_line
 from constrain.extraction.examples import means
-from constrain.extraction.shape import Path, pointer
+from constrain.extraction.shape import Path
+from constrain.pointers import json_pointer
 
 _ANY_INDEX = "*"
 
@@ -41,8 +42,8 @@ def pairs(found: Any, labelled: Any, path: Path = ()) -> Iterator[Pair]:
         for index, (item, label) in enumerate(_aligned(found or [], labelled or [])):
             yield from pairs(item, label, (*path, index))
     elif kinds:
-        field = pointer(tuple(_ANY_INDEX if isinstance(key, int) else key for key in path))
-        yield Pair(field, pointer(path), found, labelled)
+        field = json_pointer(tuple(_ANY_INDEX if isinstance(key, int) else key for key in path))
+        yield Pair(field, json_pointer(path), found, labelled)
 
 
 def _aligned(found: list[Any], labelled: list[Any]) -> list[tuple[Any, Any]]:

@@ -16,8 +16,9 @@ from pydantic_core import PydanticSerializationError, to_jsonable_python
 from constrain.constraints import JsonSchema
 from constrain.errors import InvalidError
 from constrain.extraction.document import WORD, Conventions, Document, one_line
-from constrain.extraction.shape import Leaf, Node, Path, Record, Series, as_json, joined, parts_of, pointer
+from constrain.extraction.shape import Leaf, Node, Path, Record, Series, as_json, joined, parts_of
 from constrain.lists import has_items
+from constrain.pointers import json_pointer
 from constrain.schema.logic.values import is_writable
 from constrain.validation import judge_for
 
@@ -137,7 +138,9 @@ class _Renderer:
                 if any(means(reading, written) for reading in mention.readings):
                     return one_line(self._document[mention.span]), True
         if leaf.kinds == ("string",) and written.casefold() not in one_line(self._document.text).casefold():
-            problem = f"examples[{self._index}]: its text does not have {written!r:.60}, and {pointer(path)} is a quote"
+            problem = (
+                f"examples[{self._index}]: its text does not have {written!r:.60}, and {json_pointer(path)} is a quote"
+            )
             warnings.warn(
                 f'{problem}. Quote the text, or mark the field Quote(False) or "x-quote": false.', stacklevel=2
             )

@@ -25,11 +25,12 @@ from constrain.extraction.questions.asking import Asking, Query, Speller
 from constrain.extraction.questions.sessions import Sessions
 from constrain.extraction.reading import Found, read
 from constrain.extraction.result import Extraction
-from constrain.extraction.shape import as_json, pointer, shape_of
+from constrain.extraction.shape import as_json, shape_of
 from constrain.extraction.slot import Slot
 from constrain.extraction.writing import Writer
 from constrain.limits import Limits, checked_limits
 from constrain.models.loading import load_or_reuse
+from constrain.pointers import json_pointer
 
 Outcome: TypeAlias = Extraction[Any] | Exception
 _TOKENS_A_GROUP = 768
@@ -132,7 +133,7 @@ class Extractor:
             try:
                 value = self.schema.parse(written.json)
             except ValidationError as error:
-                places = [pointer(each["loc"]) for each in error.errors()]
+                places = [json_pointer(each["loc"]) for each in error.errors()]
                 fields = {at: field for at, field in written.fields.items() if at in places and field.value is not None}
                 new = {(at, as_json(field.value)) for at, field in fields.items()} - refused
                 if not new or len(refused) >= _MOST_REFUSALS:

@@ -10,6 +10,7 @@ from itertools import pairwise
 from typing import Any, TypeAlias
 
 from constrain.extraction.findings import Field, Findings
+from constrain.pointers import keys_in
 
 Row: TypeAlias = tuple[str, Findings | Exception]
 
@@ -63,7 +64,7 @@ def shown_value(value: Any) -> str:
 
 
 def field_name(pointer: str) -> str:
-    return ".".join(key.replace("~1", "/").replace("~0", "~") for key in pointer.split("/")[1:]) or "value"
+    return ".".join(keys_in(pointer)) or "value"
 
 
 def _sureness(result: Findings | Exception) -> float:

@@ -101,10 +101,6 @@ def parts_of(node: Node, label: str = "", path: Path = ()) -> Iterator[tuple[Pat
         yield path, label, node
 
 
-def pointer(path: Path) -> str:
-    return "".join("/" + str(key).replace("~", "~0").replace("/", "~1") for key in path)
-
-
 def as_json(value: Any) -> str:
     if isinstance(value, Decimal):
         return str(value)

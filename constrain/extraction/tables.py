@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 from constrain.extraction.examples import value_at
 from constrain.extraction.findings import Findings
-from constrain.extraction.shape import Leaf, Node, Path, Series, parts_of, pointer
+from constrain.extraction.shape import Leaf, Node, Path, Series, parts_of
+from constrain.pointers import json_pointer
 
 
 class Column(NamedTuple):
@@ -21,7 +22,7 @@ def columns_of(shape: Node) -> list[Column]:
     parts = list(parts_of(shape))
     names = [".".join(map(str, path)) or "value" for path, _, _ in parts]
     return [
-        Column(name if names.count(name) == 1 else pointer(path), path, part)
+        Column(name if names.count(name) == 1 else json_pointer(path), path, part)
         for name, (path, _, part) in zip(names, parts, strict=True)
     ]
 
@@ -51,7 +52,7 @@ def _cells(columns: Sequence[Column], result: Findings | Exception) -> list[Any]
         return [*[None] * (2 * len(columns) + 1), str(result)]
     record, cells = json.loads(result.json), []
     for _, path, _ in columns:
-        own = pointer(path)
+        own = json_pointer(path)
         below = [field for at, field in result.fields.items() if at == own or at.startswith(f"{own}/")]
         chances = [field.probability for field in below if field.value is not None]
         cells += [value_at(record, path), round(min(chances), 4) if chances else None]

@@ -13,8 +13,9 @@ from typing import Any, NamedTuple
 
 from constrain.extraction.findings import Field, flag_if
 from constrain.extraction.reading import Answer, Found
-from constrain.extraction.shape import Key, Leaf, Node, Path, Record, Series, as_json, parts_of, pointer
+from constrain.extraction.shape import Key, Leaf, Node, Path, Record, Series, as_json, parts_of
 from constrain.extraction.slot import Slot
+from constrain.pointers import json_pointer
 
 MOST_ALTERNATIVES = 6
 _UNASKED = Answer([], False, 1.0)
@@ -41,7 +42,9 @@ class Writer(NamedTuple):
         if written := self._write(node, found, slot, path, is_needed=True):
             return written
         text = slot.shortest_value()
-        fields = {pointer(at): Field(value, 0.0, flags=("guessed",)) for at, value in leaves(json.loads(text), path)}
+        fields = {
+            json_pointer(at): Field(value, 0.0, flags=("guessed",)) for at, value in leaves(json.loads(text), path)
+        }
         return Written(text, _surely(slot.after(text)), fields, {})
 
     def _stated(self, node: Node, found: Found, slot: Slot, path: Path) -> Written | None:
@@ -79,12 +82,12 @@ class Writer(NamedTuple):
             is_guess = not is_likely or field.probability < self.threshold
             if (
                 (is_needed or not is_guess)
-                and (pointer(path), text) not in self.refused
+                and (json_pointer(path), text) not in self.refused
                 and (after := slot.after_value(text))
             ):
                 flags = flag_if(is_guess and (len(choices) > 1 or bool(leaf.kinds)), "guessed")
                 field = replace(field, flags=flags + field.flags)
-                fields = {pointer(at): replace(field, value=value) for at, value in leaves(field.value, path)}
+                fields = {json_pointer(at): replace(field, value=value) for at, value in leaves(field.value, path)}
                 return Written(text, after, fields, {})
         return None
 
@@ -92,10 +95,10 @@ class Writer(NamedTuple):
         left_out = self._left_out(node, found, path)
         answers = [each for each in found.values() if isinstance(each, Answer)]
         field = Field(None, min((each.absent for each in answers), default=1.0))
-        if (own := left_out.get(pointer(path))) is not None:
+        if (own := left_out.get(json_pointer(path))) is not None:
             field = replace(field, alternatives=own.alternatives)
             left_out = {} if own.value is None else left_out
-        return Written("null", after, {pointer(path): field}, left_out)
+        return Written("null", after, {json_pointer(path): field}, left_out)
 
     def _left_out(self, node: Node, found: Found, path: Path) -> dict[str, Field]:
         fields = {}
@@ -103,7 +106,7 @@ class Writer(NamedTuple):
             if isinstance(answer := found.get(inner), Answer):
                 choices = _choices(answer, False)
                 unstated = Field(None, answer.absent, None, choices[0][1].alternatives if choices else [(None, 1.0)])
-                fields[pointer(path + inner)] = choices[0][1] if answer.is_stated else unstated
+                fields[json_pointer(path + inner)] = choices[0][1] if answer.is_stated else unstated
         return fields
 
     def _object(self, record: Record, found: Found, slot: Slot, path: Path) -> Written | None:

@@ -19,7 +19,7 @@ from constrain.constraints.base import Constraint, compile_and_keep
 from constrain.constraints.json_schema import for_canvas
 from constrain.decoders.diffusion.denoising import check_temperature
 from constrain.decoders.diffusion.painting import Painting
-from constrain.decoders.diffusion.steps import Rule, log_probabilities, step
+from constrain.decoders.diffusion.steps import RevealRule, log_probabilities, step
 from constrain.decoders.protocol import random_generator
 from constrain.engine.compiled import dfa_of
 from constrain.errors import UnsatisfiableError, UnsupportedError
@@ -79,7 +79,7 @@ class CanvasProcessor:
             if not masked:
                 continue
             table = log_probabilities(own_scores[masked], masked, self._vocabulary)
-            rule = Rule(range(len(own.slots)), len(masked), math.inf, "confidence", self._temperature)
+            rule = RevealRule(range(len(own.slots)), len(masked), math.inf, "confidence", self._temperature)
             chosen = step(painting, table, rule, self._rng)
             self._remember(painting.witness)
             tokens = [painting.eos if painting.witness[at] == PAD else painting.witness[at] for at in masked]

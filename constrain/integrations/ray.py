@@ -22,7 +22,7 @@ from constrain.constraints import Constraint, JsonSchema
 from constrain.constraints.base import walk
 from constrain.constraints.combinations import split_checks
 from constrain.decoders.base import Decoder
-from constrain.decoders.options import is_count, is_seed
+from constrain.decoders.options import is_count, is_whole_number
 from constrain.extraction.examples import checked_pairs
 from constrain.extraction.extract import Options, extractor_of
 from constrain.extraction.findings import fields_as_json
@@ -163,7 +163,7 @@ class _Columns:
             raise TypeError(f"prompt: {self.prompt!r:.60} is the wrong type. Pass a column's name or a function.")
         if not isinstance(self.output, str) or not self.output:
             raise TypeError(f"output: {self.output!r:.60} is not a name. Pass one for the new column.")
-        if not (is_seed(self.seed) or self.seed is None or isinstance(self.seed, str)):
+        if not (is_whole_number(self.seed) or self.seed is None or isinstance(self.seed, str)):
             raise ValueError(f"seed: {self.seed!r:.60} is not a seed. Pass a whole number from 0, or a column's name.")
 
     @property

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from constrain.models.prompts import Illustrated, shared_length
-from constrain.models.protocol import Batch, Logits, Output, Session
+from constrain.models.protocol import Batch, Logits, Output, ScoringSession, Session
 
 BACKLOG = 32
 """Tokens that are worth a pass of their own, so that later passes need not read them again."""
@@ -53,11 +53,11 @@ class Result(NamedTuple):
     """Equal for the reads that shared a pass."""
 
 
-class Reader(ABC):
+class ChainReader(ABC):
     """A network, and what it keeps from one call for the next."""
 
     kept: tuple[Checkpoint, ...] = ()
-    """That of what prompts share, if there is one, and that of the last prompt."""
+    """The checkpoint after the start that prompts have in common, if any, and the one after the last prompt."""
 
     reads_trees = False
     """Whether any checkpoint can be cut, and what the chains of one pass share is read once."""
@@ -82,7 +82,7 @@ class Reader(ABC):
         return False
 
 
-class _Chains(Session):
+class _Chains(ScoringSession):
     def __init__(self, batch: ChainBatch, prompt: Sequence[int], keeps_prompt: bool) -> None:
         self.batch, self.prompt, self.opening = batch, prompt, tuple(prompt)
         self.keeps_prompt = keeps_prompt and not isinstance(prompt, Illustrated) and len(prompt) <= LONGEST_KEPT
@@ -90,16 +90,12 @@ class _Chains(Session):
         self.used: set[Output] = set()
         self.is_new = True
 
-    def logits(self, output: Sequence[int]) -> Logits:
-        logits: Logits = self.score([tuple(output)])[0]
-        return logits
-
     def score(self, outputs: Sequence[Output]) -> Logits:
         return self.batch.score([(self, outputs)])[0]
 
 
 class ChainBatch(Batch):
-    def __init__(self, reader: Reader, *, empty_prompt: Sequence[int], keeps_prompts: bool = True) -> None:
+    def __init__(self, reader: ChainReader, *, empty_prompt: Sequence[int], keeps_prompts: bool = True) -> None:
         self._reader, self._empty_prompt, self._keeps_prompts = reader, empty_prompt, keeps_prompts
         self._has_checked = False
 

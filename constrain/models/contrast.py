@@ -22,7 +22,7 @@ from constrain.models.loading import load
 from constrain.models.masked import MaskedModel
 from constrain.models.pass_cost import pass_cost
 from constrain.models.prompts import Illustrated, Message
-from constrain.models.protocol import Batch, Logits, Model, Output, Session
+from constrain.models.protocol import Batch, Logits, Model, Output, ScoringSession, Session
 
 _FLOOR = -100.0  # For the logarithm of no probability.
 
@@ -132,13 +132,9 @@ def _normalised(rows: Logits) -> Logits:
     return logprobs
 
 
-class _Pair(Session):
+class _Pair(ScoringSession):
     def __init__(self, contrast: Contrast, weak: Session, strong: Session) -> None:
         self._contrast, self.weak, self.strong = contrast, weak, strong
-
-    def logits(self, output: Sequence[int]) -> Logits:
-        row: Logits = self.score([tuple(output)])[0]
-        return row
 
     def score(self, outputs: Sequence[Output]) -> Logits:
         return self.answer(self.weak.score(outputs), self.strong.score(outputs))

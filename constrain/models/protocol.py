@@ -45,6 +45,17 @@ class Session(ABC):
         return np.stack([self.logits(output) for output in outputs])
 
 
+class ScoringSession(Session):
+    """One for which `score` is the primitive."""
+
+    @abstractmethod
+    def score(self, outputs: Sequence[Output]) -> Logits: ...
+
+    def logits(self, output: Sequence[int]) -> Logits:
+        logits: Logits = self.score([tuple(output)])[0]
+        return logits
+
+
 class Batch(ABC):
     """Sessions of one model that are scored together. It belongs to one thread."""
 
@@ -76,8 +87,9 @@ class Model(ABC):
     template: ChatTemplate | None = None
 
     width: int | None = None
-    """How many token ids have a logit, and below, how many an embedding. None is at least the whole vocabulary."""
+    """How many token ids have a logit. None is at least the whole vocabulary."""
     embeddings: int | None = None
+    """The same for those that the network can read."""
 
     @abstractmethod
     def encode(self, messages: Sequence[Message]) -> list[int]:

@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+from constrain.pointers import json_pointer
 from constrain.schema.sources.json_syntax import Node, Number
 
 
@@ -40,9 +41,9 @@ def walk(root: Node) -> Iterator[Node]:
 def pointer(node: Node) -> str:
     steps = []
     while node.parent is not None:
-        steps.append("/" + str(node.key).replace("~", "~0").replace("/", "~1"))
+        steps.append(node.key)
         node = node.parent
-    return "".join(reversed(steps))
+    return json_pointer(reversed(steps))
 
 
 def pieces(root: Node, members: Callable[[Node], list[Node]] = members, space: str = " ") -> Iterator[tuple[Node, str]]:

@@ -14,7 +14,7 @@ from constrain.api.job import Job
 from constrain.api.stream import steps
 from constrain.constraints import Tools
 from constrain.constraints.base import walk
-from constrain.decoders.aligned.target import log_softmax
+from constrain.decoders.scores import log_softmax
 from constrain.errors import InvalidError
 from constrain.models.protocol import Output, Session
 from constrain.server.orders import Order

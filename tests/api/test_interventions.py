@@ -10,7 +10,7 @@ import pytest
 import constrain
 from constrain import Intervention, JsonSchema, Regex, Text, Tools
 from constrain.api.job import prepare
-from constrain.api.outline import Outline, pointer_at
+from constrain.api.outline import Outline
 from constrain.decoders import Beam, Greedy, JumpForward, Sample, Speculative
 from constrain.decoders.protocol import run
 from support.scripted_models import BYTES, wanting
@@ -72,7 +72,7 @@ WORDS = JsonSchema({"type": "array", "items": {"type": "string"}})
     ],
 )
 def test_pointers_follow_the_value_of_a_combination(constraint, text, pointer):
-    assert pointer_at(constraint, text, text.index("HERE") + 1) == pointer
+    assert Outline(constraint, text).pointer_at(text.index("HERE") + 1) == pointer
     assert resolve(constraint.parse(text), pointer) == "HERE"
 
 

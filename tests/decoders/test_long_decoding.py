@@ -10,7 +10,7 @@ import pytest
 import constrain
 from constrain import FunctionModel, Regex
 from constrain.decoders import Beam, BestFirst, Cars, Speculative
-from constrain.decoders.drafters.protocol import Node
+from constrain.decoders.drafters.protocol import DraftNode
 from constrain.decoders.drafters.transcript import Transcript
 from constrain.engine import Cursor
 from tokenizer_index import Vocabulary
@@ -38,7 +38,7 @@ def test_memory_grows_as_the_output_does(decoder):
 def test_a_transcript_finds_what_a_plain_search_does():
     rng, prompt = random.Random(0), b"AbbabaaB"
     start = Cursor.start(constrain.compile(Regex("[abB]*"), PIECES), None)
-    transcript, nodes = Transcript(prompt, start.alphabet), [Node((), b"", start)]
+    transcript, nodes = Transcript(prompt, start.alphabet), [DraftNode((), b"", start)]
     for _ in range(300):
         nodes.append(node := rng.choice(nodes[-4:] + nodes[:1] * (rng.random() < 0.1)).child(rng.randrange(5)))
         transcript.follow(node)

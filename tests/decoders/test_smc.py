@@ -12,7 +12,7 @@ from constrain import Check, FunctionModel, LimitError, Regex, generate, generat
 from constrain.api.job import prepare
 from constrain.decoders import Smc
 from constrain.decoders.aligned import smc
-from constrain.decoders.aligned.target import Target
+from constrain.decoders.aligned.target import TargetDistribution
 from constrain.decoders.aligned.urn import Urn
 from support.toy import BITS, DRAFT_BIGRAMS, LANGUAGE, PATTERN, TOY, TOY_DRAFT, follows, probability
 from tokenizer_index import Vocabulary
@@ -116,13 +116,13 @@ def test_one_output_is_picked_by_weight_and_carries_the_mean():
 
 
 def test_unweighted_forced_tokens_are_caught(monkeypatch):
-    weigh = Target.weigh
+    weigh = TargetDistribution.weigh
 
     def forced_is_free(self, progress, length, logits):
         own, allowed = weigh(self, progress, length, logits)
         return own, np.where(allowed > -np.inf, 0.0, -np.inf) if np.isfinite(allowed).sum() == 1 else allowed
 
-    monkeypatch.setattr(Target, "weigh", forced_is_free)
+    monkeypatch.setattr(TargetDistribution, "weigh", forced_is_free)
     assert not is_unbiased(MASSES, Smc(), Regex(PATTERN), runs=50)
 
 

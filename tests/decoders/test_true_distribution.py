@@ -13,8 +13,9 @@ from constrain import Check, FunctionModel, JsonSchema, Lark, LimitError, Regex,
 from constrain.api.job import prepare
 from constrain.decoders import Asap, Cars, Sample, Smc, Speculative
 from constrain.decoders.aligned.adaptive import Explorer
-from constrain.decoders.aligned.target import Target, log_softmax
+from constrain.decoders.aligned.target import TargetDistribution
 from constrain.decoders.protocol import run
+from constrain.decoders.scores import log_softmax
 from support.toy import (
     BIGRAMS,
     BITS,
@@ -145,13 +146,13 @@ def test_asap_converges(constraint):
 
 
 def test_normalising_after_the_mask_is_caught(monkeypatch):
-    weigh = Target.weigh
+    weigh = TargetDistribution.weigh
 
     def renormalised(self, cursor, length, logits):
         own, allowed = weigh(self, cursor, length, logits)
         return own, log_softmax(allowed, length)
 
-    monkeypatch.setattr(Target, "weigh", renormalised)
+    monkeypatch.setattr(TargetDistribution, "weigh", renormalised)
     assert not follows(texts(Asap(), 3000)[200:], TRUE)
 
 
@@ -279,7 +280,7 @@ def test_asap_ends_an_output_whose_search_hits_a_limit(monkeypatch):
     def exceed(*arguments):
         raise LimitError.exceeded("search_steps", 1, "a search")
 
-    monkeypatch.setattr(Target, "weigh", exceed)
+    monkeypatch.setattr(TargetDistribution, "weigh", exceed)
     assert generate(TOY, Regex(PATTERN), decoder=Asap()).text in LANGUAGE
     with pytest.raises(LimitError, match="search_steps"):
         generate(TOY, Regex(PATTERN), decoder=Cars())

@@ -13,7 +13,7 @@ from constrain import automata
 from constrain.automata import Term
 from constrain.cfg.lexer.lexicon import Lookaround
 from constrain.cfg.lexer.scans import not_in, scan_terminal
-from constrain.engine.scan.language import Node
+from constrain.engine.scan.language import TermNode
 from constrain.engine.workspace import Workspace
 from tokenizer_index.caching import per_view
 from tokenizer_index.codec import BETWEEN, UTF8, Partial
@@ -47,7 +47,7 @@ Exit = tuple[Endings, View, Packed]
 
 
 class Thread(NamedTuple):
-    node: Node
+    node: TermNode
     ending: Ending
     outline: Term | None
     """Has as prefixes all that can be read from here, where that is cheap to tell."""
@@ -88,7 +88,7 @@ class Scanners:
         self._workspace = workspace
         self._interned: dict[tuple[tuple[Thread, ...], Partial, bool], Scanner] = workspace.lasting_table()
         self._endings: dict[tuple[Ending, ...], Endings] = workspace.lasting_table()
-        self._first_bytes: dict[Node, int] = workspace.lasting_table()
+        self._first_bytes: dict[TermNode, int] = workspace.lasting_table()
         self.steps: dict[int, Scanner | None] = workspace.lasting_table()
         self._surveys: dict[tuple[int, int], Survey] = workspace.lasting_table()
 
@@ -203,7 +203,7 @@ class Scanners:
         known = self._first_bytes
         return [each for each in scanner.threads if (known.get(each.node) or self._first(each.node)) & first_bytes]
 
-    def _first(self, node: Node) -> int:
+    def _first(self, node: TermNode) -> int:
         mask = 0
         for charset, _ in automata.moves(node.terms[0]):
             for low, high in charset.ranges:

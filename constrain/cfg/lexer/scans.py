@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from constrain import automata
 from constrain.automata import Term
-from constrain.engine.scan.language import Node, start_node
+from constrain.engine.scan.language import TermNode, start_node
 from constrain.engine.scan.masks import listed_or_dense
 from constrain.limits import Limits
 from tokenizer_index.caching import ViewTable, per_view
@@ -39,7 +39,7 @@ _SCANS: ViewTable[tuple[Term, Partial, Term | None], TerminalScan] = ViewTable()
 _CANDIDATES: ViewTable[Term | None, Ints] = ViewTable()
 
 
-def scan_terminal(node: Node, partial: Partial, view: View, outline: Term | None) -> TerminalScan:
+def scan_terminal(node: TermNode, partial: Partial, view: View, outline: Term | None) -> TerminalScan:
     """`outline`, if given, has as prefixes all the texts that can be read from here."""
     term = automata.clamp(node.terms[0], view.trie.height)
     if (scan := _SCANS.get(view, key := (term, partial, outline))) is None:
@@ -56,7 +56,7 @@ def scan_terminal(node: Node, partial: Partial, view: View, outline: Term | None
     return scan
 
 
-def longest_rest(node: Node, partial: Partial, view: View) -> int:
+def longest_rest(node: TermNode, partial: Partial, view: View) -> int:
     """The most bytes that finish a terminal, after a token that stays inside it."""
     if (rest := _longest_rest(node.terms[0], node.language.limits)) is None:
         rest = node.bound(view, SEALED, partial, str.encode, _ROUGH_ENOUGH, in_bytes=True)
@@ -123,7 +123,7 @@ def _useful_exits(exits: Ints, inside: Ints, view: View, candidates: Ints) -> tu
     return view.trie.view(exits[useful].tolist()), nodes.tokens.take(places).tobytes()
 
 
-def _candidates(view: View, outline: Term | None, node: Node) -> Ints:
+def _candidates(view: View, outline: Term | None, node: TermNode) -> Ints:
     """The tokens below a view that fit the outline, each once, by their place in the trie's order."""
     trie = view.trie
     holder = trie.root if outline is None else view

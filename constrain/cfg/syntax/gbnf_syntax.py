@@ -11,7 +11,7 @@ from typing import Any
 
 from constrain import automata
 from constrain.automata import ANY_CHAR, CharSet, Term
-from constrain.automata.scanning import Pattern
+from constrain.automata.scanning import ScannerPattern
 from constrain.cfg.grammar import (
     BOUNDS_OF_SUFFIX,
     DEEPEST,
@@ -235,7 +235,7 @@ class _Reader:
             raise site.unsatisfiable("this class holds no character", "Add one, or remove the class")
         if term is automata.EMPTY:
             return Sequence(())
-        return Terminal(self._text[site.offset : self._at], site, Pattern(term))
+        return Terminal(self._text[site.offset : self._at], site, ScannerPattern(term))
 
     def _term(self, site: Site) -> Term:
         if self._skip("."):

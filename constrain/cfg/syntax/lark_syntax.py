@@ -8,7 +8,7 @@ from pathlib import Path
 from constrain import automata
 from constrain.automata.charset import one_of
 from constrain.automata.python_syntax import python_terminal
-from constrain.automata.scanning import Pattern
+from constrain.automata.scanning import ScannerPattern
 from constrain.cfg.grammar import (
     DEEPEST,
     Choice,
@@ -154,7 +154,7 @@ class _Converter:
         return self._terminals[definition]
 
 
-def literal_pattern(literal: Literal) -> Pattern:
+def literal_pattern(literal: Literal) -> ScannerPattern:
     pattern = _terminal(literal.text, literal.site, spelling_of(literal), 0).pattern
     assert pattern is not None
     return pattern
@@ -171,7 +171,7 @@ def _terminal(name: str, site: Site, spelling: Spelling, priority: int) -> Termi
     if is_string and text.isascii():
         # Unicode's folding would let "select"i be written with a long s, which nothing that reads the output takes.
         cases = [automata.chars(one_of(each + each.swapcase())) for each in text] if flags else [automata.literal(text)]
-        return Terminal(name, site, Pattern(automata.concat(*cases)), string=text, priority=priority)
+        return Terminal(name, site, ScannerPattern(automata.concat(*cases)), string=text, priority=priority)
     with site.blamed(name):
         pattern = python_terminal(spelling.regex)
     return Terminal(name, site, pattern, None if is_string else spelling.regex, text if is_string else None, priority)

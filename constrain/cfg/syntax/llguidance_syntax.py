@@ -10,7 +10,7 @@ from typing import Any
 
 from constrain import automata
 from constrain.automata import EMPTY, Term
-from constrain.automata.scanning import Pattern
+from constrain.automata.scanning import ScannerPattern
 from constrain.cfg.grammar import (
     Capped,
     Capture,
@@ -201,7 +201,7 @@ class _Converter:
     def _plain(self, name: str, site: Site, term: Term, string: str | None = None) -> Expression:
         if not automata.is_live(automata.nonempty(term), self._limits):
             return Sequence(()) if term.accepts_empty else Choice(())
-        return Terminal(name, site, Pattern(term), string=string)
+        return Terminal(name, site, ScannerPattern(term), string=string)
 
 
 def _schema(atom: Atom) -> InlineSchema:

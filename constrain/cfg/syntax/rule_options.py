@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from constrain import automata
 from constrain.automata import ANY_CHAR, ANYTHING, Term
-from constrain.automata.scanning import Pattern
+from constrain.automata.scanning import ScannerPattern
 from constrain.cfg.grammar import Capped, Expression, Inner, Repetition, Sequence, Terminal
 from constrain.cfg.source import Site
 
@@ -38,6 +38,6 @@ def terminal_of(
     if not term.max_length or most == 0:
         return Sequence(())
     if most is None:
-        return Terminal(name, site, Pattern(term))
+        return Terminal(name, site, ScannerPattern(term))
     capped = embedded(name, site, Capped(automata.nonempty(term), most), inner)
     return Repetition(capped, 0, 1) if term.accepts_empty else capped

@@ -9,8 +9,8 @@ from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass
 
-from constrain.decoders.aligned.bounds import Node, forget
-from constrain.decoders.aligned.target import Target
+from constrain.decoders.aligned.bounds import PrefixNode, forget
+from constrain.decoders.aligned.target import TargetDistribution
 from constrain.decoders.aligned.urn import Urn
 from constrain.decoders.base import Decoder
 from constrain.decoders.options import check_options, is_count, is_within
@@ -27,11 +27,11 @@ class Explorer:
     """What has been learned about one request."""
 
     def __init__(self, request: Request, temperature: float, max_nodes: int, *, distinct: bool = False) -> None:
-        self.request, self._target, self._max_nodes = request, Target(request, temperature), max_nodes
+        self.request, self._target, self._max_nodes = request, TargetDistribution(request, temperature), max_nodes
         self.seen: set[bytes] | None = set() if distinct else None
         """The texts that were given. They count as invalid from then on, in whichever tokens."""
 
-        self.root = Node(self._target.start)
+        self.root = PrefixNode(self._target.start)
         self._size = 1  # Too high once branches have died, which only brings the next count forward.
 
     def attempt(self, *, is_exact: bool) -> Decoding[Decoded | None]:
@@ -55,7 +55,7 @@ class Explorer:
             self._size = forget(self.root, self._max_nodes // 2)
         return decoded
 
-    def _walk(self, path: list[Node], is_exact: bool) -> Decoding[Decoded | None]:
+    def _walk(self, path: list[PrefixNode], is_exact: bool) -> Decoding[Decoded | None]:
         node, cursor, is_only_way = self.root, self._target.start, True
         tokens: list[int] = []
         while not cursor.is_finished:
@@ -82,20 +82,22 @@ class Explorer:
             self.seen.add(text)
         return Decoded(token_ids=tokens[:-1], logprob=sum(each.logprob for each in path), finish="complete")
 
-    def _grow(self, node: Node, length: int, logits: Logits, may_reject: bool) -> Node | None:
+    def _grow(self, node: PrefixNode, length: int, logits: Logits, may_reject: bool) -> PrefixNode | None:
         """Draw a new child from the node's rest, and record what the row shows."""
         assert node.cursor is not None, "a walk has reached it"
         cursor = node.cursor
         own, allowed = self._target.weigh(cursor, length, logits)
         allowed[[*unpack(node.refused).tolist(), *(child.token for child in node.children)]] = -math.inf
         urn, rng = Urn(allowed), self.request.rng
-        tried: dict[int, Node | None] = {}
+        tried: dict[int, PrefixNode | None] = {}
 
-        def child_for(token: int) -> Node | None:
+        def child_for(token: int) -> PrefixNode | None:
             if token not in tried:
                 after = cursor.after(token)
                 kept = after if cursor.has_checks else None  # A predicate is not asked twice.
-                tried[token] = None if after is None else Node(kept, token, float(allowed[token]), float(own[token]))
+                tried[token] = (
+                    None if after is None else PrefixNode(kept, token, float(allowed[token]), float(own[token]))
+                )
             return tried[token]
 
         token, failed = urn.first_passing(child_for, rng)

@@ -20,7 +20,7 @@ from tokenizer_index.trie import Packed, pack
 _NODE_BYTES = 400
 
 
-class Node:
+class PrefixNode:
     __slots__ = ("children", "cursor", "log_bound", "log_rest", "log_step", "logprob", "refused", "token")
 
     def __init__(self, cursor: Cursor | None, token: int = -1, log_step: float = 0.0, logprob: float = 0.0) -> None:
@@ -29,7 +29,7 @@ class Node:
         self.log_step, self.logprob = log_step, logprob
         """The token's probability after its parent, with the temperature and without."""
 
-        self.children: tuple[Node, ...] = ()
+        self.children: tuple[PrefixNode, ...] = ()
         self.refused: Packed = b""
         """Tokens that the mask allows, but that are known to lead to nothing valid."""
 
@@ -43,7 +43,7 @@ class Node:
         """Its memory, in plain nodes."""
         return 1 + (len(self.refused) + (len(self.cursor.checked_text) if self.cursor else 0)) // _NODE_BYTES
 
-    def draw_child(self, rng: np.random.Generator) -> Node | None:
+    def draw_child(self, rng: np.random.Generator) -> PrefixNode | None:
         """None stands for the rest."""
         share = rng.random()
         for child in self.children:
@@ -60,12 +60,12 @@ class Node:
         self.log_bound = _log_sum([self.log_rest, *(child.log_step + child.log_bound for child in self.children)])
 
 
-def forget(root: Node, most: int) -> int:
+def forget(root: PrefixNode, most: int) -> int:
     """Keep the nodes below which most probability is ruled out, up to a size of `most`, and return that size.
 
     A forgotten child goes back into its parent's rest with the bound of a leaf, which keeps the invariant.
     """
-    kept: dict[Node, None] = {}
+    kept: dict[PrefixNode, None] = {}
     size, order = 0, count()
     queue = [(0.0, next(order), 0.0, root)]
     while queue and (not kept or size + queue[0][-1].size <= most):

@@ -9,8 +9,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from constrain.decoders.aligned.target import log_softmax
 from constrain.decoders.protocol import Request
+from constrain.decoders.scores import log_softmax
 from constrain.errors import BudgetError, UnsupportedError
 from constrain.models.prompts import Prompt, as_messages, as_token_ids
 from constrain.models.protocol import Logits, Model, Output

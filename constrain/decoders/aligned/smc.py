@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from constrain.decoders.aligned.potentials import Expert, Reward, checked_reward
-from constrain.decoders.aligned.target import Target
+from constrain.decoders.aligned.target import TargetDistribution
 from constrain.decoders.aligned.urn import Urn
 from constrain.decoders.base import Decoder
 from constrain.decoders.options import check_options, is_count, is_within
@@ -125,7 +125,7 @@ class _Sweep:
 
     def __init__(self, options: Smc, request: Request, expert: Expert | None) -> None:
         self._options, self._expert, self._rng = options, expert, request.rng
-        self._target = Target(request, options.temperature)
+        self._target = TargetDistribution(request, options.temperature)
 
     def run(self) -> Decoding[list[_Particle]]:
         population = [_Particle((), self._target.start)] * self._options.particles

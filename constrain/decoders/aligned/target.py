@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from constrain.decoders.protocol import Request
-from constrain.decoders.scores import log_total
+from constrain.decoders.scores import log_softmax
 from constrain.engine import Cursor
 from constrain.models.bitmask import apply_bitmask
 from constrain.models.protocol import Logits
 
 
-class Target:
+class TargetDistribution:
     def __init__(self, request: Request, temperature: float) -> None:
         self.start, self.budget = request.start.without_budget(), request.start.remaining
         self._temperature, self._vocabulary = temperature, request.model.vocabulary
@@ -43,7 +43,3 @@ class Target:
             allowed.fill(-np.inf)
             allowed[eos] = ending
         return own[: len(self._vocabulary)], allowed[: len(self._vocabulary)]
-
-
-def log_softmax(logits: Logits, position: int) -> Logits:
-    return logits.astype(np.float64) - log_total(logits, position)

@@ -13,7 +13,7 @@ from itertools import count, takewhile
 
 from constrain.decoders.base import Decoder
 from constrain.decoders.diffusion.painting import Painting
-from constrain.decoders.diffusion.steps import NAMED_ORDERS, Remasking, Rule, log_probabilities, step
+from constrain.decoders.diffusion.steps import NAMED_ORDERS, Remasking, RevealRule, log_probabilities, step
 from constrain.decoders.options import is_count, is_within
 from constrain.decoders.protocol import Decoded, Decoding, Question, Request
 from constrain.engine.cursor import Cursor
@@ -90,7 +90,9 @@ class Diffusion(Decoder):
                 logits = yield _question(before, model)
                 table = log_probabilities(logits, masked, model.vocabulary)
                 wanted = math.ceil(left / (share - taken)) if self.threshold is None else 1
-                step(painting, table, Rule(block, wanted, threshold, self.remasking, self.temperature), request.rng)
+                step(
+                    painting, table, RevealRule(block, wanted, threshold, self.remasking, self.temperature), request.rng
+                )
                 steps_left -= 1
                 for row, at in enumerate(masked):
                     if (token := painting.canvas.slots[at]) != MASK:

@@ -18,7 +18,7 @@ from constrain.models.bitmask import apply_bitmask
 from constrain.models.protocol import Logits
 from tokenizer_index.kernels import fill_row
 
-Pick = Callable[[Logits], int]
+Picker = Callable[[Logits], int]
 """Chooses a token with a finite logit."""
 
 
@@ -53,7 +53,7 @@ class Painting:
         candidates[list(dfa.vocabulary.eos_ids)] = logits[list(dfa.vocabulary.eos_ids)]
         return candidates
 
-    def extend(self, logits: Logits, pick: Pick, tries: int, closes: Callable[[int], bool] | None = None) -> None:
+    def extend(self, logits: Logits, pick: Picker, tries: int, closes: Callable[[int], bool] | None = None) -> None:
         """Reveal the first masked slot: with one of the model's first choices there, or else as the witness has it.
 
         A token that `closes` stands for padding, where that is possible.

@@ -31,7 +31,7 @@ _REFUSALS = 12  # In one step. After them, slots are revealed from the left, whe
 _TRIES_FROM_LEFT = 4
 
 
-class Rule(NamedTuple):
+class RevealRule(NamedTuple):
     """A step reveals `wanted` slots of `block`, in the order of `remasking`, and any that reach `threshold`."""
 
     block: range
@@ -54,7 +54,7 @@ def log_probabilities(logits: Logits, slots: list[int], vocabulary: Vocabulary) 
     return table
 
 
-def step(painting: Painting, table: Weights, rule: Rule, rng: np.random.Generator) -> dict[int, float]:
+def step(painting: Painting, table: Weights, rule: RevealRule, rng: np.random.Generator) -> dict[int, float]:
     """`table` has a row for each masked slot. Returns the logarithm of the confidence in each slot that it chose."""
     weights = table / table.dtype.type(rule.temperature) if rule.temperature not in (0, 1) else table
     if (graph := painting.witnesses.graph) is not None:
@@ -63,7 +63,7 @@ def step(painting: Painting, table: Weights, rule: Rule, rng: np.random.Generato
 
 
 def _exact_step(
-    painting: Painting, graph: TokenGraph, weights: Weights, rule: Rule, rng: np.random.Generator
+    painting: Painting, graph: TokenGraph, weights: Weights, rule: RevealRule, rng: np.random.Generator
 ) -> dict[int, float]:
     masked = painting.canvas.masked
     lattice = Lattice(graph, painting.dfa.alphabet, painting.canvas, weights)
@@ -81,7 +81,7 @@ def _exact_step(
 
 
 def _additive_step(
-    painting: Painting, table: Weights, weights: Weights, rule: Rule, rng: np.random.Generator
+    painting: Painting, table: Weights, weights: Weights, rule: RevealRule, rng: np.random.Generator
 ) -> dict[int, float]:
     rows = {at: row for row, at in enumerate(painting.canvas.masked) if at in rule.block}
     ranks = None if rule.remasking == "confidence" else _ranks(rule, lambda: table, painting.canvas.masked, rng)
@@ -121,7 +121,7 @@ def _additive_step(
     return chosen
 
 
-def _ranks(rule: Rule, table: Callable[[], Weights], slots: list[int], rng: np.random.Generator) -> Weights:
+def _ranks(rule: RevealRule, table: Callable[[], Weights], slots: list[int], rng: np.random.Generator) -> Weights:
     """The lowest is revealed first."""
     if not callable(rule.remasking):
         if rule.remasking == "random":

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from constrain.decoders.drafters.protocol import Drafter, Drafting, Guess, Node
+from constrain.decoders.drafters.protocol import Drafter, Drafting, DraftNode, Guess
 from constrain.decoders.drafters.rejection import Probabilities, draw_siblings, spread
-from constrain.decoders.drafters.translation import Translation
+from constrain.decoders.drafters.translation import TokenTranslation
 from constrain.decoders.options import check_options, is_count, is_within
 from constrain.decoders.protocol import Request
 from constrain.decoders.sampling.sample import Sample
@@ -51,14 +51,14 @@ class DraftModel(Drafter):
 class _Modelling(Drafting):
     def __init__(self, options: DraftModel, request: Request, sample: Sample | None) -> None:
         self._options, self._sample, self._rng = options, sample, request.rng
-        self._translation = Translation(request.model, options.model)
+        self._translation = TokenTranslation(request.model, options.model)
         prompt_ids = self._translation.to_draft(request.prompt_ids)
         self._session, self._room = options.model.start(prompt_ids), options.model.room(prompt_ids)
         self._rows: dict[Output, Logits] = {}
         self._vocabulary = request.model.vocabulary
         self._mask: NDArray[np.int32] = np.empty(self._vocabulary.bitmask_words, dtype=np.int32)
 
-    def guess(self, node: Node, chance: float) -> Iterator[Guess]:
+    def guess(self, node: DraftNode, chance: float) -> Iterator[Guess]:
         if chance < self._options.min_chance or node.draws is not None:
             return
         translation, width = self._translation, self._options.width

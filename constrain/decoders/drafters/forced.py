@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from constrain.decoders.drafters.protocol import Drafter, Drafting, Guess, Node
+from constrain.decoders.drafters.protocol import Drafter, Drafting, DraftNode, Guess
 from constrain.decoders.drafters.speller import Speller
 from constrain.decoders.protocol import Request
 from constrain.decoders.sampling.sample import Sample
@@ -32,7 +32,7 @@ class _Forcing(Drafting):
         self._named = request.start.alphabet.named
         self._known: dict[State, tuple[dict[int, float], bool]] = {}
 
-    def guess(self, node: Node, chance: float) -> Iterator[Guess]:
+    def guess(self, node: DraftNode, chance: float) -> Iterator[Guess]:
         if (state := node.cursor.state) not in self._known:  # The branches of a tree meet again.
             if len(self._known) >= _MOST_REMEMBERED:
                 self._known.clear()

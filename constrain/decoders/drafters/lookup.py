@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import accumulate, islice
 
-from constrain.decoders.drafters.protocol import Drafter, Drafting, Guess, Node
+from constrain.decoders.drafters.protocol import Drafter, Drafting, DraftNode, Guess
 from constrain.decoders.drafters.speller import Speller
 from constrain.decoders.drafters.transcript import Transcript
 from constrain.decoders.protocol import Request
@@ -47,14 +47,14 @@ class _Copying(Drafting):
         del self._notables[:-_MOST_NOTABLES]
         self._last_paragraph = self._prompt.rstrip().rfind(b"\n\n")
 
-    def guess(self, node: Node, chance: float) -> Iterator[Guess]:
+    def guess(self, node: DraftNode, chance: float) -> Iterator[Guess]:
         self._transcript.follow(node)
         written = node.text[-_LONGEST_MATCH:].lower()
         yield from self._going_on(node, written)
         if written[-1:] in b"\"' :[":
             yield from self._starting(node)
 
-    def _going_on(self, node: Node, written: bytes) -> Iterator[Guess]:
+    def _going_on(self, node: DraftNode, written: bytes) -> Iterator[Guess]:
         source, folded = self._transcript.source, self._transcript.folded
         weights: dict[int, float] = defaultdict(float)
         best: dict[int, tuple[float, tuple[str, int], float]] = {}
@@ -73,9 +73,10 @@ class _Copying(Drafting):
             yield Guess(token, (kind, round(share * 3)), prior * weights[token] / (total - prior * (total - left)))
             left -= weights[token]
 
-    def _places(self, node: Node, written: bytes) -> list[int]:
+    def _places(self, node: DraftNode, written: bytes) -> list[int]:
         """Where the surest sign of what is being copied ends: many bytes, or else a word, or else a token or two."""
         folded = self._transcript.folded
+        # A sign is text to search for, and whether it has to start a word.
         signs = [(written[-length:], False) for length in _LONG_MATCHES if len(written) >= length]
         if word := _LAST_WORD.search(written[-_SPELT_BYTES:]):
             signs.append((word[0], True))
@@ -90,7 +91,7 @@ class _Copying(Drafting):
                 return ends
         return []
 
-    def _token_from(self, node: Node, end: int) -> int | None:
+    def _token_from(self, node: DraftNode, end: int) -> int | None:
         """The source's own next token if it is split as the output is, and otherwise the tokenizer's."""
         last = self._pieces[node.output[-1]] or b""
         if end in self._token_at and self._token_at.get(end - len(last)) == node.output[-1]:
@@ -113,7 +114,7 @@ class _Copying(Drafting):
             weight /= 3  # Few things are extracted twice.
         return weight
 
-    def _starting(self, node: Node) -> Iterator[Guess]:
+    def _starting(self, node: DraftNode) -> Iterator[Guess]:
         """Fields tend to come in the text's order, so a value may be the next name or number that is not yet used."""
         unused, cursor, latest = [], self._last_paragraph, -1
         for at, word in self._notables:

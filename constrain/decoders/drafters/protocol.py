@@ -36,7 +36,7 @@ class Guess(NamedTuple):
     """Whether it comes after the other drafters' guesses."""
 
 
-class Node:
+class DraftNode:
     """An output that the constraint and the budget allow. A `Check` is never asked about a draft."""
 
     __slots__ = ("_last", "_output", "_text", "children", "cursor", "draws", "guesses")
@@ -44,7 +44,7 @@ class Node:
     def __init__(self, output: Output, text: bytes, cursor: Cursor, last: int | None = None) -> None:
         """A `last` token is added to the output and its text only when they are read. Most nodes' never are."""
         self._output, self._text, self._last, self.cursor = output, text, last, cursor
-        self.children: dict[int, Node | None] = {}
+        self.children: dict[int, DraftNode | None] = {}
         self.guesses: list[Guess] | None = None
         self.draws: Draws | None = None
         """Set by a drafter whose guesses here are random draws, which `Sample` then has to verify."""
@@ -65,14 +65,14 @@ class Node:
             self._text += self.cursor.alphabet.piece(self._last) or b""
             self._last = None
 
-    def child(self, token: int) -> Node | None:
+    def child(self, token: int) -> DraftNode | None:
         """None where the token is not allowed, or is EOS, after which there is nothing to score."""
         if token not in self.children:
             after = self.cursor.unchecked_after(token)
             if after is None or after.is_finished:
                 self.children[token] = None
             else:
-                self.children[token] = Node(self.output, self.text, after, token)
+                self.children[token] = DraftNode(self.output, self.text, after, token)
         return self.children[token]
 
 
@@ -80,7 +80,7 @@ class Drafting(ABC):
     """A drafter at work on one prompt."""
 
     @abstractmethod
-    def guess(self, node: Node, chance: float) -> Iterable[Guess]:
+    def guess(self, node: DraftNode, chance: float) -> Iterable[Guess]:
         """The next token, best first. `chance` is how likely it is that these guesses will matter."""
 
     def observe(self, outputs: Sequence[Output], rows: Logits) -> None:  # noqa: B027
@@ -101,7 +101,7 @@ class Drafter:
         """The logits after each output of a model call. The first is the decoder's own, and the others are drafts."""
 
     def start(self, request: Request, sample: Sample | None) -> Drafting:
-        """The library's drafters define this instead. With `sample`, they may set `Node.draws` at random."""
+        """The library's drafters define this instead. With `sample`, they may set `DraftNode.draws` at random."""
         own = copy(self)
         own.begin(request)
         return _Guessing(own)
@@ -111,7 +111,7 @@ class _Guessing(Drafting):
     def __init__(self, drafter: Drafter) -> None:
         self._drafter = drafter
 
-    def guess(self, node: Node, chance: float) -> Iterator[Guess]:
+    def guess(self, node: DraftNode, chance: float) -> Iterator[Guess]:
         tokens = map(int, islice(self._drafter.guess(node.output, node.cursor), _MOST_GUESSES))
         for rank, token in enumerate(tokens):
             if 0 <= token < len(node.cursor.vocabulary) and node.child(token) is not None:

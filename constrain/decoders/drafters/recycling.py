@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from constrain.decoders.drafters.protocol import Drafter, Drafting, Guess, Node
+from constrain.decoders.drafters.protocol import Drafter, Drafting, DraftNode, Guess
 from constrain.decoders.protocol import Request
 from constrain.decoders.sampling.sample import Sample
 from constrain.models.protocol import Logits, Output
@@ -40,7 +40,7 @@ class _Recycling(Drafting):
     def __init__(self, successors: dict[int, list[int]]) -> None:
         self._successors = successors
 
-    def guess(self, node: Node, chance: float) -> Iterator[Guess]:
+    def guess(self, node: DraftNode, chance: float) -> Iterator[Guess]:
         known = self._successors.get(node.output[-1], ()) if node.output else ()
         for rank, token in enumerate(islice(filter(node.child, known), len(_PRIORS))):
             yield Guess(token, ("recycled", rank), _PRIORS[rank], is_fallback=True)

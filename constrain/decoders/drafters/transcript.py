@@ -7,7 +7,7 @@ The output is indexed by its runs of four bytes. To find `in the`, only the plac
 from collections.abc import Iterator
 from itertools import chain, islice
 
-from constrain.decoders.drafters.protocol import Node
+from constrain.decoders.drafters.protocol import DraftNode
 from constrain.engine.alphabet import Alphabet
 
 _RUN = 4
@@ -22,7 +22,7 @@ class Transcript:
         self._runs: dict[bytes, list[int]] = {}
         self._tokens: dict[int, int] = {}
 
-    def follow(self, node: Node) -> None:
+    def follow(self, node: DraftNode) -> None:
         """Make this node's text the output. It mostly differs from the last one's in a few bytes at the end."""
         text, kept, back = node.text, min(len(node.text), len(self._text)), 4
         while not text.startswith(memoryview(self._text)[:kept]):

@@ -18,7 +18,7 @@ from tokenizer_index.trie import View
 _tables: WeakKeyDictionary[Vocabulary, WeakKeyDictionary[Vocabulary, NDArray[np.intp]]] = WeakKeyDictionary()
 
 
-class Translation:
+class TokenTranslation:
     def __init__(self, target: Model, draft: Model) -> None:
         self._target, self._draft, self._speller = target.vocabulary, draft.vocabulary, Speller(draft)
         # Models of one family often differ only in the control tokens at the end.

@@ -8,7 +8,7 @@ import heapq
 from collections.abc import Hashable, Iterator, Sequence
 from itertools import count
 
-from constrain.decoders.drafters.protocol import Drafting, Guess, Node
+from constrain.decoders.drafters.protocol import Drafting, DraftNode, Guess
 from constrain.engine import Cursor
 from constrain.errors import LimitError
 from constrain.models.pass_cost import PassCost
@@ -19,7 +19,7 @@ _MEMORY = 0.9  # What is left of each after another trial.
 _SETTLED = 0.1  # With less chance than this left over, the remaining drafters are not asked.
 
 
-class Record:
+class HitRates:
     """How each kind of guess has fared, whether or not it was scored. So drafting that has stopped can start again."""
 
     def __init__(self) -> None:
@@ -45,9 +45,9 @@ class DraftTree:
         """Without `branches`, the drafts are one chain."""
         self._branches = branches
         self._start, self._draftings, self._cost, self._most = start, draftings, cost, most
-        self._record = Record()
+        self._record = HitRates()
         self._tokens, self._spent = 8.0, 6.0  # Their ratio is the speed so far, from a modest hope.
-        self.current: Node | None = None
+        self.current: DraftNode | None = None
 
     def restart(self) -> None:
         self.current = None
@@ -72,13 +72,13 @@ class DraftTree:
         else:
             self.current = node
 
-    def _node_for(self, output: Output) -> Node | None:
+    def _node_for(self, output: Output) -> DraftNode | None:
         cursor = self._start
         for token in output:
             if (after := cursor.unchecked_after(token)) is None or after.is_finished:
                 return None
             cursor = after
-        return Node(output, b"".join([cursor.alphabet.piece(token) or b"" for token in output]), cursor)
+        return DraftNode(output, b"".join([cursor.alphabet.piece(token) or b"" for token in output]), cursor)
 
     def grow(self) -> list[Output]:
         """The drafts below the current node, each after its parent. There are none if they would not pay."""
@@ -103,7 +103,7 @@ class DraftTree:
         for drafting in self._draftings:
             drafting.observe(outputs, rows)
 
-    def _likeliest(self, least: float) -> Iterator[tuple[Node, float]]:
+    def _likeliest(self, least: float) -> Iterator[tuple[DraftNode, float]]:
         """Nodes with their chances of being reached, in falling order, down to `least`."""
         root, order = self.current, count()
         waiting = [] if root is None else [(-1.0, next(order), root)]
@@ -117,7 +117,7 @@ class DraftTree:
                 if share * -negated > least and (child := node.child(token)) is not None:
                     heapq.heappush(waiting, (share * negated, next(order), child))
 
-    def _shares(self, node: Node, chance: float) -> dict[int, float]:
+    def _shares(self, node: DraftNode, chance: float) -> dict[int, float]:
         if node.guesses is None:
             node.guesses = self._guesses(node, chance)
         shares: dict[int, float] = {}
@@ -128,7 +128,7 @@ class DraftTree:
             left -= share
         return shares
 
-    def _guesses(self, node: Node, chance: float) -> list[Guess]:
+    def _guesses(self, node: DraftNode, chance: float) -> list[Guess]:
         """The drafters' guesses in their order, fallbacks last, and each token once."""
         guesses: list[Guess] = []
         left = 1.0

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, fields
 
 import numpy as np
 
-from constrain.decoders.options import check_options, is_seed, is_within
+from constrain.decoders.options import check_options, is_whole_number, is_within
 from constrain.decoders.sampling.stepwise import Stepwise
 from constrain.models.protocol import Logits
 
@@ -36,7 +36,7 @@ class Penalized(Stepwise):
 
     def __post_init__(self) -> None:
         bias = {} if self.logit_bias is None else self.logit_bias
-        is_bias = isinstance(bias, Mapping) and all(map(is_seed, bias)) and all(map(_is_shift, bias.values()))
+        is_bias = isinstance(bias, Mapping) and all(map(is_whole_number, bias)) and all(map(_is_shift, bias.values()))
         check_options(
             self,
             repetition_penalty=(

@@ -26,7 +26,7 @@ from tokenizer_index import Vocabulary
 _REFUSALS_BEFORE_GROUPING = 24
 
 
-class Step(NamedTuple):
+class Pick(NamedTuple):
     token: int
     cursor: Cursor
     finish: Finish  # What, if anything, overruled the model.
@@ -73,7 +73,7 @@ class Stepwise(Decoder):
             tokens += (step.token,)
             written[step.token] += 1
 
-    def step(self, cursor: Cursor, logits: Logits, vocabulary: Vocabulary, rng: np.random.Generator) -> Step:
+    def step(self, cursor: Cursor, logits: Logits, vocabulary: Vocabulary, rng: np.random.Generator) -> Pick:
         """Choose the next token. `logits` is left as it is."""
         row: NDArray[np.int32] = np.empty(vocabulary.bitmask_words, dtype=np.int32)
         candidates, refused = logits.copy(), list[int]()
@@ -85,7 +85,7 @@ class Stepwise(Decoder):
             while candidates.max() > -np.inf:
                 token = self.pick(candidates, rng)
                 if (following := cursor.after(token)) is not None:
-                    return Step(token, following, "budget" if refused else "complete", *refused[:1])
+                    return Pick(token, following, "budget" if refused else "complete", *refused[:1])
                 candidates[token] = -np.inf
                 refused.append(token)
                 if len(refused) == _REFUSALS_BEFORE_GROUPING:
@@ -98,7 +98,7 @@ class Stepwise(Decoder):
 
     def _checked_step(
         self, cursor: Cursor, candidates: Logits, row: NDArray[np.int32], rng: np.random.Generator
-    ) -> Step:
+    ) -> Pick:
         """Ruling out tokens that fail, in any order, leaves the odds among those that pass as they were."""
         cursor.fill_unbudgeted_bitmask(row)
         apply_bitmask(candidates, row)
@@ -107,7 +107,7 @@ class Stepwise(Decoder):
         while candidates.max() > -np.inf:
             token = self.pick(candidates, rng)
             if (following := cursor.after(token)) is not None:
-                return Step(token, following, "complete" if misfit is None else "budget", misfit)
+                return Pick(token, following, "complete" if misfit is None else "budget", misfit)
             candidates[token] = -np.inf
             if misfit is None and cursor.unchecked_after(token) is None:
                 misfit = token
@@ -126,8 +126,8 @@ class Stepwise(Decoder):
         raise StrandedError(cursor.checked_text, misfit is not None)
 
 
-def _follow_ending(cursor: Cursor, finish: Finish, refused: int | None = None) -> Step:
+def _follow_ending(cursor: Cursor, finish: Finish, refused: int | None = None) -> Pick:
     token = cursor.forced_token()
     following = cursor.after(token)
     assert following is not None, "the kept ending always fits"
-    return Step(token, following, finish, refused)
+    return Pick(token, following, finish, refused)

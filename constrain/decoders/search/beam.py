@@ -16,7 +16,7 @@ from constrain.decoders.base import Decoder
 from constrain.decoders.options import check_options, is_count, is_within
 from constrain.decoders.protocol import Decoded, Decoding, Question, Request, one_by_one
 from constrain.decoders.search import banks
-from constrain.decoders.search.hypotheses import Branches, Finished, Frontier, Hypothesis, Spellings, dead_end
+from constrain.decoders.search.hypotheses import Branches, Finished, FollowedTexts, Frontier, Hypothesis, dead_end
 from constrain.models.protocol import Logits, Output
 
 # Refused tokens that are tried for each spare place. A strict `Check` would have a step try the whole vocabulary.
@@ -80,7 +80,7 @@ class _Search:
         self._prefixes = root.prefixes
         self._groups = [_Group(size + (at < extra), [root], options.length_penalty) for at in range(options.groups)]
         self._finished = Finished(options.length_penalty)
-        self._dropped, self._followed = Frontier(), Spellings()
+        self._dropped, self._followed = Frontier(), FollowedTexts()
         self._can_go_back = n > 1 or request.start.has_checks
         self._has_banks = False
         self._steps = 0

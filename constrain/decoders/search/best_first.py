@@ -14,7 +14,7 @@ from dataclasses import KW_ONLY, dataclass
 from constrain.decoders.base import Decoder
 from constrain.decoders.options import check_options, is_count
 from constrain.decoders.protocol import Decoded, Decoding, Finish, Question, Request, one_by_one
-from constrain.decoders.search.hypotheses import Branches, Finished, Frontier, Hypothesis, Spellings, dead_end
+from constrain.decoders.search.hypotheses import Branches, Finished, FollowedTexts, Frontier, Hypothesis, dead_end
 from constrain.models.protocol import Logits
 
 _ROWS_KEPT = 64  # Older nodes keep their best tokens, and ask the model again in the rare case that those run out.
@@ -100,7 +100,7 @@ class _Search:
 
     def _next_new_text(self) -> Hypothesis | None:
         """The best open beginning that is no mere respelling of one already scored."""
-        scored = Spellings()
+        scored = FollowedTexts()
         for branches in self._opened:
             scored.add(branches.parent)
         while self._frontier:

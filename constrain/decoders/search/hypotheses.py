@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from constrain.decoders.protocol import Decoded, Finish, Overruled, StrandedError
 from constrain.decoders.scores import log_total
-from constrain.decoders.search.prefixes import EMPTY, Prefixes
+from constrain.decoders.search.prefixes import ROOT, Prefixes
 from constrain.engine import Cursor
 from constrain.errors import LimitError
 from constrain.models.bitmask import apply_bitmask
@@ -30,8 +30,8 @@ _MISFITS_BEFORE_GROUPING = 24
 class Hypothesis:
     cursor: Cursor
     prefixes: Prefixes = field(default_factory=Prefixes)
-    output: int = EMPTY
-    text: int = EMPTY
+    output: int = ROOT
+    text: int = ROOT
     """Its numbers in `prefixes`."""
 
     length: int = 0
@@ -53,7 +53,11 @@ class Hypothesis:
 
 
 class Branches:
-    """The extensions of one hypothesis that have not been tried."""
+    """The extensions of one hypothesis that have not been tried.
+
+    The *way out* is the next token of the completion that the cursor holds, so it is always allowed. A *misfit* is a
+    token that the mask allows and the budget does not.
+    """
 
     _logits: Logits | None
     _tokens: NDArray[np.intp]
@@ -278,7 +282,7 @@ class Finished:
         return self.rank(self._ranked[n - 1]) if len(self) >= n else None
 
 
-class Spellings:
+class FollowedTexts:
     """The texts that a search has gone on from, each with the fewest tokens that it took."""
 
     def __init__(self) -> None:

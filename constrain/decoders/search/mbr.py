@@ -18,6 +18,7 @@ from constrain.decoders.protocol import Decoded, Decoding, Question, Request, St
 from constrain.decoders.sampling.greedy import Greedy
 from constrain.decoders.sampling.sample import Sample
 from constrain.models.protocol import Logits
+from constrain.pointers import json_pointer
 
 _LONGEST_GRAM = 4
 
@@ -117,7 +118,7 @@ def _leaves(text: str) -> dict[str, Hashable] | None:
     def below(value: Any, pointer: str, path: tuple[str, ...]) -> Iterator[tuple[str, Hashable]]:
         if isinstance(value, dict):
             for key, each in value.items():
-                yield from below(each, f"{pointer}/{key.replace('~', '~0').replace('/', '~1')}", (*path, key))
+                yield from below(each, pointer + json_pointer([key]), (*path, key))
         elif isinstance(value, list):
             for index, each in enumerate(value):
                 yield from below(each, f"{pointer}/{index}", path)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from constrain.models.protocol import Output
 
-EMPTY = 0
+ROOT = 0
 """The number of the empty output, and of the empty text."""
 
 
@@ -13,7 +13,7 @@ class Prefixes:
 
     def __init__(self) -> None:
         self._outputs: dict[tuple[int, int], int] = {}
-        self._steps = [(EMPTY, -1)]
+        self._steps = [(ROOT, -1)]
         self._texts: dict[int, int] = {}
         self._recent: dict[int, Output] = {}
 
@@ -38,7 +38,7 @@ class Prefixes:
 
     def _tokens(self, output: int) -> Output:
         added = []
-        while output != EMPTY and output not in self._recent:
+        while output != ROOT and output not in self._recent:
             output, token = self._steps[output]
             added.append(token)
         return self._recent.get(output, ()) + tuple(reversed(added))

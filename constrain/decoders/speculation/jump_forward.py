@@ -14,7 +14,7 @@ from constrain.decoders.base import Decoder
 from constrain.decoders.drafters.speller import Speller
 from constrain.decoders.protocol import Decoded, Decoding, Request
 from constrain.decoders.sampling.greedy import Greedy
-from constrain.decoders.sampling.stepwise import Step, Stepwise
+from constrain.decoders.sampling.stepwise import Pick, Stepwise
 from constrain.decoders.speculation.speculative import Speculative
 from constrain.engine import Cursor
 from constrain.engine.lookahead import Lookahead
@@ -49,11 +49,11 @@ class _Jumping(Stepwise):
     def adjust(self, logits: Logits, written: Counter[int]) -> Logits:
         return self._base.adjust(logits, written)
 
-    def step(self, cursor: Cursor, logits: Logits, vocabulary: Vocabulary, rng: np.random.Generator) -> Step:
+    def step(self, cursor: Cursor, logits: Logits, vocabulary: Vocabulary, rng: np.random.Generator) -> Pick:
         try:
             token = self._forced_token(cursor, vocabulary)
             if token is not None and (following := cursor.after(token)) is not None:
-                return Step(token, following, "complete")
+                return Pick(token, following, "complete")
         except LimitError:
             pass  # The base meets the same limit, or gets by without that search.
         return self._base.step(cursor, logits, vocabulary, rng)

@@ -2,6 +2,9 @@
 
 The kernel decodes bytes into characters itself, so no state is spent on UTF-8 or on escapes. A limit on
 length stays outside the automaton as `room`, and a scan is shared by every state that has room enough.
+An *observer* is a second language that is read beside the first and restricts nothing. A key is read as any string,
+with `^x-` as an observer, so that where it closes the reader knows whether `patternProperties` applies.
+
 Scans are kept on the vocabulary's views under the terms that they stand for, so schemas share them.
 """
 
@@ -22,7 +25,7 @@ from constrain.automata.search import longest_witness
 from constrain.automata.stops import takes_any_start
 from constrain.automata.terms import Intersection
 from constrain.engine.scan.masks import Dense, Scan, by_label, listed_or_dense
-from constrain.engine.scan.tables import Table, Terms, table_for
+from constrain.engine.scan.tables import KernelTable, Terms, table_for
 from constrain.errors import LimitError
 from constrain.limits import Limits
 from constrain.locks import cached_property
@@ -42,14 +45,16 @@ _Exit = tuple[int, int, Verdicts]
 """Its node, the node that the walk began at, and its label."""
 
 _KEPT_NODES = 20_000
-_STATE_SHIFT, _CODEC_STATE, _IS_UNDECIDED, _LONGEST_COUNTED = 40, 255 << 32, 1 << 10, 1023  # In the kernel's arrivals.
+# The bit fields of an *arrival*, in which the kernel says where a token ends: the automaton's state, the codec's state,
+# whether an unfinished character could still go several ways, and the characters read.
+_STATE_SHIFT, _CODEC_STATE, _IS_UNDECIDED, _LONGEST_COUNTED = 40, 255 << 32, 1 << 10, 1023
 
 _SCANS: ViewTable[ScanKey | tuple[ScanKey, int], TextScan] = ViewTable()
 _CLASSES: ViewTable[tuple[ScanKey, int], list[Ints]] = ViewTable()
 _BOUNDS: ViewTable[tuple[ScanKey, bool, bool], int] = ViewTable()
 
 
-class Node:
+class TermNode:
     """A live state: the derivative of the language, then those of its observers."""
 
     __slots__ = ("distance", "language", "links", "terms", "verdicts")
@@ -57,9 +62,9 @@ class Node:
     def __init__(self, language: Language, terms: Terms, distance: int) -> None:
         self.language, self.terms, self.distance = language, terms, distance
         self.verdicts = tuple([term.accepts_empty for term in terms[1:]]) if terms[0].accepts_empty else None
-        self.links: dict[int, Node | None] = {}
+        self.links: dict[int, TermNode | None] = {}
 
-    def step(self, code_point: int) -> Node | None:
+    def step(self, code_point: int) -> TermNode | None:
         if code_point in (links := self.links):
             return links[code_point]
         node = self.language.node(tuple([automata.derive(term, code_point) for term in self.terms]))
@@ -227,13 +232,13 @@ def _lengths(root: View, codec: Codec) -> tuple[TextScan, NDArray[np.int16], lis
     return whole, lengths, [(before[place[0]], place) for place in whole._places]
 
 
-class Run(NamedTuple):
+class KernelRun(NamedTuple):
     """What a run of the kernel wrote into the trie's buffers."""
 
     tokens: int
     exits: int
     room_used: int
-    table: Table
+    table: KernelTable
     """It knows what the numbers in the exits and the arrivals stand for."""
 
 
@@ -251,8 +256,8 @@ class Language:
         self.has_counters = any(term.counted_length for term in terms)
         parts = terms[0].parts if type(terms[0]) is Intersection else ()
         self._takes_any_start = bool(parts) and all(map(takes_any_start, parts))
-        self._nodes: dict[Terms, Node | None] = {}
-        self._spare_table: deque[Table] = deque(maxlen=1)
+        self._nodes: dict[Terms, TermNode | None] = {}
+        self._spare_table: deque[KernelTable] = deque(maxlen=1)
         self._widths: dict[Callable[[str], bytes], int] = {}
 
     @cached_property
@@ -274,7 +279,7 @@ class Language:
             return automata.distance(term, self.limits)
         return 0 if self.way_out is not None or automata.is_live(term, self.limits) else None
 
-    def node(self, terms: Terms) -> Node | None:
+    def node(self, terms: Terms) -> TermNode | None:
         if terms[0] is NOTHING:
             return None
         nodes = self._nodes
@@ -282,7 +287,7 @@ class Language:
             if len(nodes) > _KEPT_NODES:
                 self._forget()
             distance, nodes = self.distance(terms[0]), self._nodes
-            nodes.setdefault(terms, None if distance is None else Node(self, terms, min(distance, UNLIMITED // 2)))
+            nodes.setdefault(terms, None if distance is None else TermNode(self, terms, min(distance, UNLIMITED // 2)))
         return nodes[terms]
 
     def _forget(self) -> None:
@@ -293,7 +298,7 @@ class Language:
     def _live_distance(self, terms: Terms) -> int | None:
         return None if (node := self.node(terms)) is None else node.distance
 
-    def run_kernel(self, view: View, key: ScanKey, room: int, detail: int = BY_STATE) -> Run:
+    def run_kernel(self, view: View, key: ScanKey, room: int, detail: int = BY_STATE) -> KernelRun:
         """Scan into the trie's buffers."""
         try:
             table = self._spare_table.pop()
@@ -305,7 +310,7 @@ class Language:
             if len(table.states) <= _KEPT_NODES:
                 self._spare_table.append(table)
 
-    def _run(self, table: Table, view: View, key: ScanKey, room: int, detail: int) -> Run:
+    def _run(self, table: KernelTable, view: View, key: ScanKey, room: int, detail: int) -> KernelRun:
         terms, codec, partial, _ = key
         start, trie = table.index(terms), view.trie
         missing, batch, built, buffers = [start], 8, 0, trie.buffers
@@ -319,7 +324,7 @@ class Language:
                 trie.nodes, trie.summaries, view.array, codec.tables, table.automaton, room, detail, buffers
             )
             if not unbuilt:
-                return Run(count, exit_count, room_used, table)
+                return KernelRun(count, exit_count, room_used, table)
             missing = np.unique(buffers.unbuilt[:unbuilt]).tolist()
             batch = min(4 * batch, 256)
 
@@ -334,7 +339,7 @@ def _language(terms: Terms, is_limited: bool, limits: Limits) -> Language:
     return Language(terms, is_limited, limits)
 
 
-def start_node(term: Term, limits: Limits, room: int = UNLIMITED, observers: Terms = ()) -> Node | None:
+def start_node(term: Term, limits: Limits, room: int = UNLIMITED, observers: Terms = ()) -> TermNode | None:
     """The first state of a language, or None if it has no member within `room` characters."""
     terms = (term, *observers)
     node = _language(terms, room < UNLIMITED, limits).node(terms)

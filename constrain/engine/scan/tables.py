@@ -121,10 +121,10 @@ class WholeTable:
         return 0
 
 
-Table = LazyTable | WholeTable
+KernelTable = LazyTable | WholeTable
 
 
-def table_for(start: Terms) -> Table:
+def table_for(start: Terms) -> KernelTable:
     return WholeTable(start[0].dfa) if len(start) == 1 and type(start[0]) is DfaState else LazyTable(start)
 
 

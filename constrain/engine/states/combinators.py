@@ -7,12 +7,12 @@ from collections.abc import Callable, Sequence
 from constrain import automata
 from constrain.automata import ANY_CHAR
 from constrain.engine.protocol import Accept, Fragment, State, completion_text
-from constrain.engine.scan.language import Node, start_node
+from constrain.engine.scan.language import TermNode, start_node
 from constrain.engine.spelling import completion_characters
-from constrain.engine.states.either import Branches
+from constrain.engine.states.either import RankedEither
 from constrain.engine.states.joint_completion import NO_COMPLETION
 from constrain.engine.states.product import Product
-from constrain.engine.states.repetition import Repetition
+from constrain.engine.states.repetition import Rounds
 from constrain.engine.workspace import Workspace
 from constrain.errors import LimitError
 from constrain.stack import descend
@@ -35,7 +35,7 @@ def any_of(ways: Sequence[Fragment], workspace: Workspace) -> Fragment:
     ordered = ways
     if workspace.alphabet is not None:  # Text alone needs no completion, let alone a short one.
         ordered = sorted(ways, key=lambda way: len(completion_text(way.enter(None), {})))
-    return Fragment(lambda then: Branches(tuple([way.enter(then) for way in ordered])), _completion_bytes_of(ways))
+    return Fragment(lambda then: RankedEither(tuple([way.enter(then) for way in ordered])), _completion_bytes_of(ways))
 
 
 def repeated(body: Fragment, low: int, high: int | None, workspace: Workspace) -> Fragment:
@@ -45,12 +45,10 @@ def repeated(body: Fragment, low: int, high: int | None, workspace: Workspace) -
         if (rest := both(body, not_empty, workspace)) is None:
             return EMPTY_TEXT
         body, low = rest, 0
-    return (
-        EMPTY_TEXT if high == 0 else Fragment(Repetition(body.enter, low, high, workspace).enter, body.completion_bytes)
-    )
+    return EMPTY_TEXT if high == 0 else Fragment(Rounds(body.enter, low, high, workspace).enter, body.completion_bytes)
 
 
-def both(inner: Fragment, regular: Node, workspace: Workspace) -> Fragment | None:
+def both(inner: Fragment, regular: TermNode, workspace: Workspace) -> Fragment | None:
     """None if the two are proved to have no text in common."""
     product = Product(inner.enter, regular, workspace)
     if product.first_completion is NO_COMPLETION:

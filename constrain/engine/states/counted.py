@@ -11,7 +11,7 @@ from collections.abc import Hashable, Iterator
 from constrain import automata
 from constrain.automata import Term
 from constrain.engine.protocol import Accept, State
-from constrain.engine.scan.language import Node, start_node
+from constrain.engine.scan.language import TermNode, start_node
 from constrain.engine.scan.masks import SparseMask
 from constrain.engine.states.either import whole_completion
 from constrain.engine.states.exact_bytes import ExactBytes
@@ -27,13 +27,13 @@ _MAY_SPLIT_CHARACTER = re.compile(
 
 
 class CountedText(TextState):
-    """`left` more tokens, which is at least one, may add any text. After them, only a member of `closing` may."""
+    """For `Text(max_tokens=...)`. After `left` more tokens, at least one, only a member of `closing` may follow."""
 
     __slots__ = ("_closing", "_is_in_token", "_left")
 
     def __init__(
         self,
-        node: Node,
+        node: TermNode,
         then: State | None,
         closing: Term,
         left: int,
@@ -88,12 +88,12 @@ class CountedText(TextState):
 
 
 class CappedText(TextState):
-    """`left` more tokens, which is at least one, may add any text. After them, only its own completion may follow."""
+    """For a grammar's `max_tokens`. After `left` more tokens, at least one, only its own completion may follow."""
 
     __slots__ = ("_is_in_token", "_left")
 
     def __init__(
-        self, node: Node, then: State | None, partial: Partial = BETWEEN, *, left: int, is_in_token: bool = False
+        self, node: TermNode, then: State | None, partial: Partial = BETWEEN, *, left: int, is_in_token: bool = False
     ) -> None:
         super().__init__(node, then, partial)
         self._left, self._is_in_token = left, is_in_token

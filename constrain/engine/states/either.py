@@ -66,14 +66,14 @@ class Either(State):
         return min(map(whole_completion, self.parts), key=lambda completion: (len(completion[0]), completion[0]))
 
 
-class Branches(Either):
+class RankedEither(Either):
     """Alternatives at their start, the shortest first. Comparing whole completions would repeat at every choice."""
 
     __slots__ = ()
 
     @property
     def key(self) -> Hashable:
-        return Branches, super().key
+        return RankedEither, super().key
 
     def completion_step(self) -> tuple[bytes, State]:
         return b"", self.parts[0]
@@ -88,7 +88,7 @@ def whole_completion(state: State) -> tuple[bytes, State]:
     return b"".join(stretches), state
 
 
-class Deferred(State):
+class LazyState(State):
     """A live state that is made on first use, so that what follows something can be that thing again."""
 
     __slots__ = ("_make", "_state")

@@ -16,7 +16,7 @@ from constrain import automata
 from constrain.automata import ANYTHING, Term
 from constrain.automata.passages import Passage, Run
 from constrain.engine.protocol import UNKNOWN, Accept, Pricer, State
-from constrain.engine.scan.language import Node
+from constrain.engine.scan.language import TermNode
 from constrain.engine.scan.masks import Dense, SparseMask, listed_or_dense, united
 from constrain.engine.states.either import either
 from constrain.engine.states.text import TextState
@@ -53,7 +53,7 @@ class _Scan(NamedTuple):
 class Excerpts:
     """The substrings of one passage that `other` takes. There is at least one."""
 
-    def __init__(self, passage: Passage, other: Node, workspace: Workspace) -> None:
+    def __init__(self, passage: Passage, other: TermNode, workspace: Workspace) -> None:
         self._passage, self._workspace = passage, workspace
         self._start = _Place(passage.everywhere, _unless_free(TextState(other, None)))
         self._scans: dict[Hashable, _Scan] = workspace.table()

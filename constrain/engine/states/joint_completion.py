@@ -22,11 +22,12 @@ from constrain.errors import LimitError
 from constrain.guard import tick
 
 NO_COMPLETION: Final = False
-Outcome = bytes | Literal[False] | None
+JointCompletion = bytes | Literal[False] | None
 
+# `Limits.search_steps` is divided by these.
 _SHARE_OF_STEPS = 4  # One mask can take several searches that fail.
 _SHARE_WHEN_NESTED = 32  # Each step of one search can start a search in an intersection inside it.
-_SHARE_FOR_ALIKE = 16
+_SHARE_FOR_ALIKE = 16  # For places that look like one already tried.
 _BORROWING_REACH = 3  # Bytes: enough to finish a character.
 _STEPS_PER_COMPLETION = 10
 _STEPS_PER_DETOUR = 400  # A grammar has no end of new kinds of place, and a search in vain would meet them all.
@@ -58,20 +59,20 @@ class JointCompletions:
         self._own: dict[State, bytes] = workspace.table()
         self._wishes: dict[Hashable, bytes] = workspace.table()
         self._guesses: dict[Hashable, bytes | None] = workspace.table()
-        self._outcomes: dict[Hashable, Outcome] = workspace.table()
+        self._outcomes: dict[Hashable, JointCompletion] = workspace.table()
 
-    def first(self, inner: State, regular: State, *, is_needed: bool = True) -> Outcome:
+    def first(self, inner: State, regular: State, *, is_needed: bool = True) -> JointCompletion:
         """Where no completion is needed, a short search may still prove that there is none."""
         return self._find(
             inner, regular, b"", self._workspace.limits.search_steps // (1 if is_needed else _SHARE_WHEN_NESTED)
         )
 
-    def find(self, inner: State, regular: State, earlier: bytes) -> Outcome:
+    def find(self, inner: State, regular: State, earlier: bytes) -> JointCompletion:
         """`earlier` ended the two sides a token ago."""
         share = _SHARE_WHEN_NESTED if self._workspace.is_searching else _SHARE_OF_STEPS
         return self._find(inner, regular, earlier, self._workspace.limits.search_steps // share)
 
-    def _find(self, inner: State, regular: State, earlier: bytes, steps: int) -> Outcome:
+    def _find(self, inner: State, regular: State, earlier: bytes, steps: int) -> JointCompletion:
         key, workspace = (inner.key, regular.key), self._workspace
         was_searching, workspace.is_searching = workspace.is_searching, True
         try:
@@ -132,7 +133,7 @@ class _Search:
         self._kinds: set[Hashable] = set()
         self._found: bytes | None = None
 
-    def run(self, inner: State, regular: State) -> Outcome:
+    def run(self, inner: State, regular: State) -> JointCompletion:
         self._visit(b"", inner, regular)
         spare = self._steps // _SHARE_FOR_ALIKE
         while self._found is None and self._queue and self._steps > 0 and spare > 0:

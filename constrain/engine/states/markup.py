@@ -14,12 +14,12 @@ from constrain import automata
 from constrain.automata import Term
 from constrain.engine.protocol import Accept, State
 from constrain.engine.scan.language import start_node
-from constrain.engine.states.either import Branches
+from constrain.engine.states.either import RankedEither
 from constrain.engine.states.exact_bytes import ControlToken
 from constrain.engine.states.text import TextState
 from constrain.engine.workspace import Workspace
 
-Piece = Term | str
+MarkupPiece = Term | str
 """A string is the name of a control token."""
 
 LAYOUT = r"[ \t]*\n\s*|(?<=[,:]) "
@@ -31,10 +31,10 @@ def spaces(usual: int = 0) -> Term:
     return automata.python_regex(rf"[ \t\r\n]{{0,{usual + _SPARE_SPACES}}}")
 
 
-def one_of(ways: Iterable[State | None]) -> State | None:
+def first_possible(ways: Iterable[State | None]) -> State | None:
     """The first that is possible gives the completion."""
     possible = tuple(filter(None, ways))
-    return Branches(possible) if len(possible) > 1 else next(iter(possible), None)
+    return RankedEither(possible) if len(possible) > 1 else next(iter(possible), None)
 
 
 class Markup:
@@ -50,17 +50,17 @@ class Markup:
         names = map(re.escape, sorted(self._control, key=len, reverse=True))
         self._cuts = re.compile(f"({'|'.join([*names, _SLOT, LAYOUT])})")
 
-    def pieces(self, text: str, slots: Mapping[str, Term] | None = None) -> list[Piece]:
+    def pieces(self, text: str, slots: Mapping[str, Term] | None = None) -> list[MarkupPiece]:
         """Characters from U+E000 on stand for `slots`."""
 
-        def piece(part: str) -> Piece:
+        def piece(part: str) -> MarkupPiece:
             if slots and part in slots:
                 return slots[part]
             return part if part in self._control else spaces(len(part)) if part.isspace() else automata.literal(part)
 
         return [piece(part) for part in self._cuts.split(text) if part]
 
-    def state(self, pieces: Iterable[Piece], then: State | None) -> State | None:
+    def state(self, pieces: Iterable[MarkupPiece], then: State | None) -> State | None:
         """None if the pieces allow no text. As `then`, None is the end of the output."""
         runs = [list(run) for _, run in groupby(pieces, lambda piece: isinstance(piece, str))]
         for run in reversed(runs):

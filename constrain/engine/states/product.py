@@ -14,10 +14,15 @@ from contextlib import contextmanager
 from constrain.automata import ANYTHING
 from constrain.engine.alphabet import as_text
 from constrain.engine.protocol import Accept, State
-from constrain.engine.scan.language import Node
+from constrain.engine.scan.language import TermNode
 from constrain.engine.scan.masks import Flags, SparseMask, flags, ids_of, listed_or_dense, united
 from constrain.engine.states.either import either
-from constrain.engine.states.joint_completion import NO_COMPLETION, JointCompletions, Outcome, UnknownCompletionError
+from constrain.engine.states.joint_completion import (
+    NO_COMPLETION,
+    JointCompletion,
+    JointCompletions,
+    UnknownCompletionError,
+)
 from constrain.engine.states.text import TextState
 from constrain.engine.token_classes import Partition, is_small, layers
 from constrain.engine.workspace import Workspace
@@ -27,7 +32,7 @@ from tokenizer_index.trie import View, unpack
 
 
 class Product:
-    def __init__(self, inner: Callable[[State | None], State], node: Node, workspace: Workspace) -> None:
+    def __init__(self, inner: Callable[[State | None], State], node: TermNode, workspace: Workspace) -> None:
         workspace.intersects = True
         self._inner, self._regular = inner, TextState(node, None)
         self.workspace, self.completions = workspace, JointCompletions(workspace)
@@ -35,7 +40,7 @@ class Product:
         self.masks: dict[tuple[State, View], SparseMask] = workspace.table()
         self.views_begun: list[View] = []
         """The views whose masks are being worked out from a place where only the inner side can end."""
-        self.first_completion: Outcome = self.completions.first(
+        self.first_completion: JointCompletion = self.completions.first(
             inner(None), self._regular, is_needed=workspace.alphabet is not None
         )
 
@@ -164,10 +169,7 @@ class _Both(State):
         is_regular[list(alphabet.named)] = True
         is_inner[unpack(mask[2])] = False
         # These keep the witness, where the rest of their class needs a search.
-        below: View | None = layer
-        for byte in self._witness or b"":
-            if below is None or (below := below.child(byte)) is None:
-                break
+        for below in layer.along(self._witness or b"")[1:]:
             partition.is_single[unpack(below.tokens)] = True
         return partition, is_inner & is_regular
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from constrain.engine.protocol import Accept, Pricer, State, passing
 from constrain.engine.scan.masks import SparseMask, listed_or_dense, united
-from constrain.engine.states.either import Deferred, either, whole_completion
+from constrain.engine.states.either import LazyState, either, whole_completion
 from constrain.engine.token_classes import Partition
 from constrain.engine.workspace import Workspace
 from constrain.errors import LimitError
@@ -22,7 +22,7 @@ from tokenizer_index.kernels import Ints
 from tokenizer_index.trie import View, unpack
 
 
-class Repetition:
+class Rounds:
     """From `low` to `high` members of a body, with `high` at least 1 or None."""
 
     def __init__(self, body: Callable[[State | None], State], low: int, high: int | None, workspace: Workspace) -> None:
@@ -51,9 +51,9 @@ class _BetweenRounds(State):
 
     __slots__ = ("_done", "_repetition", "_round", "_then")
 
-    def __init__(self, repetition: Repetition, done: int, then: State) -> None:
+    def __init__(self, repetition: Rounds, done: int, then: State) -> None:
         self._repetition, self._done, self._then = repetition, done, then
-        self._round = Deferred(self._next_round)
+        self._round = LazyState(self._next_round)
 
     def _next_round(self) -> State:
         repetition, done = self._repetition, self._done + 1
@@ -73,7 +73,7 @@ class _BetweenRounds(State):
         steps = self._repetition.steps
         if (self, byte) not in steps:
             # A body may ask what follows it while it takes its first byte, so that step waits until it is needed.
-            inside = Deferred(partial(self._begin_round, byte)) if self._repetition.lone_body.step(byte) else None
+            inside = LazyState(partial(self._begin_round, byte)) if self._repetition.lone_body.step(byte) else None
             steps[self, byte] = (
                 either([inside, self._then.step(byte)]) if self._done >= self._repetition.low else inside
             )

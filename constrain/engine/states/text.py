@@ -8,7 +8,7 @@ from constrain import automata
 from constrain.automata.phrases import Phrases
 from constrain.automata.terms import Concat
 from constrain.engine.protocol import Accept, Pricer, State, passing
-from constrain.engine.scan.language import Node, TextScan, start_node
+from constrain.engine.scan.language import TermNode, TextScan, start_node
 from constrain.engine.scan.masks import SparseMask
 from constrain.engine.states.either import either
 from constrain.engine.states.exact_bytes import ControlToken
@@ -24,7 +24,7 @@ class TextState(State):
 
     __slots__ = ("node", "partial", "then")
 
-    def __init__(self, node: Node, then: State | None, partial: Partial = BETWEEN) -> None:
+    def __init__(self, node: TermNode, then: State | None, partial: Partial = BETWEEN) -> None:
         self.node, self.then, self.partial = node, then, partial
 
     @property

@@ -19,7 +19,7 @@ import llama_cpp
 import numpy as np
 from llama_cpp import Llama
 
-from constrain.models.chains import Checkpoint, Read, Reader, Result
+from constrain.models.chains import ChainReader, Checkpoint, Read, Result
 from constrain.models.protocol import Logits
 
 _SEQUENCES, _RECURRENT_SEQUENCES = 64, 12  # Each of the latter has a state of its own, of up to some hundred MB.
@@ -41,7 +41,7 @@ class _Sequence:
         self.last_used = last_used
 
 
-class SequenceReader(Reader):
+class SequenceReader(ChainReader):
     def __init__(self, llama: Llama) -> None:
         self._llama, self._lock, self._clock = llama, threading.RLock(), count()
         is_hybrid = getattr(llama_cpp, "llama_model_is_hybrid", lambda _: False)(llama.model)

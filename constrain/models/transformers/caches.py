@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import torch
 from transformers.cache_utils import DynamicLayer, DynamicSlidingWindowLayer
 
-from constrain.models.chains import Checkpoint, Read, Reader, Result
+from constrain.models.chains import ChainReader, Checkpoint, Read, Result
 from constrain.models.prompts import Illustrated
 from constrain.models.protocol import Logits, as_array
 from constrain.models.transformers import architectures, images, stacking
@@ -32,7 +32,7 @@ class _State(NamedTuple):
     """What images have added to the positions."""
 
 
-class CacheReader(Reader):
+class CacheReader(ChainReader):
     def __init__(self, network: Any) -> None:
         self._network = network
         self._fingerprint: Hashable = None

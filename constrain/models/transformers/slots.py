@@ -61,7 +61,7 @@ class _Layer(DynamicLayer):
         self.stores = larger
 
 
-class Slots:
+class SlotCache:
     def __init__(self, layers: int, lanes: int) -> None:
         self._layers, self._most_lanes = [_Layer() for _ in range(layers)], lanes
         self._cache = Cache(layers=list(self._layers))

@@ -16,11 +16,11 @@ from numpy.typing import NDArray
 
 from constrain.models.chains import LONGEST_KEPT
 from constrain.models.prompts import Illustrated, shared_length
-from constrain.models.protocol import Batch, Logits, Output, Session, as_array
+from constrain.models.protocol import Batch, Logits, Output, ScoringSession, Session, as_array
 from constrain.models.transformers import images
 from constrain.models.transformers.architectures import TreeReading
 from constrain.models.transformers.networks import evaluating, fingerprint, input_device
-from constrain.models.transformers.slots import Placement, Slots
+from constrain.models.transformers.slots import Placement, SlotCache
 from constrain.models.transformers.token_tree import TokenTree
 
 # A mask grows with the square of a prompt, so a longer one is read first, without.
@@ -40,7 +40,7 @@ class KeptPrompt:
         self.fingerprint: Hashable = None
 
 
-class _Lane(Session):
+class _Lane(ScoringSession):
     def __init__(self, batch: "TreeBatch", number: int, prompt_ids: Sequence[int]) -> None:
         self.batch, self.number, self.prompt_ids = batch, number, list(prompt_ids)
         self.root = len(prompt_ids) - 1  # The slot of node 0.
@@ -55,10 +55,6 @@ class _Lane(Session):
 
     def forget(self) -> None:
         self.tree, self.read, self.is_new = TokenTree(self.prompt_ids[-1]), 0, True
-
-    def logits(self, output: Sequence[int]) -> Logits:
-        logits: Logits = self.score([tuple(output)])[0]
-        return logits
 
     def score(self, outputs: Sequence[Output]) -> Logits:
         return self.batch.score([(self, outputs)])[0]
@@ -110,7 +106,7 @@ class TreeBatch(Batch):
         self._network, self._how, self._empty_prompt = network, reading, empty_prompt
         self._device, self._dtype = input_device(network), network.dtype
         self._tokens_worth_a_pass = _TOKENS_WORTH_A_PASS.get(self._device.type, _TOKENS_WORTH_A_PASS_ELSEWHERE)
-        self._slots = Slots(reading.layers, size)
+        self._slots = SlotCache(reading.layers, size)
         self._size, self._free = size, set(range(size))
         self._held: dict[int, list[int]] = {}  # The prompt that each lane's slots begin with, even once it is free.
 

@@ -20,8 +20,8 @@ from constrain.automata.algebra import is_length_window
 from constrain.engine.protocol import Accept, Fragment, State
 from constrain.engine.scan.language import start_node
 from constrain.engine.states.combinators import both
-from constrain.engine.states.either import Deferred
-from constrain.engine.states.markup import Markup, Piece, one_of, spaces
+from constrain.engine.states.either import LazyState
+from constrain.engine.states.markup import Markup, MarkupPiece, first_possible, spaces
 from constrain.errors import UnsatisfiableError, UnsupportedError
 from constrain.guard import tick
 from constrain.schema.logic import scalars
@@ -81,7 +81,7 @@ class OtherSyntax:
                 raise UnsupportedError("#", problem, _REMEDY)
             return state
 
-        return self._states.setdefault((make, *arguments), Deferred(live))
+        return self._states.setdefault((make, *arguments), LazyState(live))
 
     def _members(self, formula: Formula, seen: Seen[str], is_first: bool, is_top: bool, then: State) -> State | None:
         witness = self._solver.witness(formula, OBJECT, seen)
@@ -107,9 +107,11 @@ class OtherSyntax:
         return self._closed_or(formula, then, "" if is_first or self._syntax.item else ", ", ways)
 
     def _closed_or(self, formula: Formula, then: State, separator: str, ways: list[State | None]) -> State | None:
-        more = one_of(ways)
+        more = first_possible(ways)
         can_close = self._algebra.settle(formula, allows_closing) is TRUE
-        return one_of([then if can_close else None, more and self._markup.state(self._markup.pieces(separator), more)])
+        return first_possible(
+            [then if can_close else None, more and self._markup.state(self._markup.pieces(separator), more)]
+        )
 
     def _keys(self, formula: Formula, seen: Seen[str], is_top: bool) -> Iterator[tuple[str, Term | None]]:
         """Each named key; and an example of each class of other keys, with the class."""
@@ -162,7 +164,7 @@ class OtherSyntax:
                 ways[fitting[0]].append(markup.state(markup.pieces(wrapping.before, slots), literal))
         return [way for each in ways.values() for way in each]
 
-    def _raw(self, value: Formula, wrapping: Wrapping, after: tuple[Piece, ...], then: State) -> State | None:
+    def _raw(self, value: Formula, wrapping: Wrapping, after: tuple[MarkupPiece, ...], then: State) -> State | None:
         """The line break on either side may be left out, unless the string has one of its own there."""
         before = wrapping.before[len(wrapping.before.rstrip()) :]
         behind = wrapping.after[: len(wrapping.after) - len(wrapping.after.lstrip())]
@@ -175,7 +177,7 @@ class OtherSyntax:
 
     def _member(self, key: str, others: Term | None, value: Formula, then: State) -> list[State | None]:
         quote, name = self._syntax.quote, others or automata.literal(key)
-        spellings: list[list[Piece]]
+        spellings: list[list[MarkupPiece]]
         if quote != "'":
             is_bare = others or automata.matches(automata.python_regex(BARE_KEY), key)
             spellings = [self._markup.pieces(f"{mark}{KEY}{mark}", {KEY: name}) for mark in ["", quote][not is_bare :]]
@@ -187,7 +189,7 @@ class OtherSyntax:
         return [self._markup.state([*pieces, *self._markup.pieces(": ")], literal) for pieces in spellings]
 
     def _literal(self, formula: Formula, then: State) -> State | None:
-        return one_of(way for kind in self._kinds(formula) for way in self._of_kind(formula, kind, then))
+        return first_possible(way for kind in self._kinds(formula) for way in self._of_kind(formula, kind, then))
 
     def _of_kind(self, formula: Formula, kind: int, then: State) -> Iterator[State | None]:
         markup, quote, restricted = self._markup, self._syntax.quote, self._algebra.of_kind(formula, kind)

@@ -21,7 +21,7 @@ from constrain.automata import ANYTHING, NOTHING, Term
 from constrain.automata.algebra import is_length_window
 from constrain.automata.large_patterns import scannable
 from constrain.engine.protocol import UNKNOWN, Pricer, State, passing
-from constrain.engine.scan.language import Node, TextScan, Verdicts, start_node
+from constrain.engine.scan.language import TermNode, TextScan, Verdicts, start_node
 from constrain.engine.scan.masks import NO_TOKENS, SparseMask, flags
 from constrain.limits import Limits
 from constrain.schema.logic.scalars import Strings, others
@@ -50,7 +50,7 @@ class Options(NamedTuple):
 
     words: Collection[str]
     special: Collection[str]
-    node: Node | None
+    node: TermNode | None
     room: int
 
     @staticmethod
@@ -239,7 +239,7 @@ class StringState(State):
     def __init__(
         self,
         quoted: Quoted,
-        node: Node | None,
+        node: TermNode | None,
         room: int,
         text: str,
         words: Collection[str],
@@ -345,7 +345,7 @@ class StringState(State):
                 dependent += more_dependent
         return listed, dense, dependent
 
-    def _other_strings(self, node: Node, view: View) -> TextScan:
+    def _other_strings(self, node: TermNode, view: View) -> TextScan:
         scan = node.scan(view, self.quoted.codec, self.partial, self.room)
         if near := self.near:
             closed = near.intersection(scan.closings) if type(near) is Remainders else scan.closings.keys() & near
@@ -362,7 +362,7 @@ class StringState(State):
             bound = max(bound, self.quoted.bound_past(verdicts, exit_view, pricer))  # type: ignore[arg-type]
         return max(bound, self._bound_listed(view, pricer)) if self.words else bound
 
-    def _bound_unlisted(self, node: Node, scan: TextScan, view: View, pricer: Pricer) -> int:
+    def _bound_unlisted(self, node: TermNode, scan: TextScan, view: View, pricer: Pricer) -> int:
         context, term = self.quoted.context, node.terms[0]
         after, bound = self.quoted.unlisted_price(pricer), 0
         if self.near and is_length_window(term):

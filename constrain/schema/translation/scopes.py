@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 from urllib.parse import urljoin, urlsplit
 
+from constrain.pointers import json_pointer
 from constrain.schema.document import Document
 from constrain.schema.drafts import Dialect, Draft
 from constrain.schema.references import RECURSIVE, lookup
@@ -17,7 +18,7 @@ def pointer(path: Path) -> str:
     segments: list[object] = []
     while len(path) > 1:
         segments[:0], path = path[1:], path[0]
-    return "/".join([path[0], *(str(segment).replace("~", "~0").replace("/", "~1") for segment in segments)])
+    return f"{path[0]}{json_pointer(segments)}"
 
 
 class Scope(NamedTuple):
