@@ -39,8 +39,9 @@ nav:
       - own-decoder.md
       - examples.md
   - Reference:
-      - Calls: [generating.md, models.md, batches.md, validating.md, repair.md, command-line.md, limits.md]
-      - Constraints: [json-schema.md, python-types.md, regex.md, grammars.md, dialects.md, combining.md]
+      - Calls: [generating.md, models.md, batches.md, validating.md, extraction.md, repair.md, limits.md]
+      - Commands: [command-line.md, http.md, jsonschemabench.md]
+      - Constraints: [json-schema.md, python-types.md, regex.md, grammars.md, dialects.md, combining.md, tools.md]
       - Decoding: [decoders.md, speculation.md, search.md, diffusion.md, methods.md]
       - Hosts: [transformers.md, serving.md, llama-cpp.md, mlx.md, ray.md, matcher.md, tokenizers.md]
       - api.md

@@ -15,8 +15,9 @@ T5 = "google/flan-t5-small"
 
 
 NOT_QUICK = re.compile(
-    r"tests/(benchmark|decoders|diffusion|docs|examples|integrations|load|models|released|server|vocabularies)/"
-    r"|test_(bundled|choose|public_cases|random|real_models|repair)"
+    r"tests/(decoders|docs|examples|infilling|integrations|jsonschemabench|limits|models|released|repairing|server)/"
+    r"|tests/tokenizer_index/|test_(bundled|choose|generation_faults|infill|interruptions|long_outputs|memory|pickling)"
+    r"|test_(public_cases|random|real_models|start_up|threads)"
 )
 
 
@@ -103,7 +104,7 @@ def mistral_vocabulary(mistral_tokenizer):
 
 @pytest.fixture(scope="session")
 def smollm2_model(smollm2_tokenizer):
-    from constrain.models import load
+    from constrain import load
 
     # Many CPUs emulate bfloat16, the checkpoint's own type, slowly.
     return load(SMOLLM2, smollm2_tokenizer, dtype="float32")
@@ -130,6 +131,6 @@ def run_example(smollm2_model, monkeypatch, capsys):
 
 @pytest.fixture(scope="session")
 def t5_model(t5_tokenizer):
-    from constrain.models import load
+    from constrain import load
 
     return load(T5, t5_tokenizer)

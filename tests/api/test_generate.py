@@ -12,11 +12,20 @@ import pydantic
 import pytest
 import torch
 
-from constrain import BudgetWarning, OutputError, generate, generate_json
-from constrain.constraints import Choice, JsonSchema, Regex
+from constrain import (
+    BudgetError,
+    BudgetWarning,
+    Choice,
+    FunctionModel,
+    JsonSchema,
+    OutputError,
+    Regex,
+    UnsatisfiableError,
+    generate,
+    generate_json,
+    load,
+)
 from constrain.decoders import Sample
-from constrain.errors import BudgetError, UnsatisfiableError
-from constrain.models import FunctionModel, load
 from support.tiny_models import tiny_network, tiny_tokenizer
 from tokenizer_index import Vocabulary
 

@@ -7,10 +7,7 @@ import pytest
 import torch
 from pydantic import BaseModel, Field
 
-from constrain import generate, generate_json
-from constrain.constraints import Choice, JsonSchema, Regex
-from constrain.errors import BudgetError
-from constrain.models import FunctionModel
+from constrain import BudgetError, Choice, FunctionModel, JsonSchema, Regex, generate, generate_json
 from constrain.models.prompts import as_messages
 
 

@@ -11,12 +11,10 @@ import regex
 import regress
 from pydantic_core import SchemaError, SchemaValidator, core_schema
 
-from constrain import automata
+from constrain import InvalidError, Limits, UnsupportedError, automata
 from constrain.automata import agreed_pattern, ecma_pattern, matches, python_regex
 from constrain.automata.rust_syntax import rust_search
 from constrain.automata.unicode_tables import unicode_property
-from constrain.errors import InvalidError, UnsupportedError
-from constrain.limits import Limits
 from support.public_data import suite_groups
 
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")

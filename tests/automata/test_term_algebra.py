@@ -11,12 +11,10 @@ from itertools import islice, product
 
 import pytest
 
-from constrain import automata
+from constrain import ConstraintError, LimitError, Limits, automata
 from constrain.automata import ANY_CHAR, ANYTHING, EMPTY, NOTHING, CharSet, Term, search
 from constrain.automata.charset import one_of
 from constrain.automata.whole_dfa import whole_dfa
-from constrain.errors import ConstraintError, LimitError
-from constrain.limits import Limits
 
 LIMITS = Limits()
 DEPTH = 5

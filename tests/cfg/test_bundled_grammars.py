@@ -12,9 +12,9 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from grammar_support import language, random_text, word_vocabulary
 
 import constrain
+from support.grammars import language, random_text, word_vocabulary
 from support.reference import checked_walk
 
 GRAMMARS = Path(__file__).parents[2] / "grammars"

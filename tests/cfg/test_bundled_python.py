@@ -10,10 +10,10 @@ import warnings
 from pathlib import Path
 
 import pytest
-from grammar_support import language, random_text, word_vocabulary
 
 import constrain
 from constrain.engine.protocol import UNKNOWN
+from support.grammars import language, random_text, word_vocabulary
 from support.positions import assert_bound_holds, assert_every_offer_is_kept, with_slack
 from support.reference import checked_walk, vocabulary_from
 

@@ -5,10 +5,6 @@ import re
 
 import lark
 import pytest
-from grammar_support import assert_agrees
-from test_grammar_options import TreeIndenter, parses_with
-from test_grammar_scale import calls_in
-from test_random_grammars import REACHING, random_bnf
 
 import constrain
 from constrain import Lark
@@ -19,7 +15,9 @@ from constrain.engine.compiled import dfa_of
 from constrain.engine.protocol import UNKNOWN
 from constrain.engine.scan import masks as sparse
 from constrain.engine.scan.language import start_node
+from support.grammars import TreeIndenter, assert_agrees, calls_in, parses_with
 from support.positions import assert_bound_holds, consistent_walk, taken_by_advance, with_slack
+from support.random_grammars import REACHING, random_bnf
 from support.reference import BYTES, allowed, checked_walk, vocabulary_from
 from tokenizer_index.codec import BETWEEN
 from tokenizer_index.trie import unpack

@@ -9,26 +9,14 @@ from pathlib import Path
 
 import lark
 import pytest
-from grammar_support import assert_agrees, language, random_text, word_vocabulary
-from lark.indenter import Indenter, PythonIndenter
+from lark.indenter import PythonIndenter
 
 import constrain
 from constrain import Gbnf, JsonSchema, Lark, Regex, Text, UnsupportedError
+from support.grammars import TreeIndenter, assert_agrees, language, parses_with, random_text, word_vocabulary
 from support.reference import BYTES, checked_walk, vocabulary_from
 
 PYTHON = Path(lark.__file__).parent / "grammars" / "python.lark"
-
-
-def parses_with(parser):
-    @cache
-    def parses(text):
-        try:
-            parser.parse(text)
-        except (lark.LarkError, AssertionError, IndexError):  # The last two are how the Indenter refuses.
-            return False
-        return True
-
-    return parses
 
 
 def test_a_keyword_does_not_end_inside_a_word():
@@ -65,11 +53,6 @@ def test_longest_match_reads_as_a_lexer_does(source, alphabet):
 def test_terminals_that_can_never_be_told_apart_leave_no_text():
     with pytest.raises(constrain.UnsatisfiableError, match="%ignore a separator"):
         constrain.compile(Lark("start: W W\nW: /w+/", longest_match=True), BYTES)
-
-
-class TreeIndenter(Indenter):
-    NL_type, INDENT_type, DEDENT_type, tab_len = "_NL", "_IN", "_OUT", 2
-    OPEN_PAREN_types, CLOSE_PAREN_types = ("LPAR",), ("RPAR",)
 
 
 @pytest.mark.parametrize(

@@ -1,31 +1,15 @@
 """Long outputs, large grammars, forgetful caches and token budgets."""
 
 import random
-import sys
 
 import numpy as np
 import pytest
-from grammar_support import language, word_vocabulary
 
 import constrain
 from constrain import Gbnf, Lark
 from constrain.engine.cursor import Cursor
+from support.grammars import calls_in, language, word_vocabulary
 from support.reference import BYTES, allowed, checked_walk, vocabulary_from
-
-
-def calls_in(action):
-    count = 0
-
-    def note(*_):
-        nonlocal count
-        count += 1
-
-    sys.setprofile(note)
-    try:
-        action()
-    finally:
-        sys.setprofile(None)
-    return count
 
 
 @pytest.mark.parametrize(

@@ -4,10 +4,10 @@ import pickle
 from functools import partial
 
 import pytest
-from grammar_support import language
 
 import constrain
 from constrain import Gbnf, InvalidError, Lark, UnsatisfiableError, UnsupportedError
+from support.grammars import language
 from support.public_data import small_cases
 
 ONLY_LARK = partial(Lark, dialect="lark")

@@ -7,15 +7,15 @@ import warnings
 
 import llguidance
 import pytest
-from grammar_support import all_texts, assert_agrees, language
 
 import constrain
 from constrain import Lark
 from constrain.integrations.grammar_text import read_grammar
+from support.dialects import AB, CALL, MARKED, NOTE, THINK, takes
+from support.grammars import all_texts, assert_agrees, language
 from support.positions import consistent_walk
-from support.reference import BYTES, allowed, checked_walk, vocabulary_from
+from support.reference import checked_walk, vocabulary_from
 from support.scripted_models import wanting
-from tokenizer_index import Vocabulary
 
 
 class _Bytes:
@@ -27,9 +27,6 @@ class _Bytes:
 
 
 THEIR_BYTES = llguidance.LLTokenizer(llguidance.TokenizerWrapper(_Bytes()))
-PIECES = [*BYTES.tokens[:256], None, None, None, b"<think>", b"ab", b"abab", b"b;"]
-MARKED = Vocabulary(PIECES, eos_ids=[256], control={"<|end|>": 256, "<|call|>": 257, "<|note|>": 258})
-END, CALL, NOTE, THINK, AB = range(256, 261)
 
 
 def dialect(text, **options):
@@ -45,16 +42,6 @@ def theirs(text):
         return all(map(matcher.consume_token, candidate.encode())) and matcher.is_accepting()
 
     return accepts
-
-
-def takes(constraint, tokens, vocabulary=MARKED):
-    matcher = constrain.compile(constraint, vocabulary).matcher()
-    for token in tokens:
-        is_offered = token in allowed(matcher, vocabulary)
-        assert matcher.advance(token) == is_offered
-        if not is_offered:
-            return False
-    return matcher.is_accepting()
 
 
 @pytest.mark.parametrize(

@@ -3,11 +3,11 @@
 import re
 
 import pytest
-from grammar_support import assert_agrees
-from test_llguidance_dialect import AB, CALL, MARKED, NOTE, takes
 
 import constrain
 from constrain import Gbnf
+from support.dialects import AB, CALL, MARKED, NOTE, takes
+from support.grammars import assert_agrees
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,12 @@
 """The answer goes where the template puts answers, and reasoning comes before it only if that is asked for."""
 
 import pytest
-from chatting import FORMS, REAL, Chatting, needs_templates, template
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
 
 import constrain
 from constrain import BudgetError, Check, JsonSchema, Regex, Text, Tools, UnsupportedError
 from constrain.decoders import Beam, Sample, Speculative
+from support.chatting import FORMS, REAL, Chatting, needs_templates, template
 
 THOUGHT = "<think>\n{{ m.reasoning_content }}\n</think>\n\n{{ m.content }}"
 SWITCHED = "<think>\n{% if enable_thinking is false %}\n\n</think>\n\n{% endif %}"

@@ -5,13 +5,10 @@ import math
 import numpy as np
 import pytest
 
-from constrain import generate
-from constrain.constraints import Choice, Regex, compile
+from constrain import Choice, FunctionModel, LimitError, Regex, compile, generate
 from constrain.decoders import Greedy, Sample
 from constrain.decoders.protocol import Request, run
 from constrain.engine import Cursor
-from constrain.errors import LimitError
-from constrain.models import FunctionModel
 from support.toy import BITS, LANGUAGE, PATTERN, TOY, follows, masked_distribution
 
 DRAWS = 3000

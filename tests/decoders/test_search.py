@@ -11,12 +11,14 @@ import pytest
 import torch
 
 from constrain import (
+    BudgetError,
     BudgetWarning,
     Check,
     Choice,
     Contains,
     FunctionModel,
     JsonSchema,
+    LimitError,
     OutputError,
     Regex,
     Substring,
@@ -28,7 +30,6 @@ from constrain import (
 from constrain.api.job import prepare
 from constrain.decoders import Beam, BestFirst, Greedy
 from constrain.engine import Cursor
-from constrain.errors import BudgetError, LimitError
 from support.tiny_models import EOS, tiny_network, tiny_tokenizer
 from support.toy import BITS, LANGUAGE, PATTERN, TOY, masked_distribution, probability
 from tokenizer_index import Vocabulary

@@ -9,14 +9,13 @@ import numpy as np
 import pytest
 
 import constrain
-from constrain import Check, Choice, Contains, FunctionModel, JsonSchema, Regex, Text, generate
+from constrain import Check, Choice, Contains, FunctionModel, JsonSchema, LimitError, Regex, Text, generate
 from constrain.api.job import prepare
 from constrain.decoders import Beam, Greedy, JumpForward, Sample, Speculative
 from constrain.decoders.drafters import DraftModel, ForcedText, PromptLookup, TokenRecycling
 from constrain.decoders.drafters.speller import Speller
 from constrain.engine import Cursor
 from constrain.engine.lookahead import Lookahead
-from constrain.errors import LimitError
 from constrain.models.pass_cost import pass_cost
 from support.tiny_models import PIECES, tiny_network, tiny_tokenizer
 from tokenizer_index import Vocabulary

@@ -63,7 +63,7 @@ def test_every_public_name_is_mentioned(package):
 
 
 @pytest.mark.parametrize(
-    ("program", "page"), [("constrain", "docs/command-line.md"), ("jsonschemabench", "docs/benchmark.md")]
+    ("program", "page"), [("constrain", "docs/command-line.md"), ("jsonschemabench", "docs/jsonschemabench.md")]
 )
 def test_a_command_and_its_page_have_the_same_options(program, page):
     commands = typer.main.get_command(APPS[program]).commands.values()

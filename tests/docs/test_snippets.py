@@ -40,9 +40,9 @@ NOT_RUN = {
     "VLLM_PLUGINS=constrain vllm serve ": "tests/hosts starts this server",
     "constrain serve ": "tests/server starts this server",
     "export CONSTRAIN_LIMITS=": "only a server reads it",
-    "export NUMBA_CPU_NAME=": "tests/load/test_start_up.py does the same",
-    "NUMBA_CACHE_DIR=": "tests/load/test_start_up.py does the same",
-    "cp -r /opt/kernels ": "tests/load/test_start_up.py does the same",
+    "export NUMBA_CPU_NAME=": "tests/engine/test_start_up.py does the same",
+    "NUMBA_CACHE_DIR=": "tests/engine/test_start_up.py does the same",
+    "cp -r /opt/kernels ": "tests/engine/test_start_up.py does the same",
     "constrain extract invoice.json ": "tests/extraction/test_commands.py does the same",
     "constrain evaluate invoice.json ": "tests/extraction/test_commands.py does the same",
     "jsonschemabench quality --data ": "it takes minutes, on a data set",
@@ -53,7 +53,7 @@ NOT_RUN = {
 
 ALL_BLOCKS = [block for page in PAGES for block in blocks(page)]
 ALL_COMMANDS = [command for block in ALL_BLOCKS for command in commands(block)]
-TOOL_CALLS = [block for block in blocks("docs/tool-calls.md") if block.language == "text"]
+TOOL_CALLS = [block for block in blocks("docs/tools.md") if block.language == "text"]
 
 
 def is_run(command):
@@ -73,7 +73,7 @@ def supply_given(page, request):
     if page == "README.md":
         schema = {"properties": {"age": {"type": "integer"}}, "required": ["age"]}
         texts = {"schema.json": json.dumps(schema), "outputs.jsonl": '{"age": 34}\n{"age": 36}\n'}
-    elif page == "docs/benchmark.md":
+    elif page == "docs/jsonschemabench.md":
         group = {"schema": {"oneOf": [{"type": "null"}]}, "tests": [{"valid": True, "data": None}]}
         for name in "draft7/oneOf", "draft7/ref", "draft2020-12/oneOf", "draft2020-12/ref":
             texts[f"JSON-Schema-Test-Suite/tests/{name}.json"] = json.dumps([group])

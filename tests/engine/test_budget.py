@@ -4,8 +4,6 @@ import itertools
 import json
 import random
 import re
-import sys
-from pathlib import Path
 
 import jsonschema
 import pytest
@@ -16,12 +14,10 @@ from constrain.engine.compiled import dfa_of
 from constrain.engine.protocol import UNKNOWN
 from constrain.engine.tokens import TokenReader
 from support.positions import assert_bound_holds, assert_every_offer_is_kept, taken_by_advance, with_slack
+from support.random_grammars import REACHING, random_grammar
 from support.random_schemas import random_schema, random_spelling, random_value
 from support.reference import BYTES, allowed, vocabulary_from
 from tokenizer_index import Vocabulary
-
-sys.path.append(str(Path(__file__).parents[1] / "cfg"))
-from test_random_grammars import REACHING, random_grammar
 
 VOCABULARY = Vocabulary([b"a", b"b", b"c", b"ab", b"bc", b"cca", None], eos_ids=[6])
 STRING, WHOLE = {"type": "string"}, {"type": "integer"}

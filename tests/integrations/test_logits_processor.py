@@ -8,12 +8,18 @@ import numpy as np
 import pytest
 import torch
 
-from constrain import generate
-from constrain.constraints import Choice, JsonSchema, Regex
+from constrain import (
+    BudgetError,
+    Choice,
+    ConstraintError,
+    JsonSchema,
+    LimitError,
+    LogitsProcessor,
+    Regex,
+    generate,
+    load,
+)
 from constrain.engine import Cursor
-from constrain.errors import BudgetError, ConstraintError, LimitError
-from constrain.integrations.transformers import LogitsProcessor
-from constrain.models import load
 from support.tiny_models import END_OF_TURN, EOS, PAD, PIECES, WIDTH, tiny_network, tiny_tokenizer
 from support.toy import BIGRAMS
 from support.toy import PATTERN as TOY_PATTERN

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from constrain.models import apply_bitmask
+from constrain import apply_bitmask
 
 TORCH_TYPES = [torch.float16, torch.bfloat16, torch.float32, torch.float64]
 # (logits, words): exact, a partial last word, a mask that is too short by a word and by many.

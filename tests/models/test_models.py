@@ -3,7 +3,7 @@ import pytest
 import torch
 import transformers
 
-from constrain.models import FunctionModel, load
+from constrain import FunctionModel, load
 from constrain.models.prompts import as_messages
 from support.tiny_models import (
     ARCHITECTURES,

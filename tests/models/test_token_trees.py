@@ -6,7 +6,7 @@ import weakref
 import numpy as np
 import pytest
 
-from constrain.models import FunctionModel, load
+from constrain import FunctionModel, load
 from constrain.models.transformers import token_tree, trees
 from support.questions import random_question
 from support.tiny_models import ARCHITECTURES, record_passes, tiny_network, tiny_tokenizer, uncached_logits

@@ -7,15 +7,13 @@ import sys
 from pathlib import Path
 
 import pytest
+from stored import PROMPTS, run_batch
 from surface import breaks, public_surface
 
 import constrain
 from jsonschemabench import results, runs
 from jsonschemabench.cli import main
 from support.reference import accepts
-
-sys.path.append(str(Path(__file__).parents[1] / "generation"))
-from stored import PROMPTS, run_batch
 
 RELEASES = [path.parent for path in sorted(Path(__file__).parent.glob("*/surface.json"))]
 

@@ -8,7 +8,7 @@ from typing import Literal, NotRequired, TypedDict
 import pydantic
 import pytest
 
-from constrain.errors import InvalidError, UnsupportedError
+from constrain import InvalidError, UnsupportedError
 from constrain.schema.document import Document
 from constrain.schema.drafts import Draft
 from constrain.schema.references import lookup

@@ -13,8 +13,8 @@ import jsonschema_rs
 import pydantic
 import pytest
 
+from constrain import Limits
 from constrain.automata import NOTHING, Term, char_sets, derive, matches, moves, partition, shortest
-from constrain.limits import Limits
 from constrain.schema.formats import FORMAT_NAMES, string_format
 from support.public_data import suite_groups
 

@@ -6,11 +6,11 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from workloads import forget_everything
 
 import constrain
 from constrain import JsonSchema, Limits
 from constrain.engine.compiled import dfa_of
+from support.workloads import forget_everything
 from tokenizer_index import Vocabulary
 
 LIMIT = 4 << 20

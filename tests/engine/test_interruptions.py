@@ -2,10 +2,10 @@ import random
 import sys
 
 import pytest
-from workloads import MAKERS, compiled_afresh, forget_everything, new_vocabulary, walk
 
 import constrain
 from constrain.engine.compiled import dfa_of
+from support.workloads import MAKERS, compiled_afresh, forget_everything, new_vocabulary, walk
 
 
 class Interrupter:

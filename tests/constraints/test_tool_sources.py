@@ -10,7 +10,6 @@ from typing import Annotated, NotRequired, TypedDict, Unpack
 import jsonschema
 import pytest
 from pydantic import BaseModel, Field, RootModel, field_validator
-from scripted import babbling, scripted
 from typer.testing import CliRunner
 
 import constrain
@@ -18,6 +17,7 @@ from constrain import ConstraintError, JsonSchema, Tools
 from constrain.cli import app
 from constrain.decoders import Sample
 from constrain.integrations.request_forms import read_constraint
+from support.babbling import babbling, scripted
 from support.reference import BYTES, accepts
 
 

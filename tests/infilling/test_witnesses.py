@@ -7,12 +7,12 @@ from functools import cache
 
 import lark
 import pytest
-from small_canvases import BYTES, fillings, random_canvas, text_of, vocabulary_of, witnesses_of
 
 import constrain
 from constrain.infilling.canvas import MASK, PAD, Canvas
 from constrain.infilling.grammar_holes import HoleChart
 from constrain.limits import DEFAULT_LIMITS
+from support.small_canvases import BYTES, fillings, random_canvas, text_of, vocabulary_of, witnesses_of
 
 BRACKETS = 'start: ("(" start ")")*'
 STRINGS = 'start: STRING | "(" start start ")"\nSTRING: /"a*"/'

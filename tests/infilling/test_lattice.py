@@ -8,7 +8,13 @@ import re
 import jsonschema
 import numpy as np
 import pytest
-from small_canvases import (
+
+import constrain
+from constrain.constraints.json_schema import for_canvas
+from constrain.infilling.canvas import MASK, PAD, Canvas
+from constrain.infilling.lattice import Lattice
+from support.reference import allowed
+from support.small_canvases import (
     BYTES,
     fillings,
     pads_only_at_ends,
@@ -17,12 +23,6 @@ from small_canvases import (
     vocabulary_of,
     witnesses_of,
 )
-
-import constrain
-from constrain.constraints.json_schema import for_canvas
-from constrain.infilling.canvas import MASK, PAD, Canvas
-from constrain.infilling.lattice import Lattice
-from support.reference import allowed
 from support.toy import follows
 
 LETTERS = vocabulary_of(["a", "b", "ab", "ba", "c"])

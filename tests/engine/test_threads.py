@@ -6,12 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from workloads import MAKERS, compiled_afresh, forget_everything, walk
 
 import constrain
 from constrain import JsonSchema, Limits
 from constrain.schema.reader.frames import Frame
 from support.reference import BYTES, accepts
+from support.workloads import MAKERS, compiled_afresh, forget_everything, walk
 from tokenizer_index import Vocabulary
 
 THREADS = 8
@@ -94,7 +94,8 @@ def test_a_request_does_not_wait_for_the_slow_mask_of_another_constraint(monkeyp
 
 
 FORKING = """
-import os, threading, time
+import os, sys, threading, time
+sys.path.append("tests")
 import constrain
 from constrain.schema.reader.frames import Frame
 from support.reference import BYTES, accepts
@@ -119,4 +120,4 @@ def test_every_lock_below_the_models_is_one_that_a_fork_waits_for():
 
 @pytest.mark.skipif(sys.platform == "win32", reason="it has no fork")
 def test_a_child_can_use_a_constraint_that_another_thread_was_at_work_in():
-    subprocess.run([sys.executable, "-c", FORKING], cwd=Path(__file__).parents[1], check=True, timeout=120)
+    subprocess.run([sys.executable, "-c", FORKING], cwd=Path(__file__).parents[2], check=True, timeout=120)

@@ -8,11 +8,11 @@ from contextlib import closing
 import jsonschema
 import numpy as np
 import pytest
-from small_canvases import BYTES, noise_model, vocabulary_of
 
 import constrain
 from constrain import Hole
 from constrain.decoders import Beam, Diffusion, Sample
+from support.small_canvases import BYTES, noise_model, vocabulary_of
 from tokenizer_index import Vocabulary
 
 NESTED = {

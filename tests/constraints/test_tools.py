@@ -5,25 +5,14 @@ from typing import Literal
 import jsonschema
 import pytest
 from pydantic import Field
-from scripted import babbling, scripted
 
 import constrain
 from constrain import InvalidError, Text, Tools, UnsupportedError
 from constrain.chat.prompting import encode_prompt
 from constrain.decoders import Sample
+from support.babbling import babbling, scripted
 from support.reference import BYTES, accepts
-from tokenizer_index import Vocabulary
-
-NAMES = ["<tool_call>", "</tool_call>", "<|python_tag|>", "</think>"]
-MARKED = Vocabulary([*BYTES.tokens, *[None] * 4], [256], {name: 257 + at for at, name in enumerate(NAMES)})
-PARAMETERS = {
-    "type": "object",
-    "properties": {"a": {"$ref": "#/$defs/n"}, "note": {"type": "string"}},
-    "required": ["a"],
-    "$defs": {"n": {"type": "integer"}},
-}
-ADD = {"type": "function", "function": {"name": "add", "description": "Add up.", "parameters": PARAMETERS}}
-NOW = {"type": "function", "name": "now"}
+from support.tools import ADD, MARKED, NOW, PARAMETERS
 
 
 def book(day: datetime.date, seat: Literal["aisle", "window"] = "aisle", bags: int = Field(0, le=2), **others):

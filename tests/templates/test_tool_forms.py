@@ -7,13 +7,13 @@ import random
 import jsonschema
 import pytest
 import torch
-from chatting import FORMS, REAL, Chatting, each, needs_templates, template
 from pydantic import BaseModel
 
 import constrain
 from constrain import Text, Tools, UnsupportedError
 from constrain.integrations.structural_tags import read_structural_tag
 from constrain.templates.template import shared_start
+from support.chatting import FORMS, REAL, Chatting, each, needs_templates, template
 from support.positions import assert_bound_holds, consistent_walk
 from support.random_schemas import random_schema
 from support.reference import BYTES, accepts, checked_walk, vocabulary_from

@@ -3,11 +3,11 @@ import random
 
 import numpy as np
 import pytest
-from scripted import babbling, scripted
 
 import constrain
 from constrain import Check, Choice, FunctionModel, JsonSchema, OutputError, Regex, Text, UnsupportedError
 from constrain.decoders import Sample
+from support.babbling import babbling, scripted
 from support.reference import BYTES, vocabulary_from
 from tokenizer_index import Vocabulary
 

@@ -9,13 +9,13 @@ import numpy as np
 import pytest
 import torch
 import transformers
-from small_canvases import BYTES
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
 
 import constrain
 from constrain import Hole
 from constrain.decoders import Diffusion
 from constrain.models.masked import Blank
+from support.small_canvases import BYTES
 
 MODERNBERT = "answerdotai/ModernBERT-base"
 SPECIAL = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]

@@ -11,10 +11,10 @@ import jsonschema
 import numpy as np
 import pytest
 import torch
-from small_canvases import BYTES, masked_model, noise_model, table_model, vocabulary_of, witnesses_of
 
 import constrain
 from constrain.decoders import Diffusion, Greedy, Sample
+from support.small_canvases import BYTES, masked_model, noise_model, table_model, vocabulary_of, witnesses_of
 from support.toy import TOY, follows
 
 AB = vocabulary_of(["a", "b"])

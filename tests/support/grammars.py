@@ -1,7 +1,11 @@
 """Exhaustive checks of small grammars, and random walks through large ones."""
 
+import sys
 from functools import cache
 from itertools import product
+
+import lark
+from lark.indenter import Indenter
 
 import constrain
 from support.reference import BYTES, accepts, allowed
@@ -65,3 +69,35 @@ def random_text(compiled, rng, length):
     assert all(map(matcher.advance, matcher.completion_tokens())), text
     assert matcher.is_accepting(), text
     return text.decode()
+
+
+def parses_with(parser):
+    @cache
+    def parses(text):
+        try:
+            parser.parse(text)
+        except (lark.LarkError, AssertionError, IndexError):  # The last two are how the Indenter refuses.
+            return False
+        return True
+
+    return parses
+
+
+class TreeIndenter(Indenter):
+    NL_type, INDENT_type, DEDENT_type, tab_len = "_NL", "_IN", "_OUT", 2
+    OPEN_PAREN_types, CLOSE_PAREN_types = ("LPAR",), ("RPAR",)
+
+
+def calls_in(action):
+    count = 0
+
+    def note(*_):
+        nonlocal count
+        count += 1
+
+    sys.setprofile(note)
+    try:
+        action()
+    finally:
+        sys.setprofile(None)
+    return count
