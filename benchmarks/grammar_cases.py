@@ -1,14 +1,11 @@
-"""Write a cases file that times masks on a JSON grammar and on a SQL grammar.
+"""Texts for `grammars.py`: JSON documents, a small SQL grammar, and declarations from real sources.
 
-    python benchmarks/grammar_cases.py QUERIES.txt cases.jsonl
-
-QUERIES.txt has one query a line, such as those of Spider. Each line of the output has an `id`, a `kind`, the grammar's
-`source` and texts to `accept`. Both grammars keep to what llguidance also takes: no templates and no lookarounds.
+SynCode's grammars cover parts of C, Go and Java, and take few files whole.
 """
 
 import json
 import random
-import sys
+import re
 from pathlib import Path
 
 JSON = (Path(__file__).parent.parent / "grammars" / "json.lark").read_text(encoding="utf-8")
@@ -43,6 +40,12 @@ STRING: /'[^']*'/ | /"[^"]*"/
 WORDS = ["id", "name", "city", "price", "tags", "Zürich", "order", "total", "status", "shipped"]
 WORDS += ["note", "first", "last", "東京", "items", "count", "the", "of", "a"]
 
+DECLARATION = re.compile(r"^[A-Za-z](?:[^;{}#/\n]|\n(?!\n))*\{(?s:.*?)^\}\n", re.MULTILINE)
+"""From a header at the margin, which opens a brace, to the first closing brace at the margin."""
+COMMENT = re.compile(r"//.*|/\*(?s:.*?)\*/")
+PACKAGE = re.compile(r"^package \w+\n", re.MULTILINE)
+LENGTHS = range(100, 3001)
+
 
 def random_value(rng: random.Random, depth: int) -> object:
     kind = rng.randrange(7 if depth else 4)
@@ -61,18 +64,21 @@ def random_object(rng: random.Random, depth: int) -> dict[str, object]:
     return {key: random_value(rng, depth) for key in rng.sample(WORDS, rng.randint(2, 5))}
 
 
-def main(queries: Path, output: Path) -> None:
+def documents():
     rng = random.Random(0)
-    documents = [json.dumps(random_object(rng, 3), ensure_ascii=False, indent=indent) for indent in [None, 2] * 12]
-    lines = rng.sample(queries.read_text(encoding="utf-8").splitlines(), 120)
-    cases = [
-        {"id": name, "kind": "lark", "source": source, "accept": texts, "reject": []}
-        for name, source, texts in [("json", JSON, documents), ("sql", SQL, lines)]
-    ]
-    output.write_text("".join(json.dumps(case) + "\n" for case in cases), encoding="utf-8")
+    return [json.dumps(random_object(rng, 3), ensure_ascii=False, indent=indent) for indent in [None, 2] * 12]
 
 
-if __name__ == "__main__":
-    if len(sys.argv) != 3:
-        sys.exit(__doc__)
-    main(Path(sys.argv[1]), Path(sys.argv[2]))
+def declarations(folder, language):
+    """The distinct ones of 100 to 3,000 characters, at most a quarter of them in comments, in a seeded order.
+
+    In Go, each comes after its file's package clause, which the grammar demands.
+    """
+    found = set()
+    for path in folder.rglob(f"*.{language}"):
+        source = path.read_text(encoding="utf-8", errors="replace") if path.is_file() else ""
+        clause = PACKAGE.search(source) if language == "go" else None
+        for text in DECLARATION.findall(source):
+            if len(text) in LENGTHS and 4 * sum(map(len, COMMENT.findall(text))) <= len(text):
+                found.add(f"{clause[0]}\n{text}" if clause else text)
+    return random.Random(0).sample(sorted(found), len(found))

@@ -1,18 +1,12 @@
-"""Measure what each published method gains on a small model, beside the default.
+"""Measure what `extract` and each published method gain on a small model, beside the default."""
 
-    python benchmarks/methods.py PART...
-
-The parts are the records of benchmarks/documents.py under `default`, `mbr`, `contrast`, `adacad`, `cautious` or `tree`;
-and `drafters`, `healing`, `distinct`, `monitors`, `unmasking`, `cold`, `infilling` and `tune`.
-"""
-
+import argparse
 import json
 import random
 import re
 import runpy
-import sys
 import warnings
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from pathlib import Path
 from time import perf_counter
 from typing import Any
@@ -46,17 +40,30 @@ class Quoting(Decoder):
         return (yield from example("tree_search", "TreeSearch")(reward, rollouts=3).decode(request))
 
 
-def records(model: Any, decoder: Decoder | None = None) -> None:
-    results, labels, calls = [], [], 0
-    for kind, rows in CASES.items():
-        prompts = [f"Extract the {kind.__name__.lower()} from this text: {text}" for text, _ in rows[TUNING:]]
-        outputs = constrain.generate_batch(model, kind, prompts, decoder=decoder, max_tokens=128, seed=0, batch_size=12)
-        calls += sum(getattr(each, "model_calls", 0) for each in outputs)
-        results += [
+def generated(decoder: Decoder | None = None, *, is_brief: bool = True) -> Callable[..., list[Any]]:
+    """A way to get records. Without `is_brief`, the prompt has the whole JSON Schema in place of its brief form."""
+
+    def method(model: Any, kind: type, texts: list[str]) -> list[Any]:
+        whole = f"Answer with JSON that follows this schema:\n{json.dumps(constrain.JsonSchema(kind).schema)}\n\n"
+        prompts = [f"{'' if is_brief else whole}Extract the {kind.__name__.lower()} from this text: {t}" for t in texts]
+        shared = {"max_tokens": options.max_tokens, "seed": 0, "batch_size": 12}
+        outputs = constrain.generate_batch(model, kind, prompts, decoder=decoder, schema_in_prompt=is_brief, **shared)
+        print(
+            f"{kind.__name__}: {sum(getattr(each, 'model_calls', 0) for each in outputs) / len(texts):.0f} calls each"
+        )
+        return [
             e if isinstance(e, Exception) else Findings(fields={}, left_out={}, text="", json=e.text) for e in outputs
         ]
-        labels += [value for _, value in rows[TUNING:]]
-    print(f"F1 {Evaluation.of(results, labels).overall.f1}, {calls / len(labels):.0f} calls a record")
+
+    return method
+
+
+def records(model: Any, method: Callable[..., list[Any]] | None = None) -> None:
+    """On the invoices, emails and adverts that no default was tuned on, scored as `constrain.evaluate` scores."""
+    method, cases = method or generated(), {kind: rows[TUNING:] for kind, rows in CASES.items()}
+    results = [each for kind, rows in cases.items() for each in method(model, kind, [text for text, _ in rows])]
+    labels = [value for rows in cases.values() for _, value in rows]
+    print("precision {}, recall {}, F1 {}".format(*Evaluation.of(results, labels).overall))
 
 
 def drafters(model: Any) -> None:
@@ -167,20 +174,25 @@ def tune(model: Any) -> None:
 DOCUMENT = re.compile(r"(?s)(?<=from this text: ).*?(?=<\|im_end\|>)")
 PARTS = {
     "default": records,
-    "mbr": lambda model: records(model, Mbr(4, Sample(0.7))),
+    "extract": lambda model: records(model, constrain.extract_batch),
+    "whole_schema": lambda model: records(model, generated(is_brief=False)),
+    "mbr": lambda model: records(model, generated(Mbr(4, Sample(0.7)))),
     "contrast": lambda model: records(Contrast(model, without=DOCUMENT)),
     "adacad": lambda model: records(Contrast(model, without=DOCUMENT, strength="adaptive")),
-    "cautious": lambda model: records(model, example("cautious_branching", "Cautious")()),
-    "tree": lambda model: records(model, Quoting()),
+    "cautious": lambda model: records(model, generated(example("cautious_branching", "Cautious")())),
+    "tree": lambda model: records(model, generated(Quoting())),
     **{each.__name__: each for each in (drafters, healing, distinct, monitors, unmasking, cold, infilling, tune)},
 }
 
 if __name__ == "__main__":
-    if not sys.argv[1:] or not set(sys.argv[1:]) <= set(PARTS):
-        sys.exit(__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("parts", nargs="+", choices=PARTS)
+    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
+    parser.add_argument("--max-tokens", type=int, default=128, help="of a record")
+    options = parser.parse_args()
     warnings.simplefilter("ignore")
-    loaded = constrain.load("HuggingFaceTB/SmolLM2-135M-Instruct", dtype="float32")
-    for part in sys.argv[1:]:
+    loaded = constrain.load(options.model, dtype="float32")
+    for part in options.parts:
         started = perf_counter()
         PARTS[part](loaded)
         print(f"  ({part}, {perf_counter() - started:.0f} s)", flush=True)

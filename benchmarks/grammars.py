@@ -1,6 +1,6 @@
-"""Time masks on the grammars of programming languages, beside llguidance's, on the Llama 3 vocabulary.
+"""Time masks on grammars, small and large, beside llguidance's, on the Llama 3 vocabulary.
 
-    python benchmarks/large_grammars.py GRAMMARS QUERIES.txt SOURCES [--only go,java] [--budget] [--runs 3]
+    python benchmarks/grammars.py GRAMMARS QUERIES.txt SOURCES [--only go,java] [--budget] [--runs 3]
 
 GRAMMARS is the folder syncode/parsers/grammars of the `syncode` package. QUERIES.txt has one SQL query a line, such as
 those of Spider. SOURCES is a folder with .c, .go and .java files at any depth: their top-level declarations are
@@ -28,7 +28,7 @@ os.environ["RAYON_NUM_THREADS"] = "1"
 import lark
 import llguidance
 import numpy as np
-from declarations import declarations
+from grammar_cases import JSON, SQL, declarations, documents
 from llama_models.llama3.tokenizer import Tokenizer
 from llguidance.tiktoken import lltokenizer_from_encoding
 
@@ -59,6 +59,8 @@ def cases(folder, queries):
     sql = random.Random(0).sample(read(queries).splitlines(), 120)
     larks = read(Path(lark.__file__).parent / "grammars" / "python.lark")
     return {
+        "small-json": (JSON, {}, True, documents()),
+        "small-sql": (SQL, {}, True, sql),
         **{name: (read(folder / f"{name}.lark"), {}, True, name) for name in ("c", "go", "java")},
         "sql": (read(folder / "sql.lark"), {}, True, sql),
         "python": (read(folder / "python.lark"), {"indentation": True}, False, python),
@@ -90,11 +92,7 @@ def programs(source, options, folder, language, encoding, most_tokens):
 
 class Ours:
     def __init__(self, encoding, eos, budget):
-        special = {encoding.encode_single_token(name) for name in encoding.special_tokens_set}
-        pieces = [
-            None if each in special else encoding.decode_single_token_bytes(each) for each in range(encoding.n_vocab)
-        ]
-        self.vocabulary, self.budget = Vocabulary(pieces, [eos]), budget
+        self.vocabulary, self.budget = Vocabulary.from_tiktoken(encoding, eos_ids=[eos]), budget
 
     def compile(self, source, options, row):
         compiled = constrain.compile(grammar_of(source, options), self.vocabulary)
