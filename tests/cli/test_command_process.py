@@ -1,6 +1,7 @@
-"""What only a real process shows: its locale, and standard streams that fail."""
+"""What only a real process shows: its locale, standard streams that fail, and signals."""
 
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -33,3 +34,20 @@ def test_a_full_disk_and_a_closed_input_get_a_line_each():
     assert warning.startswith("warning: Possible nested set")
     assert closed.startswith("error: <stdin>: it is closed")
     assert "No space left" in full
+
+
+INTERRUPTED_AT_IMPORT = """
+import os, runpy, signal, sys
+module = sys.argv.pop(1)
+sys.addaudithook(lambda event, args: event == "import" and args[0] == module and os.kill(os.getpid(), signal.SIGINT))
+signal.signal(signal.SIGINT, signal.default_int_handler)
+runpy.run_module("constrain", run_name="__main__")
+"""
+
+
+@pytest.mark.parametrize("module", ["numpy", "typer", "constrain.engine.dfa", "transformers"])
+def test_ctrl_c_while_a_library_loads_is_quiet(module):
+    command = [sys.executable, "-c", INTERRUPTED_AT_IMPORT, module, "check", "{}", "--tokenizer", "."]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert result.returncode in (130, -signal.SIGINT)
+    assert not result.stderr.strip()

@@ -11,7 +11,7 @@ import constrain
 from constrain import Check, Choice, Contains, Gbnf, JsonSchema, Regex, Substring, Tools
 from support.workloads import MAKERS, new_vocabulary, walk
 
-TESTS = Path(__file__).parents[1]
+FOLDERS = Path(__file__).parents[:3]
 
 
 def forecast(city: str, days: int = 1):
@@ -33,7 +33,7 @@ def test_another_process_gets_the_same_masks():
     compiled = [constrain.compile(each, vocabulary) for each in CONSTRAINTS]
     expected = [walk(each, 0, length=6) for each in compiled]
     script = (
-        f"import pickle, sys; sys.path += {[str(TESTS.parent), str(TESTS)]}; from support.workloads import walk;"
+        f"import pickle, sys; sys.path += {list(map(str, FOLDERS))}; from support.workloads import walk;"
         "pickle.dump([walk(each, 0, length=6) for each in pickle.load(sys.stdin.buffer)], sys.stdout.buffer)"
     )
     done = subprocess.run([sys.executable, "-c", script], input=pickle.dumps(compiled), capture_output=True)

@@ -100,7 +100,7 @@ def test_the_readmes_example_runs_from_a_file_without_torch(files):
     code = example.replace("HuggingFaceTB/SmolLM2-135M-Instruct", str(files["smollm2"]))
     code += "import sys; assert not {'torch', 'transformers'} & sys.modules.keys()"
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
-    assert result.stdout == "Person(name='Maria Lopez', age=34)\n"
+    assert result.stdout == "Person(name='Maria Lopez', age=34)\nPerson budget\n"
 
 
 def test_the_command_answers_a_file_and_continues_it(files, tmp_path):

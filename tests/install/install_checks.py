@@ -6,6 +6,7 @@ This takes minutes, so the file's name keeps it out of a plain pytest run. `make
 import ast
 import json
 import os
+import re
 import shutil
 import stat
 import subprocess
@@ -174,6 +175,12 @@ def test_the_main_job_and_a_bundled_grammar(with_transformers, project):
     person, text = map(json.loads, run_script(with_transformers, MAIN_JOB, project).stdout.splitlines())
     assert person == {"name": "Maria Lopez", "age": 34}
     assert_is_arithmetic(text)
+
+
+def test_the_readmes_example(with_transformers, tmp_path):
+    example = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
+    shown = re.findall(r"^print\(.*  # (.*)", example, re.MULTILINE)
+    assert run_script(with_transformers, example, tmp_path).stdout.splitlines() == shown != []
 
 
 def test_the_command(with_transformers, project):
