@@ -5,13 +5,13 @@ python benchmarks/load.py [scaling] [texts] [decoders] [refusals] [memory]
 A time is the median of three runs, each in a process of its own.
 """
 
+import argparse
 import gc
 import itertools
 import json
 import multiprocessing
 import random
 import re
-import sys
 import time
 from collections.abc import Callable
 from functools import reduce
@@ -237,5 +237,7 @@ def memory() -> None:
 
 if __name__ == "__main__":
     parts = {part.__name__: part for part in (scaling, texts, decoders, refusals, memory)}
-    for name in sys.argv[1:] or parts:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("parts", nargs="+", choices=parts)
+    for name in parser.parse_args().parts:
         parts[name]()

@@ -23,13 +23,13 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 def _strictly(text: str) -> Any:
     """Raises ValueError also for NaN, repeated keys and lone surrogates."""
-    number = json_syntax.Number
+    number = json_syntax.JsonNumber
     value = json.loads(text, parse_int=number, parse_float=number, parse_constant=_refuse, object_pairs_hook=_unique)
     json.dumps(value, ensure_ascii=False, default=str).encode()
     return value
 
 
-def _plain(node: json_syntax.Node) -> Any:
+def _plain(node: json_syntax.JsonNode) -> Any:
     if isinstance(node.value, dict):
         return {key: _plain(member) for key, member in node.value.items()}
     return [_plain(item) for item in node.value] if isinstance(node.value, list) else node.value

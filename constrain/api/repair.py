@@ -34,14 +34,14 @@ from constrain.models.loading import load_or_reuse
 from constrain.models.masked import MaskedModel
 from constrain.models.prompts import Prompt
 from constrain.models.protocol import Model
-from constrain.repairing import holes, sketches, trees
+from constrain.repairing import holes, sketches
 from constrain.repairing.dictation import Dictation
 from constrain.repairing.loose_json import FENCED, Found, find_values
 from constrain.repairing.pins import Pinner, Plan
 from constrain.schema.sources import json_syntax
-from constrain.schema.sources.json_syntax import Node
+from constrain.schema.sources.json_syntax import JsonNode
 from constrain.schema.sources.json_text import Lines
-from constrain.validation import judge_for
+from constrain.validation import judge_for, trees
 from constrain.validation.values import json_path
 
 _FOR_JSON = "Repeat this JSON exactly, fixing only its syntax:"
@@ -141,14 +141,14 @@ class _Repair:
             return self._rewrite()
         root, start, end, cut = best[0]
         changes = [("", "dropped", self._sketch[each.start : each.end]) for each in others]
-        faults = sketches.faults_of(root, judge)
+        faults = sketches.first_faults(root, judge)
         if self._model is None and (cut or faults):
             node, fault = (cut, "the text is cut off here") if cut else next(iter(faults.items()))
             raise self._refusal(json_path(node), fault)
         if cut is not None:
             changes.append((trees.pointer(cut), "truncated", ""))
         if repeats := holes.drop_repeats(faults):
-            changes, faults = changes + repeats, sketches.faults_of(root, judge)
+            changes, faults = changes + repeats, sketches.first_faults(root, judge)
         if faults and not trees.is_container(root):
             return self._rewrite()
         if faults:
@@ -161,12 +161,12 @@ class _Repair:
     def _fill(
         self,
         schema: JsonSchema,
-        root: Node,
-        faults: dict[Node, str],
+        root: JsonNode,
+        faults: dict[JsonNode, str],
         changes: list[holes.Change],
         judge: sketches.Judge,
     ) -> Generation:
-        refused, may_abridge = set[Node](), not self._options["retries"]  # A validator has to see the whole value.
+        refused, may_abridge = set[JsonNode](), not self._options["retries"]  # A validator has to see the whole value.
         while True:
             with holes.abridged(root, faults, judge) if may_abridge else nullcontext():
                 pinner = Pinner(schema, root, self._limits)
@@ -177,7 +177,7 @@ class _Repair:
             needed = edits._replace(replaced={node: new for node, new in edits.replaced.items() if node in faults})
             for attempt in [edits] if needed == edits else [needed, edits]:
                 value, kept, more = holes.edited(root, attempt)
-                if not (left := sketches.faults_of(value, judge)):
+                if not (left := sketches.first_faults(value, judge)):
                     break
             if (
                 stubborn := {kept[each] for each in left if each in kept and not trees.is_container(each)}
@@ -193,7 +193,7 @@ class _Repair:
             raise OutputError("output", f"the repair is not valid ({report})", "Retry. The output is in .text", text)
         return self._result(text, changes + more, written)
 
-    def _write(self, root: Node, pinner: Pinner, plan: Plan) -> Generation:
+    def _write(self, root: JsonNode, pinner: Pinner, plan: Plan) -> Generation:
         """A value that follows the plan."""
         if len(stretches := holes.stretches(root, plan)) == 1:
             return _unwritten(stretches[0])

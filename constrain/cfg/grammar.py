@@ -107,7 +107,13 @@ class Grammar(NamedTuple):
 Inner = InlineSchema | TokenSet | Capped | Grammar
 
 
-def leaves(expression: Expression) -> Iterator[Terminal | Reference]:
+def alternatives(options: Iterable[list[Expression]]) -> Expression:
+    """A choice among sequences, without a node for either that has one part."""
+    joined = [parts[0] if len(parts) == 1 else Sequence(tuple(parts)) for parts in options]
+    return joined[0] if len(joined) == 1 else Choice(tuple(joined))
+
+
+def symbols_in(expression: Expression) -> Iterator[Terminal | Reference]:
     pending = [expression]
     while pending:
         if isinstance(part := pending.pop(), _LEAF):
@@ -121,12 +127,12 @@ def leaves(expression: Expression) -> Iterator[Terminal | Reference]:
 def reachable(grammar: Grammar) -> list[str]:
     """The rules that the start rule uses. Each comes after those that it uses, except round a cycle."""
     order, seen = [], {grammar.start}
-    stack = [(grammar.start, leaves(grammar.rules[grammar.start].body))]
+    stack = [(grammar.start, symbols_in(grammar.rules[grammar.start].body))]
     while stack:
         for leaf in stack[-1][1]:
             if type(leaf) is Reference and leaf.name not in seen:
                 seen.add(leaf.name)
-                stack.append((leaf.name, leaves(grammar.rules[leaf.name].body)))
+                stack.append((leaf.name, symbols_in(grammar.rules[leaf.name].body)))
                 break
         else:
             order.append(stack.pop()[0])
@@ -134,7 +140,7 @@ def reachable(grammar: Grammar) -> list[str]:
 
 
 def terminals_of(grammar: Grammar) -> list[Terminal]:
-    used = (leaf for name in reachable(grammar) for leaf in leaves(grammar.rules[name].body))
+    used = (leaf for name in reachable(grammar) for leaf in symbols_in(grammar.rules[name].body))
     return list(dict.fromkeys([*(leaf for leaf in used if type(leaf) is Terminal), *grammar.ignored]))
 
 

@@ -50,7 +50,7 @@ def lark_name(terminal: Terminal) -> str:
     return name
 
 
-class Layout(NamedTuple):
+class Nesting(NamedTuple):
     columns: tuple[int, ...] = (0,)
     brackets: int = 0
 

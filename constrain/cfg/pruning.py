@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from constrain.cfg.grammar import Choice, Expression, Grammar, Reference, Repetition, Sequence, leaves, reachable
+from constrain.cfg.grammar import Choice, Expression, Grammar, Reference, Repetition, Sequence, reachable, symbols_in
 from constrain.guard import tick
 
 
@@ -15,7 +15,7 @@ def without_dead_ends(grammar: Grammar) -> Grammar:
         if _pruned(body := grammar.rules[name].body, live) is not None:
             live.add(name)
             pending.append(name)
-        for leaf in leaves(body):
+        for leaf in symbols_in(body):
             if type(leaf) is Reference:
                 users[leaf.name].append(name)
     for name in pending:

@@ -10,7 +10,7 @@ from constrain.errors import UnsupportedError
 from constrain.models.protocol import Model
 from constrain.templates.template import ChatTemplate
 from constrain.templates.turns import (
-    Ending,
+    PromptEnding,
     Thought,
     before_answer,
     ending,
@@ -24,7 +24,7 @@ class Answering(NamedTuple):
     template: ChatTemplate | None
     """With its switch for reasoning set."""
 
-    ending: Ending | None = None
+    ending: PromptEnding | None = None
     thought: Thought | None = None
     """If the model is to reason first. Its `closing` leads up to the output."""
 

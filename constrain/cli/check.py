@@ -26,7 +26,7 @@ from constrain.cli.output import FAILED, error_lines, say
 from constrain.constraints import Gbnf, JsonSchema, Lark, compile
 from constrain.errors import ConstraintError, InvalidError
 from constrain.limits import Limits
-from constrain.validation.assertions import counted
+from constrain.validation.assertions import with_noun
 from constrain.validation.values import listed
 from tokenizer_index import Vocabulary
 from tokenizer_index.vocabulary import byte_vocabulary
@@ -73,7 +73,7 @@ def check_command(
     try:
         constraint = make()
         matcher = compile(constraint, vocabulary, limits=limits).matcher()
-        instance, tokens = matcher.completion().decode(), counted(len(matcher.completion_tokens()), "token")
+        instance, tokens = matcher.completion().decode(), with_noun(len(matcher.completion_tokens()), "token")
     except ConstraintError as error:
         say(f"The {kind} does not compile.", "red")
         for line in error_lines(error):

@@ -11,7 +11,7 @@ from constrain.cli.extraction_work import Work
 from constrain.cli.output import FAILED, printable, say, warn
 from constrain.cli.saving import replace_file
 from constrain.errors import InvalidError
-from constrain.extraction.evaluation import Estimate, Evaluation, Scores, as_text
+from constrain.extraction.evaluation import Estimate, Evaluation, Scores, tables_as_text
 
 _PICTURES = "png", "svg", "pdf"
 
@@ -31,7 +31,7 @@ def evaluate_file(work: Work, source: str, plot: str | None, as_json: bool) -> N
         say(json.dumps(_figures(evaluation, places), ensure_ascii=False))
     else:
         tables = evaluation.tables([place.rpartition(", ")[2] for place in places])
-        typer.echo(as_text({title: [[*map(printable, row)] for row in rows] for title, rows in tables.items()}))
+        typer.echo(tables_as_text({title: [[*map(printable, row)] for row in rows] for title, rows in tables.items()}))
     if plot is not None:
         evaluation.plot().savefig(file := io.BytesIO(), format=picture)
         replace_file(plot, file.getvalue())

@@ -20,9 +20,10 @@ from constrain.constraints import JsonSchema
 from constrain.errors import ConstraintError, InvalidError
 from constrain.extraction import review
 from constrain.extraction.document import Conventions
-from constrain.extraction.examples import checked_text
-from constrain.extraction.extract import Options, extractor_of
-from constrain.extraction.extractor import Outcome
+from constrain.extraction.examples import checked_source
+from constrain.extraction.extract import ExtractOptions, extractor_of
+from constrain.extraction.extractor import Extracted
+from constrain.extraction.findings import field_name
 from constrain.extraction.shape import shape_of
 
 _FAILURES_SHOWN = 10
@@ -37,7 +38,7 @@ class Work:
         resources: list[str] | None,
         model: str,
         loading: dict[str, Any],
-        options: Options,
+        options: ExtractOptions,
         *,
         examples: str | None,
         column: str,
@@ -51,7 +52,10 @@ class Work:
         self._inputs = [*self.provenance.files, *([Path(examples)] if examples else [])]
         self._conventions = Conventions.of(options["locale"], options["today"])
         shown = [] if examples is None else self.labelled(examples, "--examples", None)
-        self.options: Options = {**options, "examples": [(checked_text(text, at), value) for at, text, value in shown]}
+        self.options: ExtractOptions = {
+            **options,
+            "examples": [(checked_source(text, at), value) for at, text, value in shown],
+        }
         if review is not None and Path(review).suffix.lower() not in (".html", ".htm"):
             raise InvalidError("--review", f"{review} is not the name of a page", "Use one that ends in .html")
 
@@ -72,7 +76,7 @@ class Work:
         with model_code():
             self.extractor = extractor_of(load_model("--model", self._model, **self.loading), self.schema, self.options)
 
-    def outcomes(self, rows: Sequence[tuple[str, Any]], done: int = 0) -> Iterator[Outcome]:
+    def outcomes(self, rows: Sequence[tuple[str, Any]], done: int = 0) -> Iterator[Extracted]:
         """A row's text may be the error that reading it gave."""
         texts = [(at, None if isinstance(text, str) and text.strip() in _MISSING else text) for at, text in rows]
         failures = 0
@@ -86,7 +90,7 @@ class Work:
                 count(isinstance(outcome, Exception))
 
     def print_one(self, argument: str) -> None:
-        text = checked_text(read_prompt(argument, "--text"), "--text")
+        text = checked_source(read_prompt(argument, "--text"), "--text")
         self.check_outputs(None, {})
         self.load()
         with model_code():
@@ -95,10 +99,10 @@ class Work:
                 raise outcome
         for pointer, field in outcome.fields.items():
             if field.flags:
-                warn(f"{review.field_name(pointer)} is {' and '.join(field.flags)}.")
+                warn(f"{field_name(pointer)} is {' and '.join(field.flags)}.")
         say(outcome.json)
         self.write_review("Extraction", [("", outcome)])
 
-    def write_review(self, title: str, rows: Sequence[review.Row]) -> None:
+    def write_review(self, title: str, rows: Sequence[review.NamedResult]) -> None:
         if self.review is not None:
             replace_file(self.review, review.page(rows, title).encode(errors="backslashreplace"))

@@ -71,7 +71,7 @@ def _read_row(where: str, line: str, field: str | None) -> PromptRow:
     return PromptRow(where, value, identifier, id_text)
 
 
-def _as_written(line: str, node: json_syntax.Node) -> str:
+def _as_written(line: str, node: json_syntax.JsonNode) -> str:
     value, end = json.JSONDecoder().raw_decode(line, node.offset)
     # A tab can only stand between tokens, where the escape that it would be given is no JSON.
     return (

@@ -31,7 +31,7 @@ from constrain.errors import InvalidError
 from constrain.schema.sources import json_syntax
 from constrain.schema.sources.json_text import split_lines
 from constrain.validation import judge_for
-from constrain.validation.assertions import counted
+from constrain.validation.assertions import with_noun
 from constrain.validation.report import Report, Violation
 
 _Judge = Callable[[str], Report]
@@ -151,5 +151,5 @@ def _print_reports(name: str, reports: Iterator[Report], quiet: bool) -> bool:
     verdict = ", ".join(word if total == 1 else f"{count} {word}" for word, count in counts.items() if count)
     if not quiet:
         colour = "green" if counts["valid"] == total else "red"
-        say(f"{name}: {verdict}" if total == 1 else f"{name}: {counted(total, 'document')}: {verdict}", colour)
+        say(f"{name}: {verdict}" if total == 1 else f"{name}: {with_noun(total, 'document')}: {verdict}", colour)
     return counts["valid"] == total

@@ -11,7 +11,7 @@ from constrain.constraints.regular import checked_text
 from constrain.errors import InvalidError, UnsupportedError
 from constrain.lists import has_items, items_of
 from constrain.schema.sources import wrappers
-from constrain.schema.sources.openapi import as_json_schema
+from constrain.schema.sources.openapi import from_openapi
 
 _MODES = {"auto": "auto", "validated": "auto", "any": "required", "required": "required", "none": "none"}
 
@@ -72,7 +72,7 @@ def read_definition(source: Mapping[str, Any], where: str) -> Tool:
         is_plain = all(key in schema and schema[key] is value for key, value in given.items())
         shown["parameters"] = given if is_plain else schema
     name = checked_text(function["name"], where)
-    return Tool(name, JsonSchema(as_json_schema(schema)), {"type": "function", "function": shown})
+    return Tool(name, JsonSchema(from_openapi(schema)), {"type": "function", "function": shown})
 
 
 def read_choice(choice: object, tools: object, names: list[str]) -> ToolChoice:

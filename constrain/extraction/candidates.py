@@ -10,16 +10,16 @@ from typing import NamedTuple
 import regex
 
 from constrain.constraints import JsonSchema
-from constrain.extraction.document import Document, one_line
+from constrain.extraction.document import SourceText, one_line
 from constrain.extraction.examples import ABSENT, Habits, option_text
 from constrain.extraction.findings import Flag, flag_if
 from constrain.extraction.mentions.mention import Mention, Span
-from constrain.extraction.prompts import Piece, backward_lead
-from constrain.extraction.questions.asking import Asking, Lead, Speller, together, weigh, weigh_among, weigh_start
+from constrain.extraction.prompts import TextPiece, backward_lead
+from constrain.extraction.questions.asking import Asking, Lead, ModelTokens, together, weigh, weigh_among, weigh_start
 from constrain.extraction.questions.free_text import write_freely
-from constrain.extraction.questions.phrases import Phrases, most_probable
+from constrain.extraction.questions.phrases import PhraseSet, most_probable
 from constrain.extraction.shape import Leaf, as_json
-from constrain.extraction.slot import Slot
+from constrain.extraction.slot import ValueSlot
 
 BACKWARD_POWER = 0.7
 """Naming a field is the weaker evidence of the two."""
@@ -55,9 +55,9 @@ class Candidate(NamedTuple):
     """For a value that is written freely: its probability, given that there is one."""
 
 
-class Question(NamedTuple):
+class FieldQuestion(NamedTuple):
     leaf: Leaf
-    slot: Slot
+    slot: ValueSlot
     label: str
     name: str
     before: Sequence[str] = ()
@@ -72,7 +72,13 @@ class Asker:
     """Puts questions about one piece of a document."""
 
     def __init__(
-        self, document: Document, piece: Piece, speller: Speller, habits: Habits, names: Sequence[str], room: int
+        self,
+        document: SourceText,
+        piece: TextPiece,
+        speller: ModelTokens,
+        habits: Habits,
+        names: Sequence[str],
+        room: int,
     ) -> None:
         self.piece, self._document, self._speller, self._habits = piece, document, speller, habits
         self._names, self._room = [speller.encoded(f" {name}") for name in names], room
@@ -80,9 +86,9 @@ class Asker:
         # A word at the edge of a piece may be half of a quote. The piece beside this one has it whole.
         is_first, is_last = piece.words[0] == document.words[0], piece.words[-1] == document.words[-1]
         self._inside = piece.words[0][0] + (not is_first), piece.words[-1][1] - (not is_last)
-        self._quotes = Phrases.of_words(document, piece.words, speller)
+        self._quotes = PhraseSet.of_words(document, piece.words, speller)
 
-    def propose(self, question: Question) -> Asking[list[Candidate]]:
+    def propose(self, question: FieldQuestion) -> Asking[list[Candidate]]:
         """Those with a span still have to pass `confirm`."""
         leaf, speller, lead = question.leaf, self._speller, self._lead(question)
         options = [option for option in leaf.options if question.slot.takes(option)]
@@ -100,7 +106,7 @@ class Asker:
                 candidates += [each._replace(odds=each.odds / absence(none)) for each in found]
         return candidates
 
-    def confirm(self, question: Question, candidate: Candidate) -> Asking[Candidate]:
+    def confirm(self, question: FieldQuestion, candidate: Candidate) -> Asking[Candidate]:
         """Weigh in whether the model, shown the value, names this field."""
         if candidate.span is None:
             return candidate
@@ -109,7 +115,7 @@ class Asker:
         habit = self._habits.factor(question.name, candidate.answer, self._document.word_before(candidate.span[0]))
         return candidate._replace(odds=candidate.odds * named**BACKWARD_POWER * habit)
 
-    def _lead(self, question: Question) -> Lead:
+    def _lead(self, question: FieldQuestion) -> Lead:
         """A long list's first lines give way, so that half of the room is left for the value."""
         before = list(question.before)
         while len(tokens := self._speller.encoded(f"{''.join(before)}{question.label}:")) > self._room // 2 and before:
@@ -120,10 +126,10 @@ class Asker:
         """A quote is also written in the backward prompt, before the name of its field."""
         return self._room - 2 * len(lead.tokens[-16:]) - len(lead.tokens[:-16]) - 4
 
-    def _allows(self, question: Question, span: Span) -> bool:
+    def _allows(self, question: FieldQuestion, span: Span) -> bool:
         return self._inside[0] <= span[0] and span[1] <= self._inside[1] and question.allows(span)
 
-    def _listed(self, question: Question, lead: Lead, options: list[str]) -> Asking[list[Candidate]]:
+    def _listed(self, question: FieldQuestion, lead: Lead, options: list[str]) -> Asking[list[Candidate]]:
         """A small model hardly ever says "none" to a choice. So one that may be absent needs words about it."""
         lines = [self._absent, *(self._speller.exactly(f" {option_text(option)}") for option in options)]
         none, *chances = yield from weigh(lead, lines, self._speller)
@@ -143,15 +149,15 @@ class Asker:
             for option, answer, chance, odds in zip(options, answers, chances, evidence, strict=True)
         ]
 
-    def _evidence(self, question: Question, label: str, name: str) -> Asking[float]:
+    def _evidence(self, question: FieldQuestion, label: str, name: str) -> Asking[float]:
         """The odds that some quote is about it."""
-        anything = Slot.start(JsonSchema({"type": "string"}), question.slot.limits)
-        asked = Question(Leaf(kinds=("string",)), anything, f"words about {label}", name, question.before)
+        anything = ValueSlot.start(JsonSchema({"type": "string"}), question.slot.limits)
+        asked = FieldQuestion(Leaf(kinds=("string",)), anything, f"words about {label}", name, question.before)
         proposed = yield from self.propose(asked)
         confirmed = yield from together([self.confirm(asked, each) for each in proposed])
         return sum(each.odds for each in confirmed)
 
-    def _mentions(self, question: Question) -> list[Mention]:
+    def _mentions(self, question: FieldQuestion) -> list[Mention]:
         takes, found = cache(question.slot.takes), dict[Span, Mention]()
         for kind in question.leaf.kinds:
             for mention in self._document.mentions(kind):
@@ -160,11 +166,11 @@ class Asker:
         return list(found.values())
 
     def _mentioned(
-        self, question: Question, lead: Lead, mentions: list[Mention], none: float
+        self, question: FieldQuestion, lead: Lead, mentions: list[Mention], none: float
     ) -> Asking[list[Candidate]]:
         """The model may write `1,099`, `$1,099` or `1099`, and a unit after any of them."""
         spellings = [(text, mention) for mention in mentions for text in self._spellings(mention)]
-        phrases = Phrases.of_list([text for text, _ in spellings], self._speller)
+        phrases = PhraseSet.of_list([text for text, _ in spellings], self._speller)
         closers, longest = self._speller.word_ends, self._longest(lead)
         found = yield from most_probable(
             lead,
@@ -199,7 +205,9 @@ class Asker:
         written = self._document[start, end], self._document[unit.start() if unit else start, end]
         return list(dict.fromkeys([*map(one_line, written), mention.readings[0].strip('"')]))
 
-    def _quoted(self, question: Question, lead: Lead, mentions: list[Mention], none: float) -> Asking[list[Candidate]]:
+    def _quoted(
+        self, question: FieldQuestion, lead: Lead, mentions: list[Mention], none: float
+    ) -> Asking[list[Candidate]]:
         document, takes = self._document, cache(question.slot.takes)
         begins = cache(lambda text: question.slot.after(as_json(text)[:-1]) is not None)
 
@@ -235,11 +243,11 @@ class Asker:
                 candidates.append(Candidate((as_json(text),), one_line(text), odds, span))
         return candidates
 
-    def _rival(self, question: Question, none: float) -> float:
+    def _rival(self, question: FieldQuestion, none: float) -> float:
         """A field that has to have a value needs its best guess, however poor."""
         return absence(none) / _WORDS_REWARDED if _may_be_absent(question) else 0.0
 
-    def _written(self, question: Question, lead: Lead, none: float) -> Asking[list[Candidate]]:
+    def _written(self, question: FieldQuestion, lead: Lead, none: float) -> Asking[list[Candidate]]:
         if none > 0.5 and _may_be_absent(question):
             return []
         quote = b"" if "number" in question.leaf.kinds and "string" not in question.leaf.kinds else b'"'
@@ -254,5 +262,5 @@ class Asker:
         return [Candidate((written.json,), written.json.strip('"'), stated / (none + 1e-30), None, flags, sureness)]
 
 
-def _may_be_absent(question: Question) -> bool:
+def _may_be_absent(question: FieldQuestion) -> bool:
     return not question.leaf.is_required or question.slot.takes("null")

@@ -42,7 +42,7 @@ def pairs(found: Any, labelled: Any, path: Path = ()) -> Iterator[Pair]:
         for index, (item, label) in enumerate(_aligned(found or [], labelled or [])):
             yield from pairs(item, label, (*path, index))
     elif kinds:
-        field = json_pointer(tuple(_ANY_INDEX if isinstance(key, int) else key for key in path))
+        field = json_pointer(_ANY_INDEX if isinstance(key, int) else key for key in path)
         yield Pair(field, json_pointer(path), found, labelled)
 
 

@@ -35,7 +35,7 @@ class Conventions(NamedTuple):
         return Conventions(parsed, today.date() if isinstance(today, dt.datetime) else today)
 
 
-class Document:
+class SourceText:
     def __init__(self, text: str, conventions: Conventions) -> None:
         self.text, self._conventions = text, conventions
         self.words: list[Span] = [each.span() for each in WORD.finditer(text)]

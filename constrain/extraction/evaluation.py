@@ -15,8 +15,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from constrain.extraction.comparing import Pair, pairs
-from constrain.extraction.findings import Findings
-from constrain.extraction.review import field_name, framed, shown_value
+from constrain.extraction.findings import Findings, field_name
+from constrain.extraction.review import framed, shown_value
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -154,7 +154,7 @@ class Evaluation:
         return {title: rows for title, rows in tables.items() if len(rows) > 1}
 
     def __str__(self) -> str:
-        return as_text(self.tables())
+        return tables_as_text(self.tables())
 
     def _repr_html_(self) -> str:
         parts = []
@@ -177,7 +177,7 @@ class Evaluation:
         return list(points.values())
 
 
-def as_text(tables: dict[str, list[list[str]]]) -> str:
+def tables_as_text(tables: dict[str, list[list[str]]]) -> str:
     blocks = []
     for title, rows in tables.items():
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]

@@ -15,8 +15,8 @@ from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from constrain.constraints import JsonSchema
 from constrain.errors import InvalidError
-from constrain.extraction.document import WORD, Conventions, Document, one_line
-from constrain.extraction.shape import Leaf, Node, Path, Record, Series, as_json, joined, parts_of
+from constrain.extraction.document import WORD, Conventions, SourceText, one_line
+from constrain.extraction.shape import Leaf, Path, RecordShape, Series, Shape, as_json, joined, parts_of
 from constrain.lists import has_items
 from constrain.pointers import json_pointer
 from constrain.schema.logic.values import is_writable
@@ -25,9 +25,10 @@ from constrain.validation import judge_for
 ABSENT = "none"
 _ABSENT_SHOWN = 2
 _SEEN_AS_VALUE, _AFTER_A_CUE, _SEEN_OUTSIDE = 8.0, 2.0, 0.3
+"""What `Habits` multiplies the probability of an answer by."""
 
 
-class Line(NamedTuple):
+class AnswerLine(NamedTuple):
     label: str
     """With the number of its item, as in `items 2 price`."""
 
@@ -40,10 +41,10 @@ class Line(NamedTuple):
 
 class Example(NamedTuple):
     text: str
-    lines: list[Line]
+    lines: list[AnswerLine]
 
 
-def checked_text(text: object, where: str) -> str:
+def checked_source(text: object, where: str) -> str:
     if not isinstance(text, str):
         is_missing = (
             text is None or type(text).__name__ in ("NAType", "NaTType") or (isinstance(text, float) and text != text)
@@ -91,10 +92,10 @@ def option_text(option: str) -> str:
     return value if is_plain else option
 
 
-def worked(shape: Node, text: str, value: Any, conventions: Conventions, index: int) -> Example:
+def worked(shape: Shape, text: str, value: Any, conventions: Conventions, index: int) -> Example:
     """The model is asked about any field first, so an example has its fields in no order, and shows some as absent."""
     shuffle = random.Random(index)
-    blocks = list(_Renderer(Document(text, conventions), index).blocks(shape, value, shape.name, shape.name, ()))
+    blocks = list(_Renderer(SourceText(text, conventions), index).blocks(shape, value, shape.name, shape.name, ()))
     absent = [block for block in blocks if all(line.answer == ABSENT for line in block)]
     stated = [block for block in blocks if block not in absent]
     shuffle.shuffle(stated)
@@ -104,26 +105,26 @@ def worked(shape: Node, text: str, value: Any, conventions: Conventions, index: 
 
 
 class _Renderer:
-    def __init__(self, document: Document, index: int) -> None:
+    def __init__(self, document: SourceText, index: int) -> None:
         self._document, self._index = document, index
 
-    def blocks(self, node: Node, value: Any, label: str, name: str, at: Path) -> Iterator[list[Line]]:
+    def blocks(self, node: Shape, value: Any, label: str, name: str, at: Path) -> Iterator[list[AnswerLine]]:
         """The lines of a list stay together."""
         for path, words, part in parts_of(node):
             inner = value_at(value, path)
             if isinstance(part, Leaf):
-                yield [Line(joined(label, words), joined(name, words), *self._answer(part, inner, at + path))]
+                yield [AnswerLine(joined(label, words), joined(name, words), *self._answer(part, inner, at + path))]
             else:
                 yield list(self._series(part, inner, joined(label, words), joined(name, words), at + path))
 
-    def _series(self, series: Series, value: Any, label: str, name: str, at: Path) -> Iterator[Line]:
+    def _series(self, series: Series, value: Any, label: str, name: str, at: Path) -> Iterator[AnswerLine]:
         items = items_in(series, value)
         for number, item in enumerate(items, 1):
             for block in self.blocks(series.item, item, item_label(series, label, number), name, (*at, number - 1)):
                 yield from block
         if len(items) < series.most:
             words = next((words for _, words, part in parts_of(series.item) if isinstance(part, Leaf)), "")
-            yield Line(joined(item_label(series, label, len(items) + 1), words), joined(name, words), ABSENT)
+            yield AnswerLine(joined(item_label(series, label, len(items) + 1), words), joined(name, words), ABSENT)
 
     def _answer(self, leaf: Leaf, value: Any, path: Path) -> tuple[str, bool]:
         if value is None or (value == "" and '""' not in leaf.options):
@@ -170,7 +171,7 @@ def items_in(series: Series, value: Any) -> list[Any]:
 
 
 def item_label(series: Series, label: str, number: int) -> str:
-    return label if series.kind == "single" and isinstance(series.item, Record) else joined(label, number)
+    return label if series.kind == "single" and isinstance(series.item, RecordShape) else joined(label, number)
 
 
 class Habits:

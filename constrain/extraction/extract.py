@@ -22,7 +22,7 @@ T = TypeVar("T")
 _OF_THE_EXTRA = "babel", "dateutil", "matplotlib", "pyarrow", "text_to_num"
 
 
-class Options(TypedDict, total=False):
+class ExtractOptions(TypedDict, total=False):
     examples: Iterable[tuple[str, Any]]
     instructions: str | None
     locale: str | None
@@ -33,10 +33,10 @@ class Options(TypedDict, total=False):
 
 
 @overload
-def extract(model: Any, schema: type[T], text: str, **options: Unpack[Options]) -> Extraction[T]: ...
+def extract(model: Any, schema: type[T], text: str, **options: Unpack[ExtractOptions]) -> Extraction[T]: ...
 @overload
-def extract(model: Any, schema: object, text: str, **options: Unpack[Options]) -> Extraction[Any]: ...
-def extract(model: Any, schema: object, text: str, **options: Unpack[Options]) -> Extraction[Any]:
+def extract(model: Any, schema: object, text: str, **options: Unpack[ExtractOptions]) -> Extraction[Any]: ...
+def extract(model: Any, schema: object, text: str, **options: Unpack[ExtractOptions]) -> Extraction[Any]:
     """Read a record of `schema` out of `text`, with each value's place in the text and its probability.
 
     Strings are quotes, and numbers and times are read as the text writes them. What it does not state is left out.
@@ -47,9 +47,9 @@ def extract(model: Any, schema: object, text: str, **options: Unpack[Options]) -
     default 4,096, or what the model's context allows.
     """
     with needing_the_extra():
-        from constrain.extraction.examples import checked_text
+        from constrain.extraction.examples import checked_source
 
-    checked_text(text, "text")
+    checked_source(text, "text")
     (outcome,) = extractor_of(model, schema, options).outcomes([("text", text)], 1)
     if isinstance(outcome, Exception):
         raise outcome
@@ -63,7 +63,7 @@ def extract_batch(
     *,
     batch_size: int = DEFAULT_BATCH_SIZE,
     progress: bool | None = None,
-    **options: Unpack[Options],
+    **options: Unpack[ExtractOptions],
 ) -> Extractions[Any]:
     """`extract` for each text of a list, or of a data frame's column. A row that fails holds its exception.
 
@@ -83,7 +83,7 @@ def evaluate(
     *,
     batch_size: int = DEFAULT_BATCH_SIZE,
     progress: bool | None = None,
-    **options: Unpack[Options],
+    **options: Unpack[ExtractOptions],
 ) -> Evaluation:
     """Extract from each text of `labelled`, and score the records against its value. The options are `extract`'s."""
     with needing_the_extra():
@@ -100,12 +100,14 @@ def evaluate(
     return Evaluation.of(results, [value for _, value in pairs])
 
 
-def extractor_of(model: Any, schema: object, options: Options) -> Extractor:
+def extractor_of(model: Any, schema: object, options: ExtractOptions) -> Extractor:
     with needing_the_extra():
         from constrain.extraction.extractor import Extractor
 
-    if unknown := sorted(options.keys() - Options.__annotations__.keys()):
-        raise TypeError(f"{unknown[0]}: extraction has no such option. Use {', '.join(Options.__annotations__)}.")
+    if unknown := sorted(options.keys() - ExtractOptions.__annotations__.keys()):
+        raise TypeError(
+            f"{unknown[0]}: extraction has no such option. Use {', '.join(ExtractOptions.__annotations__)}."
+        )
     return Extractor(model, schema, **options)
 
 

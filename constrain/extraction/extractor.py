@@ -18,21 +18,21 @@ from constrain.api.job import as_json_schema
 from constrain.decoders.options import is_count, is_within
 from constrain.errors import InvalidError, UnsupportedError
 from constrain.extraction.candidates import Asker
-from constrain.extraction.document import Conventions, Document
-from constrain.extraction.examples import Habits, checked_pairs, checked_text, worked
-from constrain.extraction.prompts import Piece, Prompts, named_leaves
-from constrain.extraction.questions.asking import Asking, Query, Speller
+from constrain.extraction.document import Conventions, SourceText
+from constrain.extraction.examples import Habits, checked_pairs, checked_source, worked
+from constrain.extraction.prompts import Prompts, TextPiece, named_leaves
+from constrain.extraction.questions.asking import Asking, ModelTokens, Query
 from constrain.extraction.questions.sessions import Sessions
-from constrain.extraction.reading import Found, read
+from constrain.extraction.reading import Answers, read_fields
 from constrain.extraction.result import Extraction
 from constrain.extraction.shape import as_json, shape_of
-from constrain.extraction.slot import Slot
+from constrain.extraction.slot import ValueSlot
 from constrain.extraction.writing import Writer
 from constrain.limits import Limits, checked_limits
 from constrain.models.loading import load_or_reuse
 from constrain.pointers import json_pointer
 
-Outcome: TypeAlias = Extraction[Any] | Exception
+Extracted: TypeAlias = Extraction[Any] | Exception
 _TOKENS_A_GROUP = 768
 _MOST_REFUSALS = 32
 
@@ -58,26 +58,26 @@ class Extractor:
         if instructions is not None and not isinstance(instructions, str):
             raise InvalidError("instructions", f"{instructions!r:.60} is not text", "Pass a string")
         self.schema, self._limits, self._threshold = as_json_schema(schema, limits), checked_limits(limits), threshold
-        Slot.start(self.schema, self._limits)
+        ValueSlot.start(self.schema, self._limits)
         self.shape, self._conventions = shape_of(self.schema), Conventions.of(locale, today)
         shown = [
-            worked(self.shape, checked_text(text, f"examples[{index}], text"), value, self._conventions, index)
+            worked(self.shape, checked_source(text, f"examples[{index}], text"), value, self._conventions, index)
             for index, (text, value) in enumerate(checked_pairs(examples, self.schema, "examples"))
         ]
         self.model = load_or_reuse(model)
         if not self.model.reads_text:
             raise UnsupportedError("model", "it cannot read text", "Give the FunctionModel encode=...")
         self._prompts = Prompts(self.model, self.shape, shown, instructions, piece_tokens)
-        self._speller, self._habits, self._sessions = Speller(self.model), Habits(shown), Sessions(self.model)
+        self._speller, self._habits, self._sessions = ModelTokens(self.model), Habits(shown), Sessions(self.model)
         self._names = [name for name, _, _ in named_leaves(self.shape, self.shape.name)]
 
-    def outcomes(self, texts: Iterable[tuple[str, Any]], batch_size: int) -> Iterator[Outcome]:
+    def outcomes(self, texts: Iterable[tuple[str, Any]], batch_size: int) -> Iterator[Extracted]:
         """In order. Each text comes with the name of its place. Short ones are read `batch_size` at a time."""
-        group: list[tuple[Document, list[Piece]] | Exception] = []
+        group: list[tuple[SourceText, list[TextPiece]] | Exception] = []
         tokens = 0
         for where, text in texts:
             try:
-                document = Document(checked_text(text, where), self._conventions)
+                document = SourceText(checked_source(text, where), self._conventions)
                 pieces = self._prompts.pieces(document)
             except Exception as error:
                 group.append(without_locals(error))
@@ -91,8 +91,8 @@ class Extractor:
             tokens += size
         yield from self._run(group)
 
-    def _run(self, group: list[tuple[Document, list[Piece]] | Exception]) -> list[Outcome]:
-        outcomes: dict[int, Outcome] = {at: row for at, row in enumerate(group) if isinstance(row, Exception)}
+    def _run(self, group: list[tuple[SourceText, list[TextPiece]] | Exception]) -> list[Extracted]:
+        outcomes: dict[int, Extracted] = {at: row for at, row in enumerate(group) if isinstance(row, Exception)}
         askings = {at: self._extract(*row) for at, row in enumerate(group) if not isinstance(row, Exception)}
         answers: dict[int, Any] = dict.fromkeys(askings)
         waiting: dict[int, list[Query]] = {}
@@ -119,13 +119,13 @@ class Extractor:
                 return [outcomes.get(at) or self._run([row])[0] for at, row in enumerate(group)]
             answers = {at: [next(rows) for _ in waiting.pop(at)] for at in now}
 
-    def _extract(self, document: Document, pieces: list[Piece]) -> Asking[Extraction[Any]]:
-        slot = Slot.start(self.schema, self._limits)  # Anew, as its states remember all that they have read.
+    def _extract(self, document: SourceText, pieces: list[TextPiece]) -> Asking[Extraction[Any]]:
+        slot = ValueSlot.start(self.schema, self._limits)  # Anew, as its states remember all that they have read.
         shared = self._speller, self._habits, self._names, self._prompts.answer_tokens
-        found = yield from read(self.shape, slot, [partial(Asker, document, piece, *shared) for piece in pieces])
+        found = yield from read_fields(self.shape, slot, [partial(Asker, document, piece, *shared) for piece in pieces])
         return self._result(document.text, found, slot)
 
-    def _result(self, text: str, found: Found, slot: Slot) -> Extraction[Any]:
+    def _result(self, text: str, found: Answers, slot: ValueSlot) -> Extraction[Any]:
         """Where a validator refuses a value, the next most probable takes its place."""
         refused: set[tuple[str, str]] = set()
         while True:

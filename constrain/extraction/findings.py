@@ -8,6 +8,7 @@ from typing import Any, Literal, TypeAlias
 from pydantic import TypeAdapter
 
 from constrain.extraction.mentions.mention import Span
+from constrain.pointers import keys_in
 
 Flag: TypeAlias = Literal["guessed", "ambiguous", "cut"]
 
@@ -46,6 +47,10 @@ class Findings:
     text: str = field(repr=False)
     json: str = field(repr=False)
     """The value as JSON text."""
+
+
+def field_name(pointer: str) -> str:
+    return ".".join(keys_in(pointer)) or "value"
 
 
 def flag_if(holds: bool, flag: Flag) -> tuple[Flag, ...]:

@@ -13,11 +13,11 @@ from typing import NamedTuple
 from constrain.chat.prompting import encode_prompt
 from constrain.constraints import JsonSchema
 from constrain.errors import BudgetError
-from constrain.extraction.document import Conventions, Document
-from constrain.extraction.examples import Example, Line, option_text, worked
+from constrain.extraction.document import Conventions, SourceText
+from constrain.extraction.examples import AnswerLine, Example, option_text, worked
 from constrain.extraction.mentions.mention import Span
-from constrain.extraction.questions.asking import Context
-from constrain.extraction.shape import Leaf, Node, joined, parts_of, shape_of
+from constrain.extraction.questions.asking import OpenPrompt
+from constrain.extraction.shape import Leaf, Shape, joined, parts_of, shape_of
 from constrain.extraction.stock_examples import STOCK_EXAMPLES
 from constrain.models.prompts import shared_length
 from constrain.models.protocol import Model, Output
@@ -29,13 +29,13 @@ _LEAST_ROOM, _ROOM_WORTH_EXAMPLES, _LONGEST_ANSWER, _LONGEST_PIECE = 48, 400, 76
 _OVERLAP = 1 / 5
 
 
-class Piece(NamedTuple):
+class TextPiece(NamedTuple):
     words: list[Span]
     own_end: int
     """A list's item that begins after this is left to the next piece, which sees more of it."""
 
-    forward: Context
-    backward: Context
+    forward: OpenPrompt
+    backward: OpenPrompt
 
 
 def forward_line(label: str, answer: str) -> str:
@@ -47,8 +47,8 @@ def backward_lead(answer: str) -> str:
 
 
 def named_leaves(
-    node: Node, name: str, enclosing: tuple[Node, ...] = ()
-) -> Iterator[tuple[str, Leaf, tuple[Node, ...]]]:
+    node: Shape, name: str, enclosing: tuple[Shape, ...] = ()
+) -> Iterator[tuple[str, Leaf, tuple[Shape, ...]]]:
     """Each with the series that it is in. A record inside itself is shown once more, and no deeper."""
     for _, label, part in parts_of(node, name):
         if isinstance(part, Leaf):
@@ -57,7 +57,7 @@ def named_leaves(
             yield from named_leaves(part.item, label, (*enclosing, part))
 
 
-def in_brief(shape: Node) -> str:
+def in_brief(shape: Shape) -> str:
     """A line for each field if any has more to say than its name, and otherwise one for all."""
     notes = {name: _notes(leaf, enclosing) for name, leaf, enclosing in named_leaves(shape, shape.name)}
     notes = {**dict(_described(shape, shape.name)), **notes}
@@ -69,14 +69,14 @@ def in_brief(shape: Node) -> str:
     )
 
 
-def _notes(leaf: Leaf, enclosing: tuple[Node, ...]) -> str:
+def _notes(leaf: Leaf, enclosing: tuple[Shape, ...]) -> str:
     options = [option_text(option) for option in leaf.options[:_OPTIONS_SHOWN]]
     kinds = [kind for kind in leaf.kinds if kind != "string"]
     choice = " or ".join([*options, *["..."] * (len(leaf.options) > _OPTIONS_SHOWN), *kinds])
     return "; ".join(filter(None, [leaf.description, choice, "a list" * bool(enclosing)]))
 
 
-def _described(node: Node, name: str, enclosing: tuple[Node, ...] = ()) -> Iterator[tuple[str, str]]:
+def _described(node: Shape, name: str, enclosing: tuple[Shape, ...] = ()) -> Iterator[tuple[str, str]]:
     """The descriptions of records and lists."""
     if node not in enclosing and not isinstance(node, Leaf):
         if node.description:
@@ -96,7 +96,12 @@ def _stock() -> list[tuple[str, Example]]:
 
 class Prompts:
     def __init__(
-        self, model: Model, shape: Node, examples: Sequence[Example], instructions: str | None, piece_tokens: int | None
+        self,
+        model: Model,
+        shape: Shape,
+        examples: Sequence[Example],
+        instructions: str | None,
+        piece_tokens: int | None,
     ) -> None:
         self._model, self._examples = model, examples
         self._heading = f"{instructions}\n{in_brief(shape)}" if instructions else in_brief(shape)
@@ -115,7 +120,7 @@ class Prompts:
         self._piece_tokens = piece_tokens or min(most, _LONGEST_PIECE)
         self._openings = [self._opening(is_forward) for is_forward in (True, False)]
 
-    def pieces(self, document: Document) -> list[Piece]:
+    def pieces(self, document: SourceText) -> list[TextPiece]:
         words, pieces, first = document.words, [], 0
         while True:
             count = min(len(words) - first, self._piece_tokens)
@@ -129,12 +134,12 @@ class Prompts:
             end, shared = first + count, int(count * _OVERLAP)
             own_end = words[end - 1 - shared // 2][1] if end < len(words) else len(document.text)
             text = document[words[first][0], words[end - 1][1]]
-            pieces.append(Piece(words[first:end], own_end, self._context(text, True), self._context(text, False)))
+            pieces.append(TextPiece(words[first:end], own_end, self._context(text, True), self._context(text, False)))
             if end == len(words):
                 return pieces
             first = end - shared
 
-    def is_forward(self, context: Context) -> bool:
+    def is_forward(self, context: OpenPrompt) -> bool:
         return context.opening == self._openings[0]
 
     def _room(self) -> int | None:
@@ -145,10 +150,10 @@ class Prompts:
         one, other = self._encoded("a", is_forward), self._encoded("Z", is_forward)
         return one[: max(0, shared_length(one, other) - 1)]
 
-    def _context(self, text: str, is_forward: bool) -> Context:
+    def _context(self, text: str, is_forward: bool) -> OpenPrompt:
         tokens, opening = self._encoded(text, is_forward), self._openings[not is_forward]
         opening = opening[: shared_length(opening, tokens)]
-        return Context(opening, tokens[len(opening) :])
+        return OpenPrompt(opening, tokens[len(opening) :])
 
     def _encoded(self, text: str, is_forward: bool) -> Output:
         turns: list[str] = []
@@ -166,7 +171,7 @@ class Prompts:
         return tuple(encode_prompt(self._model, messages, None))
 
 
-def _answer(lines: list[Line], is_forward: bool) -> str:
+def _answer(lines: list[AnswerLine], is_forward: bool) -> str:
     if is_forward:
         return "".join(forward_line(line.label, line.answer) for line in lines)
     return "".join(f"{backward_lead(line.answer)} {line.name}\n" for line in lines if line.is_quoted)

@@ -11,13 +11,13 @@ from functools import partial
 from typing import NamedTuple, TypeAlias
 
 from constrain.extraction import matching
-from constrain.extraction.candidates import Asker, Candidate, Question
+from constrain.extraction.candidates import Asker, Candidate, FieldQuestion
 from constrain.extraction.examples import ABSENT, item_label
 from constrain.extraction.mentions.mention import Span, overlap
 from constrain.extraction.prompts import forward_line
 from constrain.extraction.questions.asking import Asking, together
-from constrain.extraction.shape import Leaf, Node, Path, Series, joined, parts_of
-from constrain.extraction.slot import Slot
+from constrain.extraction.shape import Leaf, Path, Series, Shape, joined, parts_of
+from constrain.extraction.slot import ValueSlot
 
 _WORTH_GIVING = 0.25
 """The odds against absence from which a value is given. A threshold can leave it out, but could not bring it back."""
@@ -42,12 +42,12 @@ class Answer(NamedTuple):
         return self.ranked[0][0].span if self.is_stated else None
 
 
-Found: TypeAlias = dict[Path, "Answer | list[Found]"]
+Answers: TypeAlias = dict[Path, "Answer | list[Answers]"]
 """By the path within one record, or one item of a list."""
 
 
 class _Place(NamedTuple):
-    slot: Slot
+    slot: ValueSlot
     label: str
     name: str
     before: tuple[str, ...] = ()
@@ -60,18 +60,18 @@ class _Place(NamedTuple):
         slot = self.slot.inside(path)
         return slot and self._replace(slot=slot, label=joined(self.label, words), name=joined(self.name, words))
 
-    def question(self, leaf: Leaf, allows: Callable[[Span], bool], near: int) -> Question:
-        return Question(leaf, self.slot, self.label, self.name, self.before, allows, near)
+    def question(self, leaf: Leaf, allows: Callable[[Span], bool], near: int) -> FieldQuestion:
+        return FieldQuestion(leaf, self.slot, self.label, self.name, self.before, allows, near)
 
 
 class _Item(NamedTuple):
-    found: Found
+    found: Answers
     anchor: Span | None
     lines: list[tuple[str, str]]
     """The words of each leaf's label after the item's number, and its answer."""
 
 
-def read(shape: Node, slot: Slot, askers: Sequence[Callable[[], Asker]]) -> Asking[Found]:
+def read_fields(shape: Shape, slot: ValueSlot, askers: Sequence[Callable[[], Asker]]) -> Asking[Answers]:
     """A piece at a time. A leaf has the candidates of all, and a list goes on from one into the next."""
     root = _Place(slot, shape.name, shape.name)
     parts = [(path, part, place) for path, words, part in parts_of(shape) if (place := root.inside(path, words))]
@@ -89,7 +89,7 @@ def read(shape: Node, slot: Slot, askers: Sequence[Callable[[], Asker]]) -> Aski
     return {**answers, **{path: each.found() for path, each in lists.items()}}
 
 
-def _ask(asker: Asker, questions: dict[Path, Question]) -> Asking[dict[Path, list[Candidate]]]:
+def _ask(asker: Asker, questions: dict[Path, FieldQuestion]) -> Asking[dict[Path, list[Candidate]]]:
     paths, proposed = list(questions), []
     for first in range(0, len(paths), _LEAVES_AT_ONCE):
         proposed += yield from together([asker.propose(questions[path]) for path in paths[first:][:_LEAVES_AT_ONCE]])
@@ -138,7 +138,7 @@ class _List:
         surest.sort(key=lambda each: "string" not in each[2].kinds)
         self._anchors = leaves[:1] if series.kind == "map" else surest[:1] or quoted or leaves
 
-    def found(self) -> list[Found]:
+    def found(self) -> list[Answers]:
         """In the order of the text."""
         return [item.found for item in sorted(self._items, key=lambda item: item.anchor or (0, 0))]
 
@@ -232,7 +232,7 @@ def _worn(candidate: Candidate, used: list[Span]) -> Candidate:
     return candidate if is_fresh else candidate._replace(odds=candidate.odds * _USED_BEFORE)
 
 
-def _spans(found: Found) -> Iterator[Span]:
+def _spans(found: Answers) -> Iterator[Span]:
     for each in found.values():
         if not isinstance(each, Answer):
             yield from (span for item in each for span in _spans(item))

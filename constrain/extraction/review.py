@@ -9,10 +9,9 @@ from html import escape
 from itertools import pairwise
 from typing import Any, TypeAlias
 
-from constrain.extraction.findings import Field, Findings
-from constrain.pointers import keys_in
+from constrain.extraction.findings import Field, Findings, field_name
 
-Row: TypeAlias = tuple[str, Findings | Exception]
+NamedResult: TypeAlias = tuple[str, Findings | Exception]
 
 _UNSURE, _SURE = 0.5, 0.8
 _ALTERNATIVES_SHOWN = 3
@@ -36,7 +35,7 @@ _STYLE = """
 """
 
 
-def page(rows: Sequence[Row], title: str) -> str:
+def page(rows: Sequence[NamedResult], title: str) -> str:
     """It stands alone, and may neither load nor run anything."""
     return (
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
@@ -48,7 +47,7 @@ def page(rows: Sequence[Row], title: str) -> str:
     )
 
 
-def fragment(rows: Sequence[Row], most: int | None = None) -> str:
+def fragment(rows: Sequence[NamedResult], most: int | None = None) -> str:
     shown = sorted(rows, key=lambda row: _sureness(row[1]))[:most]
     rest = f"<p>{len(rows) - len(shown):,} surer rows are not shown.</p>" if len(shown) < len(rows) else ""
     return framed("\n".join(_section(*row) for row in shown) + rest)
@@ -61,10 +60,6 @@ def framed(html: str) -> str:
 
 def shown_value(value: Any) -> str:
     return "not stated" if value is None else json.dumps(value, ensure_ascii=False)
-
-
-def field_name(pointer: str) -> str:
-    return ".".join(keys_in(pointer)) or "value"
 
 
 def _sureness(result: Findings | Exception) -> float:

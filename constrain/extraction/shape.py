@@ -1,7 +1,7 @@
 """What there is to ask about a schema: its leaves, and the records and lists that they stand in.
 
 A shape has the members of every branch of a union, and knows no condition between them. It only proposes. What is
-valid is for `Slot` to say.
+valid is for `ValueSlot` to say.
 """
 
 from __future__ import annotations
@@ -31,7 +31,7 @@ Path: TypeAlias = tuple[Key, ...]
 
 
 @dataclass(eq=False, kw_only=True)
-class Node:
+class Shape:
     name: str = ""
     """Its key, in plain words."""
 
@@ -41,7 +41,7 @@ class Node:
 
 
 @dataclass(eq=False, kw_only=True)
-class Leaf(Node):
+class Leaf(Shape):
     options: list[str] = field(default_factory=list)
     """The JSON of each listed value, but null."""
 
@@ -52,8 +52,8 @@ class Leaf(Node):
 
 
 @dataclass(eq=False, kw_only=True)
-class Record(Node):
-    members: dict[Key, Node] = field(default_factory=dict)
+class RecordShape(Shape):
+    members: dict[Key, Shape] = field(default_factory=dict)
     """A tuple's go by their index."""
 
     @property
@@ -62,22 +62,22 @@ class Record(Node):
 
 
 @dataclass(eq=False, kw_only=True)
-class Series(Node):
+class Series(Shape):
     """Read one item after another. A map's item is a record of "name" and "value".
 
     A record that contains itself, as `manager: Person | None` does, is a series of at most one.
     """
 
-    item: Node
+    item: Shape
     kind: Literal["array", "map", "single"] = "array"
     most: float = float("inf")
 
 
-def shape_of(schema: JsonSchema) -> Node:
+def shape_of(schema: JsonSchema) -> Shape:
     root = Schemas(schema.document, formats=schema.formats, nullable=schema.nullable).root
     node = _Reader().node([root], is_quoted=True, depth=0)
     node.is_required = True
-    if not isinstance(node, Record) or node.is_tuple:
+    if not isinstance(node, RecordShape) or node.is_tuple:
         title = _annotation(_applying([root]), "title")
         node.name = in_words(title) if isinstance(title, str) else "value" if isinstance(node, Leaf) else "item"
     return node
@@ -91,9 +91,9 @@ def joined(*words: object) -> str:
     return " ".join(str(word) for word in words if word != "")
 
 
-def parts_of(node: Node, label: str = "", path: Path = ()) -> Iterator[tuple[Path, str, Leaf | Series]]:
+def parts_of(node: Shape, label: str = "", path: Path = ()) -> Iterator[tuple[Path, str, Leaf | Series]]:
     """The leaves and series in a record and in its records, each with the words that name it."""
-    if isinstance(node, Record):
+    if isinstance(node, RecordShape):
         for key, member in node.members.items():
             yield from parts_of(member, joined(label, member.name), (*path, key))
     else:
@@ -109,10 +109,10 @@ def as_json(value: Any) -> str:
 
 class _Reader:
     def __init__(self) -> None:
-        self._open: dict[frozenset[int], Record | Series] = {}
+        self._open: dict[frozenset[int], RecordShape | Series] = {}
         self._count = 0
 
-    def node(self, sources: list[Subschema], is_quoted: bool, depth: int) -> Node:
+    def node(self, sources: list[Subschema], is_quoted: bool, depth: int) -> Shape:
         self._count += 1
         if self._count > MOST_FIELDS or depth > MOST_LEVELS:
             problem = f"it has more than {MOST_FIELDS:,} fields or {MOST_LEVELS} levels, and each field is a question"
@@ -125,7 +125,7 @@ class _Reader:
         node.defaults_to_null = any(each.written.get("default", 0) is None for each in sources)
         return node
 
-    def _bare(self, sources: list[Subschema], schemas: list[Subschema], is_quoted: bool, depth: int) -> Node:
+    def _bare(self, sources: list[Subschema], schemas: list[Subschema], is_quoted: bool, depth: int) -> Shape:
         written = [part for each in schemas for part in (each.written, *each.written.get("anyOf", ()))]
         types = {name for part in written if isinstance(part, dict) for name in _as_list(part.get("type", []))}
         members, items = _members(schemas), _children(schemas, "items")
@@ -140,9 +140,9 @@ class _Reader:
         inner = [child for children in members.values() for child in children] or items or values
         if inner and (identity := frozenset(id(each.contents) for each in inner)) in self._open:
             return Series(item=self._open[identity], kind="single", most=1)
-        node = Record() if members else Series(item=Leaf())
+        node = RecordShape() if members else Series(item=Leaf())
         self._open[identity := frozenset(id(each.contents) for each in inner)] = node
-        if isinstance(node, Record):
+        if isinstance(node, RecordShape):
             required = {key for each in schemas for key in _as_list(each.keywords.get("required", []))}
             names = [in_words(key) if isinstance(key, str) else str(key + 1) for key in members]
             for (key, children), name in zip(members.items(), names, strict=True):
@@ -157,12 +157,10 @@ class _Reader:
                 [each.keywords["maxItems"] for each in schemas if "maxItems" in each.keywords] or [node.most]
             )
         else:
-            key_leaf, value = (
-                self.node(_children(schemas, "propertyNames"), True, depth),
-                self.node(values, is_quoted, depth),
-            )
+            key_leaf = self.node(_children(schemas, "propertyNames"), True, depth)
+            value = self.node(values, is_quoted, depth)
             key_leaf.name, key_leaf.is_required, value.name = "name", True, "value"
-            node.kind, node.item = "map", Record(members={"name": key_leaf, "value": value})
+            node.kind, node.item = "map", RecordShape(members={"name": key_leaf, "value": value})
         self._open.pop(identity, None)
         return node
 

@@ -16,20 +16,20 @@ from constrain.guard import guarded
 from constrain.limits import Limits
 
 
-class Slot(NamedTuple):
+class ValueSlot(NamedTuple):
     state: State
     limits: Limits
 
     @staticmethod
-    def start(schema: JsonSchema, limits: Limits) -> Slot:
-        return Slot(reread(schema, key_order="any", whitespace="compact").start(limits), limits)
+    def start(schema: JsonSchema, limits: Limits) -> ValueSlot:
+        return ValueSlot(reread(schema, key_order="any", whitespace="compact").start(limits), limits)
 
-    def after(self, text: str | bytes) -> Slot | None:
+    def after(self, text: str | bytes) -> ValueSlot | None:
         data = text.encode() if isinstance(text, str) else text
         state = guarded(self.limits, self.state.read, data)
-        return None if state is None else Slot(state, self.limits)
+        return None if state is None else ValueSlot(state, self.limits)
 
-    def after_value(self, value: str) -> Slot | None:
+    def after_value(self, value: str) -> ValueSlot | None:
         """None also if it is only the start of a valid value, as `1` is of `12`."""
         slot = self.after(value)
         if slot is None or not value[-1].isdigit() or slot.state.accepting:
@@ -45,14 +45,14 @@ class Slot(NamedTuple):
         rest = guarded(self.limits, completion_text, self.state, {}).decode().removeprefix(skipping)
         return rest[: json.JSONDecoder().raw_decode(rest)[1]]
 
-    def inside(self, path: Path) -> Slot | None:
+    def inside(self, path: Path) -> ValueSlot | None:
         """Before the value at `path`, with as little else written as can be."""
-        slot: Slot | None = self
+        slot: ValueSlot | None = self
         for key in path:
             slot = slot and slot._member(key)
         return slot
 
-    def _member(self, key: Key) -> Slot | None:
+    def _member(self, key: Key) -> ValueSlot | None:
         if isinstance(key, str):
             return self.after(f"{{{as_json(key)}:")
         slot = self.after("[")

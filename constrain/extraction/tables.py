@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from constrain.extraction.examples import value_at
-from constrain.extraction.findings import Findings
-from constrain.extraction.shape import Leaf, Node, Path, Series, parts_of
+from constrain.extraction.findings import Findings, field_name
+from constrain.extraction.shape import Leaf, Path, Series, Shape, parts_of
 from constrain.pointers import json_pointer
 
 
@@ -18,7 +18,7 @@ class Column(NamedTuple):
     part: Leaf | Series
 
 
-def columns_of(shape: Node) -> list[Column]:
+def columns_of(shape: Shape) -> list[Column]:
     parts = list(parts_of(shape))
     names = [".".join(map(str, path)) or "value" for path, _, _ in parts]
     return [
@@ -56,7 +56,5 @@ def _cells(columns: Sequence[Column], result: Findings | Exception) -> list[Any]
         below = [field for at, field in result.fields.items() if at == own or at.startswith(f"{own}/")]
         chances = [field.probability for field in below if field.value is not None]
         cells += [value_at(record, path), round(min(chances), 4) if chances else None]
-    flags = [
-        f"{at[1:].replace('/', '.') or 'value'}: {flag}" for at, field in result.fields.items() for flag in field.flags
-    ]
+    flags = [f"{field_name(at)}: {flag}" for at, field in result.fields.items() for flag in field.flags]
     return [*cells, "; ".join(flags) or None, None]

@@ -75,7 +75,7 @@ def tune(
     default decoder. Of candidates that tie, the earlier wins, so list the cheapest first.
     """
     with needing_the_extra():
-        from constrain.extraction.examples import checked_pairs, checked_text
+        from constrain.extraction.examples import checked_pairs, checked_source
 
     _check_candidates("instructions", instructions, str)
     _check_candidates("decoders", [None] if decoders is None else decoders, Decoder)
@@ -84,7 +84,7 @@ def tune(
     constraint = as_json_schema(schema, None)
     pairs, shown = checked_pairs(labelled, constraint, "labelled"), checked_pairs(examples, constraint, "examples")
     for index, (text, _) in enumerate(pairs):
-        checked_text(text, f"labelled[{index}], text")
+        checked_source(text, f"labelled[{index}], text")
     # A text that occurs twice would be both tuned on and held out.
     texts = list(dict.fromkeys(text for text, _ in pairs))
     if len(texts) - (count := math.ceil(len(texts) * held_out)) < 1:

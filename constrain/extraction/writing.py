@@ -12,9 +12,9 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from constrain.extraction.findings import Field, flag_if
-from constrain.extraction.reading import Answer, Found
-from constrain.extraction.shape import Key, Leaf, Node, Path, Record, Series, as_json, parts_of
-from constrain.extraction.slot import Slot
+from constrain.extraction.reading import Answer, Answers
+from constrain.extraction.shape import Key, Leaf, Path, RecordShape, Series, Shape, as_json, parts_of
+from constrain.extraction.slot import ValueSlot
 from constrain.pointers import json_pointer
 
 MOST_ALTERNATIVES = 6
@@ -23,7 +23,7 @@ _UNASKED = Answer([], False, 1.0)
 
 class Written(NamedTuple):
     json: str
-    after: Slot
+    after: ValueSlot
     fields: dict[str, Field]
     left_out: dict[str, Field]
 
@@ -33,7 +33,7 @@ class Writer(NamedTuple):
     refused: Container[tuple[str, str]]
     """The pointers and values that a validator has turned down."""
 
-    def needed(self, node: Node, found: Found, slot: Slot, path: Path = ()) -> Written:
+    def needed(self, node: Shape, found: Answers, slot: ValueSlot, path: Path = ()) -> Written:
         """A value where there has to be one."""
         if written := self._stated(node, found, slot, path):
             return written
@@ -43,15 +43,15 @@ class Writer(NamedTuple):
             return written
         text = slot.shortest_value()
         fields = {
-            json_pointer(at): Field(value, 0.0, flags=("guessed",)) for at, value in leaves(json.loads(text), path)
+            json_pointer(at): Field(value, 0.0, flags=("guessed",)) for at, value in leaf_values(json.loads(text), path)
         }
         return Written(text, _surely(slot.after(text)), fields, {})
 
-    def _stated(self, node: Node, found: Found, slot: Slot, path: Path) -> Written | None:
+    def _stated(self, node: Shape, found: Answers, slot: ValueSlot, path: Path) -> Written | None:
         return self._write(node, found, slot, path, is_needed=False) if self._sureness(found) else None
 
-    def _write(self, node: Node, found: Found, slot: Slot, path: Path, *, is_needed: bool) -> Written | None:
-        if isinstance(node, Record):
+    def _write(self, node: Shape, found: Answers, slot: ValueSlot, path: Path, *, is_needed: bool) -> Written | None:
+        if isinstance(node, RecordShape):
             return self._tuple(node, found, slot, path) if node.is_tuple else self._object(node, found, slot, path)
         inner = found.get(())
         if isinstance(node, Leaf):
@@ -62,7 +62,7 @@ class Writer(NamedTuple):
             return self._stated(node.item, items[0], slot, path) if items else None
         return self._map(node, items, slot, path) if node.kind == "map" else self._array(node, items, slot, path)
 
-    def _sureness(self, found: Found) -> float:
+    def _sureness(self, found: Answers) -> float:
         """That of its surest value that is stated and passes the threshold, or 0."""
         best = 0.0
         for each in found.values():
@@ -72,7 +72,7 @@ class Writer(NamedTuple):
                 best = max(best, probability, 1e-300)
         return best
 
-    def _leaf(self, leaf: Leaf, answer: Answer, slot: Slot, path: Path, is_needed: bool) -> Written | None:
+    def _leaf(self, leaf: Leaf, answer: Answer, slot: ValueSlot, path: Path, is_needed: bool) -> Written | None:
         must_choose = not leaf.kinds and (is_needed or leaf.is_required) and not slot.takes("null")
         choices = _choices(answer, must_choose)
         for rank, (text, field) in enumerate(choices):
@@ -87,11 +87,11 @@ class Writer(NamedTuple):
             ):
                 flags = flag_if(is_guess and (len(choices) > 1 or bool(leaf.kinds)), "guessed")
                 field = replace(field, flags=flags + field.flags)
-                fields = {json_pointer(at): replace(field, value=value) for at, value in leaves(field.value, path)}
+                fields = {json_pointer(at): replace(field, value=value) for at, value in leaf_values(field.value, path)}
                 return Written(text, after, fields, {})
         return None
 
-    def _null(self, node: Node, found: Found, after: Slot, path: Path) -> Written:
+    def _null(self, node: Shape, found: Answers, after: ValueSlot, path: Path) -> Written:
         left_out = self._left_out(node, found, path)
         answers = [each for each in found.values() if isinstance(each, Answer)]
         field = Field(None, min((each.absent for each in answers), default=1.0))
@@ -100,7 +100,7 @@ class Writer(NamedTuple):
             left_out = {} if own.value is None else left_out
         return Written("null", after, {json_pointer(path): field}, left_out)
 
-    def _left_out(self, node: Node, found: Found, path: Path) -> dict[str, Field]:
+    def _left_out(self, node: Shape, found: Answers, path: Path) -> dict[str, Field]:
         fields = {}
         for inner, _, _ in parts_of(node):
             if isinstance(answer := found.get(inner), Answer):
@@ -109,13 +109,13 @@ class Writer(NamedTuple):
                 fields[json_pointer(path + inner)] = choices[0][1] if answer.is_stated else unstated
         return fields
 
-    def _object(self, record: Record, found: Found, slot: Slot, path: Path) -> Written | None:
+    def _object(self, record: RecordShape, found: Answers, slot: ValueSlot, path: Path) -> Written | None:
         if (at := slot.after("{")) is None:
             return None
         parts = {key: _below(found, key) for key in record.members}
         members: dict[Key, Written] = {}
 
-        def before(key: Key) -> Slot | None:
+        def before(key: Key) -> ValueSlot | None:
             return at and at.after(f"{',' * bool(members)}{as_json(key)}:")
 
         for key in sorted(parts, key=lambda each: -self._sureness(parts[each])):
@@ -140,7 +140,7 @@ class Writer(NamedTuple):
                 whole.left_out.update(self._left_out(record.members[key], parts[key], (*path, key)))
         return whole
 
-    def _tuple(self, record: Record, found: Found, slot: Slot, path: Path) -> Written | None:
+    def _tuple(self, record: RecordShape, found: Answers, slot: ValueSlot, path: Path) -> Written | None:
         last = max((index for index in range(len(record.members)) if self._sureness(_below(found, index))), default=-1)
         at, items = slot.after("["), list[Written]()
         while at and (len(items) <= last or not at.after("]")) and (inside := at.after("," * bool(items))):
@@ -149,7 +149,7 @@ class Writer(NamedTuple):
             at = items[-1].after
         return at and _joined(f"[{', '.join(item.json for item in items)}]", _surely(at.after("]")), items)
 
-    def _array(self, series: Series, found: list[Found], slot: Slot, path: Path) -> Written | None:
+    def _array(self, series: Series, found: list[Answers], slot: ValueSlot, path: Path) -> Written | None:
         if (at := slot.after("[")) is None:
             return None
         items: list[Written] = []
@@ -165,13 +165,13 @@ class Writer(NamedTuple):
             at = items[-1].after
         return _joined(f"[{', '.join(item.json for item in items)}]", after, items)
 
-    def _map(self, series: Series, found: list[Found], slot: Slot, path: Path) -> Written | None:
-        assert isinstance(series.item, Record)
-        members: dict[Key, Found] = {}
+    def _map(self, series: Series, found: list[Answers], slot: ValueSlot, path: Path) -> Written | None:
+        assert isinstance(series.item, RecordShape)
+        members: dict[Key, Answers] = {}
         for item in found:
             if isinstance(name := item[("name",)], Answer):
                 members.setdefault(json.loads(name.ranked[0][0].readings[0]), _below(item, "value"))
-        record = Record(members=dict.fromkeys(members, series.item.members["value"]))
+        record = RecordShape(members=dict.fromkeys(members, series.item.members["value"]))
         flat = {(key, *inner): each for key, value in members.items() for inner, each in value.items()}
         return self._object(record, flat, slot, path)
 
@@ -199,23 +199,23 @@ def _choices(answer: Answer, must_choose: bool) -> list[tuple[str, Field]]:
     return [(text, replace(field, alternatives=pairs)) for text, field in choices]
 
 
-def _below(found: Found, key: Key) -> Found:
+def _below(found: Answers, key: Key) -> Answers:
     return {path[1:]: each for path, each in found.items() if path[:1] == (key,)}
 
 
-def _joined(text: str, after: Slot, parts: list[Written]) -> Written:
+def _joined(text: str, after: ValueSlot, parts: list[Written]) -> Written:
     fields = {at: field for part in parts for at, field in part.fields.items()}
     return Written(text, after, fields, {at: field for part in parts for at, field in part.left_out.items()})
 
 
-def _surely(slot: Slot | None) -> Slot:
+def _surely(slot: ValueSlot | None) -> ValueSlot:
     assert slot is not None, "the engine takes its own ending"
     return slot
 
 
-def leaves(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+def leaf_values(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
     if isinstance(value, dict | list):
         for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from leaves(inner, (*path, key))
+            yield from leaf_values(inner, (*path, key))
     else:
         yield path, value

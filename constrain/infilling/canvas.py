@@ -19,7 +19,7 @@ def tokens_in(slots: Iterable[int]) -> tuple[int, ...]:
     return tuple([slot for slot in slots if slot >= 0])
 
 
-class Gap(NamedTuple):
+class MaskedRun(NamedTuple):
     """Masked slots with no text between them, and the tokens from there to the next gap."""
 
     slots: list[int]
@@ -56,16 +56,16 @@ class Canvas(NamedTuple):
                 end += 1
         return self._replace(slots=(*self.slots[:at], *[token] * (end - at), *self.slots[end:]))
 
-    def gaps(self) -> tuple[list[int], list[Gap]]:
+    def gaps(self) -> tuple[list[int], list[MaskedRun]]:
         """The tokens before the first gap, and the gaps."""
         opening: list[int] = []
-        gaps: list[Gap] = []
+        gaps: list[MaskedRun] = []
         for at, slot in enumerate(self.slots):
             if slot >= 0:
                 (gaps[-1].then if gaps else opening).append(slot)
             elif slot == MASK:
                 if not gaps or gaps[-1].then:
-                    gaps.append(Gap([], [], not self.can_pad(at)))
+                    gaps.append(MaskedRun([], [], not self.can_pad(at)))
                 gaps[-1].slots.append(at)
         return opening, gaps
 

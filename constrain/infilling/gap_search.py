@@ -17,7 +17,7 @@ from typing import Final, Literal, NamedTuple, TypeAlias
 from constrain.engine.alphabet import CLOSE_CONTROL, OPEN_CONTROL
 from constrain.engine.dfa import TokenDfa
 from constrain.engine.protocol import State
-from constrain.infilling.canvas import Gap
+from constrain.infilling.canvas import MaskedRun
 from constrain.infilling.futures import Futures
 from tokenizer_index.kernels import Ints
 
@@ -59,7 +59,7 @@ class _Entry(NamedTuple):
 class GuidedSearch:
     """Needs the lock."""
 
-    def __init__(self, dfa: TokenDfa, futures: Futures, gaps: Sequence[Gap], hints: Sequence[Hint]) -> None:
+    def __init__(self, dfa: TokenDfa, futures: Futures, gaps: Sequence[MaskedRun], hints: Sequence[Hint]) -> None:
         self._dfa, self._key, self._gaps, self._hints = dfa, futures.key, gaps, hints
         self._fragments = [b"".join([dfa.alphabet.piece(token) or b"" for token in gap.then]) for gap in gaps]
         self._queue: list[tuple[int, int, int, int, Iterator[None]]] = []
@@ -176,7 +176,7 @@ class GuidedSearch:
 
 
 def search_all(
-    dfa: TokenDfa, futures: Futures, start: State, gaps: Sequence[Gap], steps: int
+    dfa: TokenDfa, futures: Futures, start: State, gaps: Sequence[MaskedRun], steps: int
 ) -> Fillings | Literal[False] | None:
     """Breadth first, a token at a time. Needs the lock."""
     entries, is_proof = {futures.key(start): _Entry(0, start, ())}, not dfa.reader.ends_tokens

@@ -16,10 +16,10 @@ from constrain.schema.logic.steps import is_passed
 from constrain.schema.logic.values import OBJECT, quoted
 from constrain.schema.reader.capture import Capture
 from constrain.schema.reader.context import Place
-from constrain.schema.reader.frames import ColonGap, FrameGap, Key, ValueGap
+from constrain.schema.reader.frames import ColonGap, FrameGap, KeyString, ValueGap
 from constrain.schema.reader.gaps import Gap, PartGap
 from constrain.schema.reader.numbers import NUMBER_BYTES, NumberState
-from constrain.schema.reader.scalars import Literal, StringValue
+from constrain.schema.reader.scalars import StringValue, WordState
 from constrain.schema.reader.strings import StringState
 from constrain.schema.reader.values import Container, Slot
 
@@ -39,7 +39,7 @@ class SchemaFutures(Futures):
                 parts = self._string(state)
             case NumberState():
                 parts = state.node, state.after
-            case Literal():
+            case WordState():
                 parts = state.text, self._place(state.place), state.rest
             case ValueGap():
                 value, opened = state.value, state.opened and self._frame(state.opened)
@@ -66,7 +66,7 @@ class SchemaFutures(Futures):
             return singly(codec.edges[state.partial[0]])
         if type(state) is NumberState or (isinstance(state, NumberState) and _ends_output(state)):
             return _IN_OR_AFTER_NUMBER
-        if type(state) is Literal:
+        if type(state) is WordState:
             return [state.text[:1]]
         return singly(state.marks + state.spaces.characters) if isinstance(state, Gap) else super().alike_bytes(state)
 
@@ -81,7 +81,7 @@ class SchemaFutures(Futures):
     def _string(self, state: StringState) -> tuple[Hashable, ...]:
         reader, node = state.quoted, state.node
         where: Hashable = reader
-        if type(reader) is Key:
+        if type(reader) is KeyString:
             where = self._frame(reader.frame)
         elif type(reader) is StringValue:
             where = reader.formula, self._place(reader.place)

@@ -43,7 +43,7 @@ def owners(starts: Ints) -> Ints:
     return np.arange(len(starts) - 1, dtype=np.int32).repeat(np.diff(starts))
 
 
-class Edges(NamedTuple):
+class GraphEdges(NamedTuple):
     """Those of a state are the range from `starts[state]` to `starts[state + 1]`."""
 
     starts: Ints
@@ -53,7 +53,7 @@ class Edges(NamedTuple):
 
 
 class TokenGraph(NamedTuple):
-    edges: Edges
+    edges: GraphEdges
     is_accepting: NDArray[np.bool_]
     groups: Rows
     """The classes of each group."""
@@ -128,7 +128,7 @@ def _lift(table: Ints, is_accepting: NDArray[np.bool_], dfa: TokenDfa, most_edge
         if len(targets) > most_edges:
             return None
     first_edges = np.array(starts, np.int32)
-    edges = Edges(first_edges, owners(first_edges), np.array(edge_groups, np.int32), np.array(targets, np.int32))
+    edges = GraphEdges(first_edges, owners(first_edges), np.array(edge_groups, np.int32), np.array(targets, np.int32))
     by_class = np.argsort(class_of, kind="stable").astype(np.int32)
     tokens = Rows(np.cumsum([0, *np.bincount(class_of)], dtype=np.int32), by_class)
     return TokenGraph(edges, is_accepting, _rows(list(groups)), tokens, class_of.astype(np.int32), table)

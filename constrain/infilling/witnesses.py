@@ -20,7 +20,7 @@ from constrain.engine.protocol import State
 from constrain.engine.states.leading_space import LeadingSpace
 from constrain.errors import LimitError, UnsatisfiableError
 from constrain.guard import guarded
-from constrain.infilling.canvas import Canvas, Gap, Slots, tokens_in
+from constrain.infilling.canvas import Canvas, MaskedRun, Slots, tokens_in
 from constrain.infilling.gap_search import NO_FILLING, Fillings, GuidedSearch, Hint, read_tokens, search_all
 from constrain.infilling.grammar_futures import GrammarFutures
 from constrain.infilling.grammar_holes import HoleChart
@@ -108,7 +108,7 @@ class Witnesses:
                 return guarded(self._limits, self._by_chart, canvas, steps // _SHARE_FOR_PROPOSED_CHART) or None
         return None
 
-    def _attempts(self, canvas: Canvas, start: State, gaps: list[Gap], where: str) -> Iterator[Slots | None]:
+    def _attempts(self, canvas: Canvas, start: State, gaps: list[MaskedRun], where: str) -> Iterator[Slots | None]:
         """The methods in order of cost. One that proves that there is no witness raises."""
         dfa, steps = self.dfa, self._limits.search_steps
         too_small = UnsatisfiableError(

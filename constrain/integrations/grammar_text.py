@@ -18,14 +18,14 @@ _FILE_IMPORT = re.compile(
 
 
 def read_grammar(text: str, *, limits: Limits) -> Constraint:
-    return read_gbnf(text, limits=limits) if _GBNF_START.match(text) else read_lark(text, limits=limits)
+    return gbnf_constraint(text, limits=limits) if _GBNF_START.match(text) else lark_constraint(text, limits=limits)
 
 
-def read_gbnf(text: str, *, limits: Limits) -> Constraint:
+def gbnf_constraint(text: str, *, limits: Limits) -> Constraint:
     return _with_all_honoured(Gbnf(text, limits=limits))
 
 
-def read_lark(text: str, *, limits: Limits) -> Constraint:
+def lark_constraint(text: str, *, limits: Limits) -> Constraint:
     """In llguidance's dialect, or else in Lark's own. A lazy repeat is lazy only in Lark's, which then comes first."""
     if found := _FILE_IMPORT.search(text):
         line = text.count("\n", 0, found.start()) + 1

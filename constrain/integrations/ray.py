@@ -24,7 +24,7 @@ from constrain.constraints.combinations import split_checks
 from constrain.decoders.base import Decoder
 from constrain.decoders.options import is_count, is_whole_number
 from constrain.extraction.examples import checked_pairs
-from constrain.extraction.extract import Options, extractor_of
+from constrain.extraction.extract import ExtractOptions, extractor_of
 from constrain.extraction.findings import fields_as_json
 from constrain.limits import Limits, checked_limits
 from constrain.models import load
@@ -101,7 +101,7 @@ def extract_dataset(
     columns = _Columns(text, None, output, source="text", suffixes=("", "_fields", "_error"))
     if (known := dataset.schema(fetch_if_missing=False)) is not None:
         columns.check(known.names)
-    own = {name: options.pop(name) for name in Options.__annotations__ if name in options}
+    own = {name: options.pop(name) for name in ExtractOptions.__annotations__ if name in options}
     constraint = as_json_schema(schema, own.get("limits"))
     _check_constraint(constraint, own.get("limits"))
     own["examples"] = checked_pairs(own.get("examples", ()), constraint, "examples")
@@ -229,7 +229,9 @@ class _Generate:
 
 
 class _Extract:
-    def __init__(self, model: Any, schema: JsonSchema, columns: _Columns, batch_size: int, options: Options) -> None:
+    def __init__(
+        self, model: Any, schema: JsonSchema, columns: _Columns, batch_size: int, options: ExtractOptions
+    ) -> None:
         self._columns, self._batch_size = columns, batch_size
         self._extractor = extractor_of(load(model() if callable(model) else model), schema, options)
 

@@ -20,8 +20,8 @@ from constrain.engine.protocol import Fragment
 from constrain.engine.workspace import Workspace
 from constrain.errors import ConstraintError, InvalidError, UnsupportedError, placed_in
 from constrain.guard import tick
-from constrain.integrations.grammar_text import read_gbnf, read_lark
-from constrain.integrations.tag_fields import Node, as_token
+from constrain.integrations.grammar_text import gbnf_constraint, lark_constraint
+from constrain.integrations.tag_fields import TagFields, as_token
 from constrain.integrations.tag_styles import STYLES, Styled
 from constrain.limits import Limits
 from constrain.schema.sources.json_text import read_json
@@ -35,7 +35,7 @@ _Mark = str | TokenSet
 
 def read_structural_tag(source: object, control: Collection[str], limits: Limits) -> Constraint:
     """`source` is JSON text or its value. In its fixed strings, the names in `control` stand for those tokens."""
-    root = Node(read_json(source, "structural_tag") if isinstance(source, str) else source, "structural_tag", 0)
+    root = TagFields(read_json(source, "structural_tag") if isinstance(source, str) else source, "structural_tag", 0)
     root.take("type", str, "")
     reader = _Reader(control, limits)
     constraint = reader.legacy(root) if root.has("structures") else reader.read(root.child("format"), [])
@@ -51,12 +51,12 @@ class _Reader:
         self._control_name = re.compile(f"({names or '(?!)'})")
         self._limits = limits
 
-    def read(self, node: Node, ends: list[_Mark]) -> Constraint:
+    def read(self, node: TagFields, ends: list[_Mark]) -> Constraint:
         constraint = self._format(node, ends)
         node.refuse_rest()
         return constraint
 
-    def legacy(self, node: Node) -> Constraint:
+    def legacy(self, node: TagFields) -> Constraint:
         tags = []
         for structure in node.children("structures"):
             begin, end = structure.take("begin", str), structure.take("end", str)
@@ -65,7 +65,7 @@ class _Reader:
             tags.append((begin, self._fixed(begin) + content + self._fixed(end)))
         return _triggered(node, tags, [])
 
-    def _format(self, node: Node, ends: list[_Mark]) -> Constraint:
+    def _format(self, node: TagFields, ends: list[_Mark]) -> Constraint:
         match kind := node.take("type", str):
             case "const_string":
                 return self._fixed(node.take("value", str))
@@ -110,7 +110,7 @@ class _Reader:
             else _NOTHING
         )
 
-    def _tag(self, node: Node, kind_of_begin: type | None = None) -> tuple[Any, Constraint]:
+    def _tag(self, node: TagFields, kind_of_begin: type | None = None) -> tuple[Any, Constraint]:
         """The string or token that begins it, and the whole tag."""
         if (kind := node.take("type", str, "tag")) != "tag":
             raise InvalidError(f"{node.where}/type", f"{kind!r:.60} is not a tag", "Write 'tag'")
@@ -129,7 +129,7 @@ class _Reader:
     def _mark(self, mark: _Mark) -> Constraint:
         return self._fixed(mark) if isinstance(mark, str) else Tokens(mark, takes_text=True)
 
-    def _token_triggered(self, node: Node, ends: list[_Mark]) -> Constraint:
+    def _token_triggered(self, node: TagFields, ends: list[_Mark]) -> Constraint:
         triggers, tags = node.tokens("trigger_tokens"), [self._tag(tag, TokenSet) for tag in node.children("tags")]
         if not all(begin.listed[0] in triggers for begin, _ in tags):
             raise InvalidError(
@@ -138,7 +138,7 @@ class _Reader:
         free = _tokens_without([*triggers, *node.tokens("exclude_tokens"), *_tokens_in(ends)], None)
         return _among_text(node, [tag for _, tag in tags], [free + Alternation(*[tag for _, tag in tags])], free)
 
-    def _dispatch(self, node: Node, ends: list[_Mark], *, by_token: bool) -> Constraint:
+    def _dispatch(self, node: TagFields, ends: list[_Mark], *, by_token: bool) -> Constraint:
         """Free text in which each pattern is followed by its format."""
         rules = [(key, self.read(each, ends)) for key, each in node.pairs("rules")]
         if by_token:
@@ -155,7 +155,7 @@ class _Reader:
             return Alternation(*calls, free)
         return (Alternation(*calls).repeat() if calls else _NOTHING) + free
 
-    def _separated(self, node: Node) -> Constraint:
+    def _separated(self, node: TagFields) -> Constraint:
         tags: Constraint = Alternation(*[self._tag(tag)[1] for tag in node.children("tags")])
         separator = self._fixed(node.take("separator", str))
         if not node.take("stop_after_first", bool, False):
@@ -163,7 +163,7 @@ class _Reader:
         return tags if node.take("at_least_one", bool, False) else tags | _NOTHING
 
 
-def _triggered(node: Node, tags: list[tuple[str, Constraint]], ends: list[_Mark]) -> Constraint:
+def _triggered(node: TagFields, tags: list[tuple[str, Constraint]], ends: list[_Mark]) -> Constraint:
     """Free text in which each trigger begins one of the tags."""
     excluded = [*node.strings("excludes", []), *_texts_in(ends)]
     return _among_text(
@@ -194,7 +194,7 @@ def _calls(
     return calls, text
 
 
-def _among_text(node: Node, tags: list[Constraint], calls: list[Constraint], text: Constraint) -> Constraint:
+def _among_text(node: TagFields, tags: list[Constraint], calls: list[Constraint], text: Constraint) -> Constraint:
     first = Alternation(*tags) if node.take("at_least_one", bool, False) else None
     if node.take("stop_after_first", bool, False):
         return first or Alternation(*calls, text)
@@ -215,25 +215,23 @@ def _text_without(phrases: list[str]) -> Constraint:
     return Excludes(filter(None, phrases)) if any(phrases) else Text()
 
 
-def _any_text(node: Node, ends: list[_Mark]) -> Constraint:
-    text, most, longest = (
-        _text_without([*node.strings("excludes", []), *_texts_in(ends)]),
-        node.count("max_tokens"),
-        node.count("max_chars"),
-    )
+def _any_text(node: TagFields, ends: list[_Mark]) -> Constraint:
+    text = _text_without([*node.strings("excludes", []), *_texts_in(ends)])
+    most = node.count("max_tokens")
+    longest = node.count("max_chars")
     text = text if longest is None else text & Regex(f"(?s).{{0,{longest}}}")
     if most is None or (term := text._as_term(())) is None:
         return text
     return Capped(term, most) if most else _NOTHING
 
 
-def _token(listed: tuple[str | range, ...], node: Node) -> Constraint:
+def _token(listed: tuple[str | range, ...], node: TagFields) -> Constraint:
     if len(listed) != 1:
         raise InvalidError(f"{node.where}/token", "this is not one token", "Give its name or its id")
     return Tokens(TokenSet(listed), takes_text=True)
 
 
-def _marking_token(node: Node) -> TokenSet:
+def _marking_token(node: TagFields) -> TokenSet:
     if node.take("type", str, "token") != "token":
         raise InvalidError(node.where, "this is neither a string nor a token", "Give one of those")
     _token(listed := node.tokens("token"), node)
@@ -253,7 +251,7 @@ def _texts_in(marks: list[_Mark]) -> list[str]:
     return [each for each in (*marks, *_tokens_in(marks)) if isinstance(each, str)]
 
 
-def _bounds(kind: str, node: Node) -> tuple[int, int | None]:
+def _bounds(kind: str, node: TagFields) -> tuple[int, int | None]:
     if kind != "repeat":
         return int(kind == "plus"), 1 if kind == "optional" else None
     low, high = node.take("min", int), node.take("max", int)
@@ -262,7 +260,7 @@ def _bounds(kind: str, node: Node) -> tuple[int, int | None]:
     return low, None if high == -1 else high
 
 
-def _json_schema(node: Node, style: str) -> Constraint:
+def _json_schema(node: TagFields, style: str) -> Constraint:
     if (style := node.take("style", str, style)) != "json" and style not in STYLES:
         remedy = f"Use 'json' or one of {list(STYLES)}, or another grammar backend for this model's tool calls"
         raise UnsupportedError(f"{node.where}/style", f"{style!r:.60} cannot be enforced", remedy)
@@ -277,10 +275,10 @@ def _json_schema(node: Node, style: str) -> Constraint:
     return placed & Excludes(excluded) if excluded and style == "json" else placed
 
 
-def _grammar(node: Node, limits: Limits) -> Constraint:
+def _grammar(node: TagFields, limits: Limits) -> Constraint:
     if (syntax := node.take("syntax", str, "ebnf")) not in ("ebnf", "lark"):
         raise InvalidError(f"{node.where}/syntax", f"{syntax!r:.60} is not a syntax", "Write 'ebnf' or 'lark'")
-    read = read_gbnf if syntax == "ebnf" else read_lark
+    read = gbnf_constraint if syntax == "ebnf" else lark_constraint
     return _Placed(f"{node.where}/grammar", read, node.take("grammar", str), limits=limits)
 
 

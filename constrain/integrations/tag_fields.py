@@ -15,7 +15,7 @@ _KINDS = {str: "a string", list: "a list", dict: "an object", bool: "true or fal
 T = TypeVar("T")
 
 
-class Node:
+class TagFields:
     """A JSON object whose fields are taken one by one, so that none goes unnoticed. Null is the same as absent."""
 
     def __init__(self, value: object, where: str, depth: int) -> None:
@@ -59,22 +59,22 @@ class Node:
             [as_token(each, f"{self.where}/{name}") for each in (value if isinstance(value, list) else [value])]
         )
 
-    def pairs(self, name: str) -> list[tuple[object, Node]]:
+    def pairs(self, name: str) -> list[tuple[object, TagFields]]:
         if not all(isinstance(each, list) and len(each) == 2 for each in _listed(self._left.get(name))):
             raise InvalidError(f"{self.where}/{name}", "this is not a list of pairs", "Give [[pattern, format], ...]")
         pairs = enumerate(self.take(name, list))
-        return [(key, Node(value, f"{self.where}/{name}/{at}/1", self._depth + 1)) for at, (key, value) in pairs]
+        return [(key, TagFields(value, f"{self.where}/{name}/{at}/1", self._depth + 1)) for at, (key, value) in pairs]
 
     def schema(self, name: str) -> dict[str, Any] | bool:
         return self.take(name, bool) if isinstance(self._left.get(name), bool) else self.take(name, dict, {})
 
-    def child(self, name: str) -> Node:
-        return Node(self.take(name, dict), f"{self.where}/{name}", self._depth + 1)
+    def child(self, name: str) -> TagFields:
+        return TagFields(self.take(name, dict), f"{self.where}/{name}", self._depth + 1)
 
-    def children(self, name: str) -> list[Node]:
+    def children(self, name: str) -> list[TagFields]:
         if not (values := self.take(name, list)):
             raise InvalidError(f"{self.where}/{name}", "it is empty", "List at least one")
-        return [Node(value, f"{self.where}/{name}/{at}", self._depth + 1) for at, value in enumerate(values)]
+        return [TagFields(value, f"{self.where}/{name}/{at}", self._depth + 1) for at, value in enumerate(values)]
 
     def refuse_rest(self) -> None:
         for name, value in self._left.items():

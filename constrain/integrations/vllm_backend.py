@@ -67,11 +67,9 @@ def _compiled(asked: Any, model: Any, tokenizer: Any) -> CompiledConstraint:
         ends = model.try_get_generation_config().get("eos_token_id")
         vocabulary = served_vocabulary(tokenizer, model.get_vocab_size(), ends if type(ends) is list else [ends])
         _vocabularies.setdefault(id(tokenizer), (tokenizer, vocabulary))
-    vocabulary, limits, (kind, text) = (
-        _vocabularies[id(tokenizer)][1],
-        operator_limits(),
-        get_structured_output_key(asked),
-    )
+    vocabulary = _vocabularies[id(tokenizer)][1]
+    limits = operator_limits()
+    (kind, text) = get_structured_output_key(asked)
     form, value = ("json", {"type": "object"}) if kind.name == "JSON_OBJECT" else (kind.name.lower(), text)
     constraint = read_constraint(form, json.loads(text) if form == "choice" else value, vocabulary.control, limits)
     return compile_and_keep(constraint, vocabulary, limits)

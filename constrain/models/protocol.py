@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from constrain.models.prompts import Message, refuse_images
 from constrain.templates.calls import shows_tools
 from constrain.templates.template import ChatTemplate
-from constrain.templates.turns import Ending
+from constrain.templates.turns import PromptEnding
 from tokenizer_index import Vocabulary
 
 Logits: TypeAlias = NDArray[np.floating[Any]]
@@ -105,7 +105,7 @@ class Model(ABC):
         template: ChatTemplate,
         messages: Sequence[Message],
         tools: list[dict[str, Any]] | None = None,
-        ending: Ending | None = None,
+        ending: PromptEnding | None = None,
     ) -> list[int]:
         """A prompt through the model's `template`, or a variant of it."""
         refuse_images(messages)

@@ -10,13 +10,13 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from constrain.chat.prompting import usual_tokens
-from constrain.models.protocol import Logits, Model, Output, Session
+from constrain.models.protocol import Logits, Model, Output, ScoringSession, Session
 
 _UNWANTED = -100.0  # Finite, so that a decoder has a way on if the mask refuses the dictated token.
 _VALUE = json.JSONDecoder(parse_int=str, parse_float=str)
 
 
-class Dictation(Session):
+class Dictation(ScoringSession):
     """`stretches` are the kept texts. Between each two, the model writes one JSON value."""
 
     def __init__(self, model: Model, session: Session, stretches: list[str], spell: Callable[[Output], bytes]) -> None:
@@ -24,10 +24,6 @@ class Dictation(Session):
         self._origin: Output = ()
         self._tokens: Output = ()
         """The latest dictated tokens, which follow `_origin`."""
-
-    def logits(self, output: Sequence[int]) -> Logits:
-        row: Logits = self.score([tuple(output)])[0]
-        return row
 
     def score(self, outputs: Sequence[Output]) -> Logits:
         dictated = list(map(self._next_token, outputs))

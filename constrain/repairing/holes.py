@@ -6,9 +6,9 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from constrain.repairing.pins import Plan, counterparts
-from constrain.repairing.sketches import Judge, faults_of
-from constrain.repairing.trees import Unreadable, dump, is_container, members, pieces, pointer, set_members, walk
-from constrain.schema.sources.json_syntax import Node
+from constrain.repairing.sketches import Judge, first_faults
+from constrain.schema.sources.json_syntax import JsonNode
+from constrain.validation.trees import Unreadable, dump, is_container, members, pieces, pointer, set_members, walk
 
 Change = tuple[str, str, str]
 """A JSON Pointer, what was done there, and what the sketch had."""
@@ -17,7 +17,7 @@ _SHOWN_ITEMS = 4
 _HOLE = "\0"  # JSON has it only as an escape.
 
 
-def drop_repeats(faults: dict[Node, str]) -> list[Change]:
+def drop_repeats(faults: dict[JsonNode, str]) -> list[Change]:
     """An item that breaks `uniqueItems` needs no other in its place."""
     repeats = {node: node.parent for node, fault in faults.items() if fault.startswith("items must be unique")}
     changes = [(pointer(node), "dropped", dump(node)) for node in repeats]
@@ -26,11 +26,11 @@ def drop_repeats(faults: dict[Node, str]) -> list[Change]:
     return changes
 
 
-def stretches(root: Node, plan: Plan) -> list[str]:
+def stretches(root: JsonNode, plan: Plan) -> list[str]:
     """The texts around the holes. A missing member of an object is two holes, its key and its value."""
     new_key = Unreadable(_HOLE)
 
-    def planned(container: Node) -> list[Node]:
+    def planned(container: JsonNode) -> list[JsonNode]:
         staying = [each if each in plan.kept else _hole(each.key) for each in plan.staying(container)]
         return staying + [_hole(new_key)] * plan.missing(container)
 
@@ -38,12 +38,12 @@ def stretches(root: Node, plan: Plan) -> list[str]:
 
 
 @contextmanager
-def abridged(root: Node, faults: Collection[Node], judge: Judge) -> Iterator[None]:
+def abridged(root: JsonNode, faults: Collection[JsonNode], judge: Judge) -> Iterator[None]:
     """Leave out the sound items of long arrays, unless that changes the faults.
 
     The solver's work grows with the square of an array's length, and the model has to read it twice.
     """
-    around = set[Node | None]()
+    around = set[JsonNode | None]()
     for node in faults:
         while node not in around:
             around.add(node)
@@ -58,7 +58,7 @@ def abridged(root: Node, faults: Collection[Node], judge: Judge) -> Iterator[Non
     for array, items in whole.items():
         set_members(array, [item for at, item in enumerate(items) if at < _SHOWN_ITEMS or item in around])
     try:
-        if whole and faults_of(root, judge).keys() != set(faults):
+        if whole and first_faults(root, judge).keys() != set(faults):
             restore()
         yield
     finally:
@@ -66,13 +66,13 @@ def abridged(root: Node, faults: Collection[Node], judge: Judge) -> Iterator[Non
 
 
 class Edits(NamedTuple):
-    replaced: dict[Node, Node | None]
+    replaced: dict[JsonNode, JsonNode | None]
     """None for a node that is dropped."""
 
-    added: dict[Node, list[Node]]
+    added: dict[JsonNode, list[JsonNode]]
 
 
-def edits_of(root: Node, plan: Plan, written: Node) -> Edits:
+def edits_of(root: JsonNode, plan: Plan, written: JsonNode) -> Edits:
     """Nothing else is taken from `written`, which may spell a kept number another way."""
     others, edits = counterparts(root, written, plan), Edits({}, {})
     for node in walk(root):
@@ -84,7 +84,7 @@ def edits_of(root: Node, plan: Plan, written: Node) -> Edits:
     return edits
 
 
-def edited(root: Node, edits: Edits) -> tuple[Node, dict[Node, Node], list[Change]]:
+def edited(root: JsonNode, edits: Edits) -> tuple[JsonNode, dict[JsonNode, JsonNode], list[Change]]:
     """A new value, the node of the sketch for each of its kept nodes, and what differs from the sketch."""
     copies, changes = {root: copy.copy(root)}, []
     for node in walk(root):
@@ -98,5 +98,5 @@ def edited(root: Node, edits: Edits) -> tuple[Node, dict[Node, Node], list[Chang
     return copies[root], {new: node for node, new in copies.items()}, changes
 
 
-def _hole(key: object) -> Node:
-    return Node(Unreadable(_HOLE), 0, key=key)  # type: ignore[arg-type]
+def _hole(key: object) -> JsonNode:
+    return JsonNode(Unreadable(_HOLE), 0, key=key)  # type: ignore[arg-type]

@@ -13,8 +13,8 @@ from lark import Lark, Token, Transformer, UnexpectedInput
 
 from constrain.automata.charset import SURROGATE
 from constrain.guard import tick
-from constrain.repairing.trees import Unreadable, dump, set_members
-from constrain.schema.sources.json_syntax import Node, Number
+from constrain.schema.sources.json_syntax import JsonNode, JsonNumber
+from constrain.validation.trees import Unreadable, dump, set_members
 
 _STRING = r"""(?:"(?:[^"\\]|\\[\s\S])*+"|'(?:[^'\\]|\\[\s\S])*+'|“[^“”"]*+”)"""
 _DIGITS = "[0-9](?:_?[0-9])*+"
@@ -64,16 +64,16 @@ _REMAINS = re.compile(r"""[]}}]|(?:^|[,{{\[])\s*+["'][^"'\n]*+["']\s*+:|\A\s*+,\
 
 
 class Found(NamedTuple):
-    root: Node
+    root: JsonNode
     start: int
     end: int
-    cut: Node | None = None
+    cut: JsonNode | None = None
     """The innermost value that the text ends in, if it ends too early."""
 
 
-def read_scalar(text: str) -> Node | None:
+def read_scalar(text: str) -> JsonNode | None:
     """If the whole text is one."""
-    return Node(_scalar(text), 0) if re.fullmatch(_SCALAR, text) else None
+    return JsonNode(_scalar(text), 0) if re.fullmatch(_SCALAR, text) else None
 
 
 def find_values(text: str) -> list[Found]:
@@ -138,39 +138,39 @@ def _parser() -> Lark:
     return Lark(_GRAMMAR, parser="lalr", transformer=_Nodes())
 
 
-class _Nodes(Transformer[Token, Node]):
-    def array(self, items: list[Node]) -> Node:
-        set_members(node := Node([], 0), items)
+class _Nodes(Transformer[Token, JsonNode]):
+    def array(self, items: list[JsonNode]) -> JsonNode:
+        set_members(node := JsonNode([], 0), items)
         return node
 
-    def object(self, pairs: list[Node | None]) -> Node:
-        by_key: dict[str | int, Node] = {}
+    def object(self, pairs: list[JsonNode | None]) -> JsonNode:
+        by_key: dict[str | int, JsonNode] = {}
         for member in filter(None, pairs):
             first = by_key.setdefault(member.key, member)
             if first is not member and dump(first) != dump(member):
                 first.value = Unreadable(f"{dump(first)} or {dump(member)}")
-        set_members(node := Node({}, 0), list(by_key.values()))
+        set_members(node := JsonNode({}, 0), list(by_key.values()))
         return node
 
-    def member(self, parts: list[Any]) -> Node | None:
+    def member(self, parts: list[Any]) -> JsonNode | None:
         key, *value = parts
         if key.type == "CUT_KEY":
             return None
-        node: Node = value[0] if value else Node(Unreadable(""), 0)
+        node: JsonNode = value[0] if value else JsonNode(Unreadable(""), 0)
         name = key.value[:-1].rstrip()
         if isinstance(read := _string(name) if name[0] in "\"'“" else name, Unreadable):
             raise UnexpectedInput
         node.key = read
         return node
 
-    def VALUE(self, token: Token) -> Node:  # noqa: N802 - Lark calls these by the names of the terminals.
-        return Node(_scalar(token.value), 0)
+    def VALUE(self, token: Token) -> JsonNode:  # noqa: N802 - Lark calls these by the names of the terminals.
+        return JsonNode(_scalar(token.value), 0)
 
-    def CUT_STRING(self, token: Token) -> Node:  # noqa: N802
-        return Node(_string(_CUT_ESCAPE.sub(r"\1", token.value, count=1) + token.value[0]), 0)
+    def CUT_STRING(self, token: Token) -> JsonNode:  # noqa: N802
+        return JsonNode(_string(_CUT_ESCAPE.sub(r"\1", token.value, count=1) + token.value[0]), 0)
 
-    def BAD_VALUE(self, token: Token) -> Node:  # noqa: N802
-        return Node(Unreadable(token.value.rstrip()), 0)
+    def BAD_VALUE(self, token: Token) -> JsonNode:  # noqa: N802
+        return JsonNode(Unreadable(token.value.rstrip()), 0)
 
     ITEM, BAD_ITEM = VALUE, BAD_VALUE
 
@@ -184,7 +184,7 @@ def _scalar(text: str) -> Any:
         is_one = len(texts) == len(lines) and all(each[-1:].isspace() for each in texts[:-1])
         return "".join(texts) if is_one else Unreadable(text)
     digits = re.sub(r"\.(?![0-9])", ".0", text.removeprefix("+").replace("_", ""))
-    return Number(re.sub(r"(?<![0-9])\.", "0.", digits))
+    return JsonNumber(re.sub(r"(?<![0-9])\.", "0.", digits))
 
 
 def _string(text: str) -> str | Unreadable:

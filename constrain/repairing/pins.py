@@ -21,11 +21,11 @@ from constrain.engine.protocol import State, completion_text
 from constrain.errors import UnsatisfiableError, UnsupportedError
 from constrain.guard import guarded
 from constrain.limits import Limits
-from constrain.repairing.trees import Unreadable, is_container, members, walk
 from constrain.schema.document import Document
 from constrain.schema.sources import json_syntax
-from constrain.schema.sources.json_syntax import Node, Number
+from constrain.schema.sources.json_syntax import JsonNode, JsonNumber
 from constrain.schema.sources.json_text import exact_fraction, exact_integer
+from constrain.validation.trees import Unreadable, is_container, members, walk
 
 _SCHEMA_URI = "urn:constrain:repaired"
 
@@ -34,29 +34,29 @@ _SCHEMA_URI = "urn:constrain:repaired"
 class Plan:
     """A node that is neither kept nor a hole is dropped."""
 
-    kept: set[Node] = field(default_factory=set)
-    holes: set[Node] = field(default_factory=set)
+    kept: set[JsonNode] = field(default_factory=set)
+    holes: set[JsonNode] = field(default_factory=set)
     """These keep their place, and get another value."""
 
-    sizes: dict[Node, int] = field(default_factory=dict)
+    sizes: dict[JsonNode, int] = field(default_factory=dict)
     """The number of members that a kept array or object ends up with."""
 
-    def staying(self, container: Node) -> list[Node]:
+    def staying(self, container: JsonNode) -> list[JsonNode]:
         return [each for each in members(container) if each in self.kept or each in self.holes]
 
-    def missing(self, container: Node) -> int:
+    def missing(self, container: JsonNode) -> int:
         return self.sizes[container] - len(self.staying(container))
 
 
 class Pinner:
-    def __init__(self, schema: JsonSchema, root: Node, limits: Limits) -> None:
+    def __init__(self, schema: JsonSchema, root: JsonNode, limits: Limits) -> None:
         self.schema, self._root, self._limits = schema, root, limits
         self._nodes = list(walk(root))
 
     def takes_its_type(self) -> bool:
         return self._fits(Plan({self._root}))
 
-    def plan(self, suspects: Container[Node], refused: Container[Node]) -> Plan:
+    def plan(self, suspects: Container[JsonNode], refused: Container[JsonNode]) -> Plan:
         """`suspects` claim last, so that a fault is not mended at the cost of what stands beside it."""
         claims = [each for each in self._nodes if each not in refused and not isinstance(each.value, Unreadable)]
         is_late = {each: each in suspects and not is_container(each) for each in claims}
@@ -83,14 +83,14 @@ class Pinner:
             plan = Plan(loose.kept, loose.holes - loose.kept, plan.sizes)
         return plan, self._pinned(plan, is_exact=False)
 
-    def _most(self, claims: list[Node]) -> set[Node]:
+    def _most(self, claims: list[JsonNode]) -> set[JsonNode]:
         plan = Plan()
         self._add(plan, plan.kept, claims)
         return plan.kept
 
-    def _add(self, plan: Plan, accepted: set[Node], claims: list[Node], *, is_exact: bool = True) -> None:
+    def _add(self, plan: Plan, accepted: set[JsonNode], claims: list[JsonNode], *, is_exact: bool = True) -> None:
         """Accept each claim that fits with those before it. Most do, so they are tried in halves."""
-        pending, failed = [claims], set[Node]()
+        pending, failed = [claims], set[JsonNode]()
         while pending:
             some = []
             for each in pending.pop():
@@ -122,7 +122,7 @@ class Pinner:
                 sizes = self._witness_sizes(plan)
             plan.sizes[each] = sizes[each]
 
-    def _witness_sizes(self, plan: Plan) -> dict[Node, int]:
+    def _witness_sizes(self, plan: Plan) -> dict[JsonNode, int]:
         start = self._pinned(plan, is_exact=True).start(self._limits)
         witness = json_syntax.read(guarded(self._limits, _completion, start)).root
         assert witness is not None
@@ -148,7 +148,7 @@ class Pinner:
         return pinned
 
 
-def counterparts(root: Node, other: Node, plan: Plan) -> dict[Node, Node]:
+def counterparts(root: JsonNode, other: JsonNode, plan: Plan) -> dict[JsonNode, JsonNode]:
     """For each node that is kept or a hole, the one in the same place of a value that follows the plan."""
     found = {root: other}
     for node in walk(root):
@@ -157,9 +157,9 @@ def counterparts(root: Node, other: Node, plan: Plan) -> dict[Node, Node]:
     return found
 
 
-def _pins(nodes: list[Node], plan: Plan) -> dict[str, Any]:
+def _pins(nodes: list[JsonNode], plan: Plan) -> dict[str, Any]:
     """Only keywords that every draft has."""
-    pins: dict[Node, dict[str, Any]] = {each: {} for each in plan.holes}
+    pins: dict[JsonNode, dict[str, Any]] = {each: {} for each in plan.holes}
     for node in reversed(nodes):
         inner = {each.key: pins[each] for each in members(node) if each in pins}
         if node not in plan.kept and not inner:
@@ -170,23 +170,23 @@ def _pins(nodes: list[Node], plan: Plan) -> dict[str, Any]:
             items = [inner.get(index, {}) for index in range(int(max(inner, default=-1)) + 1)]
             pins[node] = {"type": "array"} | ({"items": items, "minItems": len(items)} if inner else {})
         else:
-            pins[node] = {"enum": [_exact(node.value) if isinstance(node.value, Number) else node.value]}
+            pins[node] = {"enum": [_exact(node.value) if isinstance(node.value, JsonNumber) else node.value]}
         if node in plan.sizes:
             pins[node]["maxProperties" if isinstance(node.value, dict) else "maxItems"] = plan.sizes[node]
     return pins.get(nodes[0], {})
 
 
-def _exact(number: Number) -> object:
+def _exact(number: JsonNumber) -> object:
     return exact_integer(number.text) if number.text.lstrip("-").isdigit() else exact_fraction(number.text)
 
 
-def _last_first(root: Node, claims: Container[Node]) -> list[Node]:
+def _last_first(root: JsonNode, claims: Container[JsonNode]) -> list[JsonNode]:
     """Each container still comes before its members, and the items of an array stay in order."""
     found, pending = [], [root]
     while pending:
         if (node := pending.pop()) in claims:
             found.append(node)
-            inner: Iterable[Node] = members(node) if isinstance(node.value, dict) else reversed(members(node))
+            inner: Iterable[JsonNode] = members(node) if isinstance(node.value, dict) else reversed(members(node))
             pending += inner
     return found
 

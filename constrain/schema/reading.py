@@ -24,9 +24,9 @@ from constrain.schema.reader import frames
 from constrain.schema.reader.context import Context
 from constrain.schema.reader.escapes import CUSTOMARY_SPELLING, EVERY_SPELLING
 from constrain.schema.reader.other_syntax import OtherSyntax
-from constrain.schema.reader.whitespace import Layout
+from constrain.schema.reader.whitespace import Spacing
 from constrain.schema.syntax import Syntax
-from constrain.schema.translation.conflicts import explain
+from constrain.schema.translation.conflicts import unsatisfiable
 from constrain.schema.translation.scopes import pointer
 from constrain.schema.translation.site import Mentions
 from constrain.schema.translation.translator import Translator
@@ -72,10 +72,10 @@ class Translation:
         solver = Solver(self._algebra, style, is_repeatable=False)
         candidates = [self._formula] if reading.is_exact else self._narrowed(style)
         if (formula := next(filter(solver.value, candidates), None)) is None:
-            raise explain(self._translator, solver) if reading.is_exact else self._too_narrow()
+            raise unsatisfiable(self._translator, solver) if reading.is_exact else self._too_narrow()
         if self._translator.mentions.patterns:
             self._check_pattern_sizes(solver)
-        layout = Layout.named(reading.whitespace, reading.max_whitespace)
+        layout = Spacing.named(reading.whitespace, reading.max_whitespace)
         context = Context(
             solver, layout, EVERY_SPELLING if reading.is_exact else CUSTOMARY_SPELLING, frames.open_container
         )

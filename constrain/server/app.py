@@ -15,7 +15,7 @@ from fastapi import APIRouter, Depends, FastAPI, Request, Response
 from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 
-from constrain.server.bodies import Chat, Completion
+from constrain.server.bodies import Chat, CompletionBody
 from constrain.server.errors import RefusedError
 from constrain.server.exchange import Exchange, Service
 
@@ -40,7 +40,7 @@ def make_app(service: Service, api_key: str | None) -> FastAPI:
 
     @routes.post("/completions")
     async def complete() -> Response:
-        return Exchange(service, Completion)
+        return Exchange(service, CompletionBody)
 
     @routes.get("/models")
     async def models() -> dict[str, Any]:

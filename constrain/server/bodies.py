@@ -11,7 +11,7 @@ from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError
 from constrain.server.errors import RefusedError
 
 MOST_CHOICES = 32
-Body = TypeVar("Body", bound="Options")
+Body = TypeVar("Body", bound="GenerationBody")
 _Stop = Annotated[str, Field(min_length=1, max_length=256)]
 _Schema = dict[str, Any] | bool
 
@@ -56,7 +56,7 @@ class StreamOptions(_Object):
     include_obfuscation: Literal[False] = False
 
 
-class Options(_Object):
+class GenerationBody(_Object):
     model: str | None = None
     max_tokens: int | None = Field(
         None, ge=1, validation_alias=AliasChoices("max_completion_tokens", "max_tokens", "n_predict")
@@ -97,40 +97,40 @@ class Image(_Object):
     detail: Literal["auto"] = "auto"
 
 
-class Part(_Object):
+class ContentPart(_Object):
     type: Literal["text", "image_url"]
     text: str | None = None
     image_url: Image | str | None = None
 
 
-class Function(_Object):
+class CalledFunction(_Object):
     name: str
     arguments: str = "{}"
     parsed_arguments: Any = None
 
 
-class Call(_Object):
+class MessageCall(_Object):
     id: str = ""
     type: Literal["function"] = "function"
-    function: Function
+    function: CalledFunction
     index: int = 0
 
 
-class Message(_Object):
+class ChatMessage(_Object):
     """Clients send a reply back with what their own types add to it, such as `parsed`."""
 
     role: Literal["system", "developer", "user", "assistant", "tool"]
-    content: str | list[Part] = ""
+    content: str | list[ContentPart] = ""
     name: str | None = None
-    tool_calls: list[Call] = []
+    tool_calls: list[MessageCall] = []
     tool_call_id: str | None = None
     reasoning_content: str | None = Field(None, validation_alias=AliasChoices("reasoning_content", "reasoning"))
     annotations: list[Any] = []
     parsed: Any = None
 
 
-class Chat(Options):
-    messages: list[Message] = Field(min_length=1)
+class Chat(GenerationBody):
+    messages: list[ChatMessage] = Field(min_length=1)
     tools: list[dict[str, Any]] = []
     tool_choice: Literal["auto", "required", "none"] | dict[str, Any] = "auto"
     parallel_tool_calls: bool = True
@@ -146,7 +146,7 @@ class Chat(Options):
     modalities: list[Literal["text"]] = []
 
 
-class Completion(Options):
+class CompletionBody(GenerationBody):
     prompt: str | list[str] | list[int] | list[list[int]]
     logprobs: int | None = Field(None, ge=0, le=20)
     echo: Literal[False] = False

@@ -17,7 +17,7 @@ from constrain.constraints.base import walk
 from constrain.decoders.scores import log_softmax
 from constrain.errors import InvalidError
 from constrain.models.protocol import Output, Session
-from constrain.server.orders import Order
+from constrain.server.orders import RequestPlan
 
 _LOWEST = -9999.0
 """What OpenAI gives for a token that has no probability."""
@@ -29,7 +29,7 @@ class Scored(NamedTuple):
     bytes: list[int]
 
 
-class Piece(NamedTuple):
+class Delta(NamedTuple):
     text: str
     scored: list[tuple[Scored, list[Scored]]]
     """Each token, with the model's own most probable ones at its place."""
@@ -42,15 +42,15 @@ class Piece(NamedTuple):
     generation: Generation | None = None
 
 
-def pieces(order: Order, job: Job, session: Session, *, is_streamed: bool) -> Iterator[Piece]:
+def deltas(order: RequestPlan, job: Job, session: Session, *, is_streamed: bool) -> Iterator[Delta]:
     tools = next((part for part in walk(job.constraint) if isinstance(part, Tools)), None)
     text, shown, scored = "", 0, 0
 
-    def piece(content: str, tokens: Output) -> Piece:
+    def piece(content: str, tokens: Output) -> Delta:
         nonlocal shown, scored
         logprobs = [] if order.top_logprobs is None else [*_scored(job, session, tokens, scored, order.top_logprobs)]
         added, shown, scored = content[shown:], max(shown, len(content)), len(tokens)
-        return Piece(added, logprobs)
+        return Delta(added, logprobs)
 
     for step in steps(job, session) if is_streamed or order.stops else [job.run(job.decoding(), session)]:
         if isinstance(step, Generation):

@@ -18,10 +18,10 @@ from constrain.api.scheduler import Scheduler, Seat
 from constrain.decoders import Decoder
 from constrain.limits import Limits
 from constrain.models.protocol import Model
-from constrain.server.bodies import Chat, Completion, read_body
-from constrain.server.choices import Piece, pieces
+from constrain.server.bodies import Chat, CompletionBody, read_body
+from constrain.server.choices import Delta, deltas
 from constrain.server.errors import RefusedError, as_refusal
-from constrain.server.orders import Order, order_of
+from constrain.server.orders import RequestPlan, order_of
 from constrain.server.replies import Reply
 
 _SECONDS_FOR_A_BODY = 60
@@ -58,7 +58,7 @@ class Service:
 
 
 class Exchange(Response):
-    def __init__(self, service: Service, kind: type[Chat | Completion]) -> None:
+    def __init__(self, service: Service, kind: type[Chat | CompletionBody]) -> None:
         super().__init__()
         self._service, self._kind, self._has_begun = service, kind, False
 
@@ -108,7 +108,7 @@ class Exchange(Response):
         places.enter_context(service.holding(len(order.jobs) - 1))
         is_chat, has_logprobs = isinstance(body, Chat), order.top_logprobs is not None
         reply = Reply(service.name, is_chat=is_chat, prompt_tokens=order.prompt_tokens, has_logprobs=has_logprobs)
-        choices: list[list[Piece]] = [[] for _ in order.jobs]
+        choices: list[list[Delta]] = [[] for _ in order.jobs]
         async with aclosing(self._pieces(order, body.stream)) as arriving:
             async for index, piece in arriving:
                 if body.stream:
@@ -122,20 +122,20 @@ class Exchange(Response):
             await self._event(json.dumps(reply.usage_chunk()))
         await self._event("[DONE]", is_last=True)
 
-    def _order(self, data: bytes) -> tuple[Chat | Completion, Order]:
+    def _order(self, data: bytes) -> tuple[Chat | CompletionBody, RequestPlan]:
         service, body = self._service, read_body(self._kind, data)
         if body.model not in (None, service.name):
             remedy = f"Name {service.name!r}, or leave the field out"
             raise RefusedError("model", f"{body.model!r:.100} is not served here", remedy, 404, "model_not_found")
         return body, order_of(body, service.model, service.limits, service.decoder)
 
-    async def _pieces(self, order: Order, is_streamed: bool) -> AsyncGenerator[tuple[int, Piece], None]:
+    async def _pieces(self, order: RequestPlan, is_streamed: bool) -> AsyncGenerator[tuple[int, Delta], None]:
         """Those of all choices, as they come."""
-        arrived: asyncio.Queue[tuple[int, Piece] | Exception] = asyncio.Queue()
+        arrived: asyncio.Queue[tuple[int, Delta] | Exception] = asyncio.Queue()
 
         async def run(index: int) -> None:
-            def work(seat: Seat) -> Iterator[Piece]:
-                return pieces(order, seat.take(order.jobs[index]), seat, is_streamed=is_streamed)
+            def work(seat: Seat) -> Iterator[Delta]:
+                return deltas(order, seat.take(order.jobs[index]), seat, is_streamed=is_streamed)
 
             try:
                 async with aclosing(self._service.scheduler.stream(work)) as own:

@@ -11,7 +11,7 @@ from contextlib import suppress
 from typing import Any
 
 from constrain.models.protocol import Model
-from constrain.server.bodies import Call, Message, Part
+from constrain.server.bodies import ChatMessage, ContentPart, MessageCall
 from constrain.server.errors import RefusedError
 from constrain.templates.calls import form_of
 
@@ -20,14 +20,14 @@ _DATA_URL = re.compile(r"data:image/[\w.+-]+;base64,")
 _FORMATS = "PNG", "JPEG", "WEBP", "GIF"
 
 
-def as_messages(messages: list[Message], model: Model) -> list[dict[str, Any]]:
+def chat_of(messages: list[ChatMessage], model: Model) -> list[dict[str, Any]]:
     parts = [part for message in messages if isinstance(message.content, list) for part in message.content]
     if sum(part.type == "image_url" for part in parts) > MOST_IMAGES:
         raise RefusedError("messages", f"they have more than {MOST_IMAGES} images", "Send fewer", 413)
     return [_message(message, f"messages[{index}]", model) for index, message in enumerate(messages)]
 
 
-def _message(message: Message, where: str, model: Model) -> dict[str, Any]:
+def _message(message: ChatMessage, where: str, model: Model) -> dict[str, Any]:
     result = message.model_dump(include={"name", "tool_call_id", "reasoning_content"}, exclude_none=True)
     result |= {"role": "system" if message.role == "developer" else message.role, "content": message.content}
     if isinstance(message.content, list):
@@ -45,12 +45,12 @@ def _message(message: Message, where: str, model: Model) -> dict[str, Any]:
     return result | {"tool_calls": [call.model_dump(include=kept) for call in message.tool_calls]}  # type: ignore[arg-type]
 
 
-def _written(call: Call) -> str:
+def _written(call: MessageCall) -> str:
     name, arguments = json.dumps(call.function.name), call.function.arguments
     return f'<tool_call>\n{{"name": {name}, "arguments": {arguments}}}\n</tool_call>'
 
 
-def _part(part: Part, where: str) -> dict[str, Any]:
+def _part(part: ContentPart, where: str) -> dict[str, Any]:
     if part.model_fields_set != {"type", part.type}:
         raise RefusedError(where, f"a part of this type has {part.type!r}, and nothing else", "Correct it")
     if part.image_url is None:

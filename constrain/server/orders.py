@@ -23,9 +23,9 @@ from constrain.integrations.request_forms import read_constraint
 from constrain.limits import Limits
 from constrain.models.masked import MaskedModel
 from constrain.models.protocol import Model
-from constrain.server.bodies import MOST_CHOICES, Chat, Completion, Options, ResponseFormat
+from constrain.server.bodies import MOST_CHOICES, Chat, CompletionBody, GenerationBody, ResponseFormat
 from constrain.server.errors import RefusedError
-from constrain.server.messages import as_messages
+from constrain.server.messages import chat_of
 
 _ANY_OBJECT = {"type": "object"}
 _FORM_OF_KEY = {
@@ -41,7 +41,7 @@ _CHARACTERS_A_TOKEN = 32
 """A prompt with more than this for each token of the context is refused without being tokenized."""
 
 
-class Order(NamedTuple):
+class RequestPlan(NamedTuple):
     jobs: list[Job]
     """One for each choice."""
 
@@ -53,7 +53,7 @@ class Order(NamedTuple):
     continues_text: bool
 
 
-def order_of(body: Chat | Completion, model: Model, limits: Limits, own: Decoder | None = None) -> Order:
+def order_of(body: Chat | CompletionBody, model: Model, limits: Limits, own: Decoder | None = None) -> RequestPlan:
     where, constraint = _constraint(body, model, limits)
     stops = [body.stop] if isinstance(body.stop, str) else body.stop
     if stops and constraint is not None:
@@ -64,7 +64,7 @@ def order_of(body: Chat | Completion, model: Model, limits: Limits, own: Decoder
         raise RefusedError(min(given), "this server was started with a decoder of its own", "Leave it out")
     options: dict[str, Any] = {"max_tokens": body.max_tokens, "limits": limits, "decoder": own or _decoder(body, model)}
     if isinstance(body, Chat):
-        prompts: list[Any] = [as_messages(body.messages, model)]
+        prompts: list[Any] = [chat_of(body.messages, model)]
         _check_length([str(each.content) for each in body.messages if isinstance(each.content, str)], model)
         top = body.top_logprobs if body.logprobs else None
         if body.top_logprobs and not body.logprobs:
@@ -83,7 +83,7 @@ def order_of(body: Chat | Completion, model: Model, limits: Limits, own: Decoder
         replace(job, request=replace(job.request, rng=random_generator(each))) for job in prepared for each in seeds
     ]
     prompt_tokens = sum(len(job.request.prompt_ids) for job in prepared)
-    return Order(jobs, prompt_tokens, stops, top, isinstance(body, Completion) and constraint is None)
+    return RequestPlan(jobs, prompt_tokens, stops, top, isinstance(body, CompletionBody) and constraint is None)
 
 
 @contextmanager
@@ -97,7 +97,7 @@ def _blamed(field: str) -> Iterator[None]:
         raise RefusedError("messages", f"the model's chat template refuses them ({error})", "Change them") from None
 
 
-def _constraint(body: Chat | Completion, model: Model, limits: Limits) -> tuple[str, Constraint | None]:
+def _constraint(body: Chat | CompletionBody, model: Model, limits: Limits) -> tuple[str, Constraint | None]:
     """With the field that it came from."""
     given = list(_forms(body))
     if len(given) > 1:
@@ -118,7 +118,7 @@ def _constraint(body: Chat | Completion, model: Model, limits: Limits) -> tuple[
     return "tools", tools | constraint if constraint and is_either else tools
 
 
-def _forms(body: Options) -> Iterator[tuple[str, str, Any]]:
+def _forms(body: GenerationBody) -> Iterator[tuple[str, str, Any]]:
     if body.response_format and (found := _response_format(body.response_format)):
         yield "response_format", *found
     asked = body.structured_outputs
@@ -146,7 +146,7 @@ def _response_format(asked: ResponseFormat) -> tuple[str, Any] | None:
     return "json", named.contents
 
 
-def _decoder(body: Options, model: Model) -> Decoder:
+def _decoder(body: GenerationBody, model: Model) -> Decoder:
     """Greedy, unless the request says anything about sampling."""
     cuts = {"top_p": body.top_p, "top_k": body.top_k if (body.top_k or 0) > 0 else None, "min_p": body.min_p}
     cuts = {name: value for name, value in cuts.items() if value is not None}
@@ -169,7 +169,7 @@ def _decoder(body: Options, model: Model) -> Decoder:
         raise RefusedError("temperature", "it is too near 0", "Send 0") from None
 
 
-def _prompts(body: Completion, model: Model) -> list[list[int]]:
+def _prompts(body: CompletionBody, model: Model) -> list[list[int]]:
     given: Any = body.prompt
     prompts = [given] if isinstance(given, str) or (given and isinstance(given[0], int)) else given
     if not 0 < len(prompts) * body.n <= MOST_CHOICES:

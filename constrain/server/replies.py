@@ -6,7 +6,7 @@ from dataclasses import asdict
 from itertools import accumulate
 from typing import Any
 
-from constrain.server.choices import Piece
+from constrain.server.choices import Delta
 
 Json = dict[str, Any]
 
@@ -18,7 +18,7 @@ class Reply:
         self._head = {"id": identifier, "created": int(time.time()), "model": model}
         self._tokens, self._lengths = 0, dict[int, int]()
 
-    def whole(self, choices: list[list[Piece]]) -> Json:
+    def whole(self, choices: list[list[Delta]]) -> Json:
         joined = [
             each[-1]._replace(text="".join(one.text for one in each), scored=[s for one in each for s in one.scored])
             for each in choices
@@ -26,7 +26,7 @@ class Reply:
         listed = [self._choice(index, piece, "message") for index, piece in enumerate(joined)]
         return self._framed("chat.completion", listed) | self._usage()
 
-    def chunk(self, index: int, piece: Piece) -> Json:
+    def chunk(self, index: int, piece: Delta) -> Json:
         return self._framed("chat.completion.chunk", [self._choice(index, piece, "delta")])
 
     def usage_chunk(self) -> Json:
@@ -39,7 +39,7 @@ class Reply:
         counts = {"prompt_tokens": self._prompt_tokens, "completion_tokens": self._tokens}
         return {"usage": counts | {"total_tokens": sum(counts.values())}}
 
-    def _choice(self, index: int, piece: Piece, key: str) -> Json:
+    def _choice(self, index: int, piece: Delta, key: str) -> Json:
         is_first, offset = index not in self._lengths, self._lengths.get(index, 0)
         offsets = list(accumulate((len(token.token) for token, _ in piece.scored), initial=offset))
         self._lengths[index], self._tokens = offsets[-1], self._tokens + piece.tokens
@@ -60,7 +60,7 @@ class Reply:
             ]
         return choice | {key: message}
 
-    def _logprobs(self, piece: Piece, offsets: list[int]) -> Json:
+    def _logprobs(self, piece: Delta, offsets: list[int]) -> Json:
         if self._is_chat:
             listed = [
                 token._asdict() | {"top_logprobs": [each._asdict() for each in top]} for token, top in piece.scored

@@ -11,6 +11,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Collection
+from enum import Enum, auto
 from typing import Any
 
 from constrain.errors import UnsupportedError
@@ -40,6 +41,15 @@ _REMEDY = (
 )
 
 
+class _Need(Enum):
+    """What a template may ask of a turn before it renders a call."""
+
+    NOTHING = auto()
+    REASONING = auto()
+    ARGUMENTS_AS_TEXT = auto()
+    RESULT_AFTER = auto()
+
+
 class _UnknownError(Exception):
     """Says what about the template's calls is not understood."""
 
@@ -61,8 +71,8 @@ def shows_tools(template: ChatTemplate) -> bool:
 
 
 def _learn(template: ChatTemplate, ends: Collection[str]) -> Form | None:
-    for variant in range(4):
-        trials = _Trials(template, ends, variant)
+    for need in _Need:
+        trials = _Trials(template, ends, need)
         if NAME in (trials.slotted({_KEYS[0]: _NUMBER}) or ""):
             return trials.form()
     if shows_tools(template) and "<tool_call>" not in (template.trial([], _definitions([{}])) or ""):
@@ -83,21 +93,24 @@ def _definitions(calls: list[Arguments]) -> list[dict[str, Any]]:
 
 
 class _Trials:
-    def __init__(self, template: ChatTemplate, ends: Collection[str], variant: int) -> None:
-        """Some templates need a turn to have reasoning (1), its arguments as text (2), or a result after it (3)."""
-        self._thought, self._ends, self._variant = thought_of(template), ends, variant
+    def __init__(self, template: ChatTemplate, ends: Collection[str], need: _Need) -> None:
+        self._thought, self._ends, self._need = thought_of(template), ends, need
         self._template = without_reasoning(template)
-        self._turn: dict[str, Any] = {"role": "assistant", "content": ""} | ({"thinking": ""} if variant == 1 else {})
+        self._turn: dict[str, Any] = {"role": "assistant", "content": ""}
+        if need is _Need.REASONING:
+            self._turn["thinking"] = ""
         self._reply = self._template.tail([self._turn | {"content": ANSWER}], _definitions([{}])) or ""
 
     def _whole(self, *calls: Arguments) -> str | None:
         listed = [
             {"id": id, "type": "function", "function": {"name": name, "arguments": arguments}}
             for id, name, each in zip(_IDS, _NAMES, calls, strict=False)
-            for arguments in [json.dumps(each, ensure_ascii=False) if self._variant == 2 else each]
+            for arguments in [json.dumps(each, ensure_ascii=False) if self._need is _Need.ARGUMENTS_AS_TEXT else each]
         ]
         results = [{"role": "tool", "tool_call_id": call["id"], "content": ANSWER} for call in listed]
-        turns: list[Arguments] = [self._turn | {"tool_calls": listed}, *(results if self._variant == 3 else [])]
+        turns: list[Arguments] = [self._turn | {"tool_calls": listed}]
+        if self._need is _Need.RESULT_AFTER:
+            turns += results
         return self._template.tail(turns, _definitions(list(calls)))
 
     def rendered(self, *calls: Arguments) -> str | None:

@@ -33,7 +33,7 @@ class Thought(NamedTuple):
     """Between the reasoning and the answer, with that marker."""
 
 
-class Ending(NamedTuple):
+class PromptEnding(NamedTuple):
     """A change to the end of a generation prompt."""
 
     old: str
@@ -44,11 +44,12 @@ class Ending(NamedTuple):
         return prompt.removesuffix(self.old) + self.new if prompt.endswith(self.old) else prompt
 
 
-def ending(template: ChatTemplate, wanted: str) -> Ending:
+def ending(template: ChatTemplate, wanted: str) -> PromptEnding:
     """What makes a prompt end as `wanted` does."""
     usual = generation_prompt(template)
+    # Two shared units stay in the ending, so that it is not empty and matches only a prompt that ends as usual.
     kept = "".join(units(shared_start(usual, wanted))[:-2])
-    return Ending(usual.removeprefix(kept), wanted.removeprefix(kept))
+    return PromptEnding(usual.removeprefix(kept), wanted.removeprefix(kept))
 
 
 @learned

@@ -4,7 +4,7 @@ An alternative of another type, or with another tag, is not the one that was mea
 would only distract. Invariant: the explanation is never empty.
 """
 
-from constrain.schema.sources.json_syntax import Node
+from constrain.schema.sources.json_syntax import JsonNode
 from constrain.validation.assertions import TYPE_PHRASES, mismatch
 from constrain.validation.subschema import Fault
 from constrain.validation.values import json_path
@@ -14,7 +14,7 @@ _SHOWN_LENGTH = 200  # Explanations nest, and would otherwise grow threefold at 
 _TYPES = frozenset(TYPE_PHRASES.values())
 
 
-def explain(keyword: str, node: Node, alternatives: list[list[Fault]]) -> list[Fault]:
+def explain(keyword: str, node: JsonNode, alternatives: list[list[Fault]]) -> list[Fault]:
     """The faults to report, given those of each alternative."""
     if not alternatives:
         return [Fault(node, f"no value fits an empty {keyword}")]
@@ -33,15 +33,15 @@ def explain(keyword: str, node: Node, alternatives: list[list[Fault]]) -> list[F
     return [Fault(node, f"no alternative of {keyword} fits: {'; '.join(reasons)}", is_vague=True)]
 
 
-def _expected_at(place: Node, faults: list[Fault]) -> tuple[str, ...]:
+def _expected_at(place: JsonNode, faults: list[Fault]) -> tuple[str, ...]:
     """What an alternative wants in a place. Listed values say more than a type does."""
     wanted = [fault.expected for fault in faults if fault.node is place and fault.expected]
     return min(wanted, key=_TYPES.issuperset, default=())
 
 
-def _tags(node: Node, alternatives: list[list[Fault]]) -> list[Node]:
+def _tags(node: JsonNode, alternatives: list[list[Fault]]) -> list[JsonNode]:
     """Members that alternatives reject for not being one particular value, the most often rejected first."""
-    counts: dict[Node, int] = {}
+    counts: dict[JsonNode, int] = {}
     for faults in alternatives:
         for fault in faults:
             if fault.node.parent is node and len(fault.expected) == 1 and fault.expected[0] not in _TYPES:
@@ -49,7 +49,7 @@ def _tags(node: Node, alternatives: list[list[Fault]]) -> list[Node]:
     return sorted(counts, key=counts.__getitem__, reverse=True)
 
 
-def _summary(node: Node, faults: list[Fault]) -> str:
+def _summary(node: JsonNode, faults: list[Fault]) -> str:
     first = faults[0]
     text = first.message if first.node is node or first.is_about_key else f"{json_path(first.node)}: {first.message}"
     text = text if len(text) <= _SHOWN_LENGTH else f"{text[:_SHOWN_LENGTH]}..."

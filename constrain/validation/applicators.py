@@ -11,39 +11,40 @@ from difflib import get_close_matches
 
 from constrain.automata import ecma_pattern, matches
 from constrain.schema.drafts import Draft
-from constrain.schema.sources.json_syntax import Node
+from constrain.schema.sources.json_syntax import JsonNode
 from constrain.validation.alternatives import explain
-from constrain.validation.assertions import counted
+from constrain.validation.assertions import with_noun
 from constrain.validation.subschema import Fault, Subschema
+from constrain.validation.trees import members
 from constrain.validation.values import listed, look_alike_note, shown
 
 
 @dataclass(slots=True)
-class Outcome:
+class Judgement:
     faults: list[Fault] = field(default_factory=list)
     evaluated: set[str | int] = field(default_factory=set)
     """The keys or indexes that `unevaluatedProperties` and `unevaluatedItems` pass over."""
 
-    def absorb(self, other: "Outcome") -> None:
+    def absorb(self, other: "Judgement") -> None:
         """Take in the outcome of another schema that the same value must satisfy."""
         self.faults += other.faults
         self.evaluated |= other.evaluated
 
 
-Steps = Generator[tuple[Subschema, Node], Outcome, None]
-Applicator = Callable[[Subschema, str, Node, Outcome], Steps]
+Judging = Generator[tuple[Subschema, JsonNode], Judgement, None]
+Applicator = Callable[[Subschema, str, JsonNode, Judgement], Judging]
 
 
-def _reference(schema: Subschema, keyword: str, node: Node, outcome: Outcome) -> Steps:
+def _reference(schema: Subschema, keyword: str, node: JsonNode, outcome: Judgement) -> Judging:
     outcome.absorb((yield schema.follow(keyword), node))
 
 
-def _all_of(schema: Subschema, keyword: str, node: Node, outcome: Outcome) -> Steps:
+def _all_of(schema: Subschema, keyword: str, node: JsonNode, outcome: Judgement) -> Judging:
     for index in range(len(schema.keywords[keyword])):
         outcome.absorb((yield schema.child(keyword, index), node))
 
 
-def _any_or_one_of(schema: Subschema, keyword: str, node: Node, outcome: Outcome) -> Steps:
+def _any_or_one_of(schema: Subschema, keyword: str, node: JsonNode, outcome: Judgement) -> Judging:
     failed, passed = [], []
     for index in range(len(schema.keywords[keyword])):
         branch = yield schema.child(keyword, index), node
@@ -55,18 +56,18 @@ def _any_or_one_of(schema: Subschema, keyword: str, node: Node, outcome: Outcome
     if not passed:
         outcome.faults += explain(keyword, node, failed)
         if isinstance(node.value, list | dict):  # Its members are not at fault for being unevaluated too.
-            outcome.evaluated.update(member.key for member in _members(node))
+            outcome.evaluated.update(member.key for member in members(node))
     elif keyword == "oneOf" and len(passed) > 1 and not node.is_open:
         message = f"{shown(node)} must fit exactly one alternative of oneOf, but fits {listed(passed, 'and')}"
         outcome.faults.append(Fault(node, message))
 
 
-def _not(schema: Subschema, keyword: str, node: Node, outcome: Outcome) -> Steps:
+def _not(schema: Subschema, keyword: str, node: JsonNode, outcome: Judgement) -> Judging:
     if not node.is_open and not (yield schema.child(keyword), node).faults:
         outcome.faults.append(Fault(node, f'{shown(node)} is ruled out by "not": {shown(schema.keywords[keyword])}'))
 
 
-def _if(schema: Subschema, keyword: str, node: Node, outcome: Outcome) -> Steps:
+def _if(schema: Subschema, keyword: str, node: JsonNode, outcome: Judgement) -> Judging:
     condition = yield schema.child(keyword), node
     if not condition.faults:
         if node.is_open:
@@ -77,28 +78,28 @@ def _if(schema: Subschema, keyword: str, node: Node, outcome: Outcome) -> Steps:
         outcome.absorb((yield schema.child(branch), node))
 
 
-def _dependent_schemas(schema: Subschema, keyword: str, node: Node, outcome: Outcome) -> Steps:
+def _dependent_schemas(schema: Subschema, keyword: str, node: JsonNode, outcome: Judgement) -> Judging:
     if isinstance(node.value, dict):
         for trigger, dependency in schema.keywords[keyword].items():
             if trigger in node.value and isinstance(dependency, dict | bool):
                 outcome.absorb((yield schema.child(keyword, trigger), node))
 
 
-def _properties(schema: Subschema, keyword: str, node: Node, outcome: Outcome) -> Steps:
+def _properties(schema: Subschema, keyword: str, node: JsonNode, outcome: Judgement) -> Judging:
     if isinstance(node.value, dict):
         for key, member in node.value.items():
             if key in schema.keywords[keyword]:
                 yield from _apply(schema.child(keyword, key), member, outcome)
 
 
-def _pattern_properties(schema: Subschema, keyword: str, node: Node, outcome: Outcome) -> Steps:
+def _pattern_properties(schema: Subschema, keyword: str, node: JsonNode, outcome: Judgement) -> Judging:
     if isinstance(node.value, dict):
         for key, member in node.value.items():
             for pattern in _patterns_matching(schema, key):
                 yield from _apply(schema.child(keyword, pattern), member, outcome)
 
 
-def _additional_properties(schema: Subschema, keyword: str, node: Node, outcome: Outcome) -> Steps:
+def _additional_properties(schema: Subschema, keyword: str, node: JsonNode, outcome: Judgement) -> Judging:
     if isinstance(node.value, dict):
         declared = schema.keywords.get("properties", {})
         for key, member in node.value.items():
@@ -110,15 +111,15 @@ def _patterns_matching(schema: Subschema, key: str) -> list[str]:
     return [pattern for pattern in schema.keywords.get("patternProperties", ()) if matches(ecma_pattern(pattern), key)]
 
 
-def _property_names(schema: Subschema, keyword: str, node: Node, outcome: Outcome) -> Steps:
+def _property_names(schema: Subschema, keyword: str, node: JsonNode, outcome: Judgement) -> Judging:
     if isinstance(node.value, dict):
         for key, member in node.value.items():
-            for fault in (yield schema.child(keyword), Node(key, member.key_offset, node, key)).faults:
+            for fault in (yield schema.child(keyword), JsonNode(key, member.key_offset, node, key)).faults:
                 message = f"the key {shown(key)} is not allowed: {fault.message}"
                 outcome.faults.append(Fault(member, message, is_about_key=True, is_vague=fault.is_vague))
 
 
-def _items(schema: Subschema, keyword: str, node: Node, outcome: Outcome) -> Steps:
+def _items(schema: Subschema, keyword: str, node: JsonNode, outcome: Judgement) -> Judging:
     """`prefixItems`, `items` and `additionalItems`: a list holds a schema for each place, a schema takes the rest."""
     if not isinstance(node.value, list):
         return
@@ -133,7 +134,7 @@ def _items(schema: Subschema, keyword: str, node: Node, outcome: Outcome) -> Ste
             yield from _apply(schema.child(keyword), item, outcome)
 
 
-def _contains(schema: Subschema, keyword: str, node: Node, outcome: Outcome) -> Steps:
+def _contains(schema: Subschema, keyword: str, node: JsonNode, outcome: Judgement) -> Judging:
     if not isinstance(node.value, list) or node.is_open:
         return
     fitting = []
@@ -144,23 +145,19 @@ def _contains(schema: Subschema, keyword: str, node: Node, outcome: Outcome) -> 
         outcome.evaluated.update(fitting)
     least, most = schema.keywords.get("minContains", 1), schema.keywords.get("maxContains", len(fitting))
     if not least <= len(fitting) <= most:
-        count = f"at least {counted(least, 'item')}" if len(fitting) < least else f"at most {counted(most, 'item')}"
+        count = f"at least {with_noun(least, 'item')}" if len(fitting) < least else f"at most {with_noun(most, 'item')}"
         message = f"expected {count} fitting {shown(schema.keywords[keyword])}, found {len(fitting)}"
         outcome.faults.append(Fault(node, message))
 
 
-def _unevaluated(schema: Subschema, keyword: str, node: Node, outcome: Outcome) -> Steps:
+def _unevaluated(schema: Subschema, keyword: str, node: JsonNode, outcome: Judgement) -> Judging:
     if isinstance(node.value, list if keyword == "unevaluatedItems" else dict) and not node.is_open:
-        for member in _members(node):
+        for member in members(node):
             if member.key not in outcome.evaluated:
                 yield from _apply(schema.child(keyword), member, outcome, parent=schema)
 
 
-def _members(node: Node) -> list[Node]:
-    return list(node.value.values() if isinstance(node.value, dict) else node.value)
-
-
-def _apply(schema: Subschema, member: Node, outcome: Outcome, parent: Subschema | None = None) -> Steps:
+def _apply(schema: Subschema, member: JsonNode, outcome: Judgement, parent: Subschema | None = None) -> Judging:
     """Judge one member or item. `parent` knows which keys could have been meant."""
     outcome.evaluated.add(member.key)
     if schema.contents is not False:
@@ -172,7 +169,7 @@ def _apply(schema: Subschema, member: Node, outcome: Outcome, parent: Subschema 
         outcome.faults.append(Fault(member, message, is_about_key=True))
 
 
-def _advice(schema: Subschema, member: Node) -> str:
+def _advice(schema: Subschema, member: JsonNode) -> str:
     present = member.parent.value if member.parent else {}
     unused = [key for key in schema.keywords.get("properties", ()) if key not in present]
     if note := look_alike_note(str(member.key), unused):

@@ -6,26 +6,26 @@ judges a value once, so nested alternatives cost no more than schema size times 
 
 from collections.abc import Generator
 
-from constrain.schema.sources.json_syntax import Node
+from constrain.schema.sources.json_syntax import JsonNode
 from constrain.schema.translation.translator import endless_reference
-from constrain.validation.applicators import APPLICATORS, LAST_APPLICATORS, Outcome
+from constrain.validation.applicators import APPLICATORS, LAST_APPLICATORS, Judgement
 from constrain.validation.assertions import ASSERTIONS, hint_faults
 from constrain.validation.subschema import Fault, Subschema
 
-_Question = tuple[Subschema, Node]
+_Question = tuple[Subschema, JsonNode]
 
 
-def faults_of(schema: Subschema, root: Node) -> list[Fault]:
+def faults_of(schema: Subschema, root: JsonNode) -> list[Fault]:
     """The schema must have passed `JsonSchema.check`."""
-    known: dict[_Question, Outcome | None] = {}  # None while it is being judged.
+    known: dict[_Question, Judgement | None] = {}  # None while it is being judged.
     stack = [((schema, root), _judge(schema, root))]
-    answer: Outcome | None = None
+    answer: Judgement | None = None
     while True:
         question, steps = stack[-1]
         try:
             question = next(steps) if answer is None else steps.send(answer)
         except StopIteration as finished:
-            outcome: Outcome = finished.value
+            outcome: Judgement = finished.value
             stack.pop()
             if not stack:
                 return outcome.faults
@@ -41,8 +41,8 @@ def faults_of(schema: Subschema, root: Node) -> list[Fault]:
                 stack.append((question, _judge(*question)))
 
 
-def _judge(schema: Subschema, node: Node) -> Generator[_Question, Outcome, Outcome]:
-    outcome = Outcome()
+def _judge(schema: Subschema, node: JsonNode) -> Generator[_Question, Judgement, Judgement]:
+    outcome = Judgement()
     if schema.contents is False:
         outcome.faults.append(Fault(node, "no value is allowed here"))
     elif not schema.keywords:

@@ -5,7 +5,6 @@ Where the schema's evaluator finds fault with the same value, its words are used
 
 from __future__ import annotations
 
-import json
 from collections import defaultdict
 from typing import Any, NamedTuple
 
@@ -13,12 +12,13 @@ from pydantic import TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails
 
 from constrain.schema.sources import json_syntax
-from constrain.schema.sources.json_syntax import Node, Number
+from constrain.schema.sources.json_syntax import JsonNode, JsonNumber
 from constrain.schema.sources.json_text import decode
 from constrain.validation.evaluation import faults_of
 from constrain.validation.json_documents import report_of
 from constrain.validation.report import Report, report_after
 from constrain.validation.subschema import Fault, Schemas
+from constrain.validation.trees import dump
 from constrain.validation.values import shown
 
 _WRONG_KIND = "_type", "_parsing", "literal_error", "enum", "union_tag_invalid", "constraint", "pattern_mismatch"
@@ -27,8 +27,8 @@ _WRONG_KIND = "_type", "_parsing", "literal_error", "enum", "union_tag_invalid",
 
 class _Error(NamedTuple):
     details: ErrorDetails
-    node: Node
-    branches: tuple[tuple[Node, str | int], ...]
+    node: JsonNode
+    branches: tuple[tuple[JsonNode, str | int], ...]
     """The unions on the way to it, each with pydantic's name for the alternative."""
 
     @property
@@ -67,28 +67,15 @@ def _refusals(adapter: TypeAdapter[Any], text: str | bytes) -> list[ErrorDetails
     return []
 
 
-def _as_text(root: Node) -> str:
-    """What was read of a broken text, with its arrays and objects closed."""
-    parts, pending = [], list[Node | str]([root])
-    while pending:
-        if isinstance(part := pending.pop(), str):
-            parts.append(part)
-        elif isinstance(part.value, list | dict):
-            is_array = isinstance(part.value, list)
-            parts.append("[" if is_array else "{")
-            pending.append("]" if is_array else "}")
-            members = part.value if isinstance(part.value, list) else part.value.values()
-            for index, member in reversed(list(enumerate(members))):
-                pending += [member, "," * bool(index) + ("" if is_array else f"{json.dumps(member.key)}:")]
-        else:
-            parts.append(part.value.text if isinstance(part.value, Number) else json.dumps(part.value))
-    return "".join(parts)
+def _as_text(root: JsonNode) -> bytes:
+    """What was read of a broken text, with its arrays and objects closed. A lone surrogate becomes an escape."""
+    return dump(root).encode(errors="backslashreplace")
 
 
-def _placed(details: ErrorDetails, root: Node) -> _Error:
+def _placed(details: ErrorDetails, root: JsonNode) -> _Error:
     """pydantic's location mixes keys with the names of alternatives, and a tag may be spelt like a key."""
     steps = details["loc"][:-1] if details["type"] == "missing" else details["loc"]
-    ways: dict[Node, tuple[tuple[Node, str | int], ...]] = {root: ()}
+    ways: dict[JsonNode, tuple[tuple[JsonNode, str | int], ...]] = {root: ()}
     for step in steps:
         below = {child: way for node, way in ways.items() if (child := _child(node, step)) is not None}
         ways = {node: (*way, (node, step)) for node, way in ways.items()} | below
@@ -98,16 +85,16 @@ def _placed(details: ErrorDetails, root: Node) -> _Error:
     return _Error(details, node, ways[node])
 
 
-def _child(node: Node, step: str | int) -> Node | None:
+def _child(node: JsonNode, step: str | int) -> JsonNode | None:
     if isinstance(node.value, list):
         return node.value[step] if isinstance(step, int) and 0 <= step < len(node.value) else None
     return node.value.get(step) if isinstance(node.value, dict) else None
 
 
-def _resembles(node: Node, value: Any) -> bool:
+def _resembles(node: JsonNode, value: Any) -> bool:
     if isinstance(value, dict | list):
         return type(node.value) is type(value) and len(node.value) == len(value)
-    if isinstance(node.value, Number) and type(value) in (int, float):
+    if isinstance(node.value, JsonNumber) and type(value) in (int, float):
         return True
     return bool(value in (node.value, node.key))
 
@@ -115,13 +102,13 @@ def _resembles(node: Node, value: Any) -> bool:
 def _of_best_branches(errors: list[_Error], depth: int) -> list[_Error]:
     """Of each union, the alternative that comes closest. What is still open may yet be mended."""
     found = [error for error in errors if len(error.branches) == depth and not error.node.is_open]
-    unions: dict[Node, dict[str | int, list[_Error]]] = defaultdict(lambda: defaultdict(list))
+    unions: dict[JsonNode, dict[str | int, list[_Error]]] = defaultdict(lambda: defaultdict(list))
     for error in errors:
         if len(error.branches) > depth:
             union, name = error.branches[depth]
             unions[union][name].append(error)
 
-    def distance(union: Node, branch: list[_Error]) -> tuple[bool, bool, int]:
+    def distance(union: JsonNode, branch: list[_Error]) -> tuple[bool, bool, int]:
         is_other_kind = any(error.node is union and error.is_wrong_kind for error in branch)
         return is_other_kind, any(error.details["type"] == "literal_error" for error in branch), len(branch)
 
@@ -132,7 +119,7 @@ def _of_best_branches(errors: list[_Error], depth: int) -> list[_Error]:
 
 
 def _worded(errors: list[_Error], faults: list[Fault]) -> list[Fault]:
-    ours: dict[tuple[Node, bool], list[Fault]] = defaultdict(list)
+    ours: dict[tuple[JsonNode, bool], list[Fault]] = defaultdict(list)
     for fault in faults:
         ours[fault.node, fault.is_about_key].append(fault)
     worded = []

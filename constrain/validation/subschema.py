@@ -11,15 +11,15 @@ from constrain.locks import cached_property
 from constrain.schema.document import Document
 from constrain.schema.drafts import Draft
 from constrain.schema.sources.hints import Hinted
-from constrain.schema.sources.json_syntax import Node
+from constrain.schema.sources.json_syntax import JsonNode
 from constrain.schema.translation.scopes import Scope, Scopes, Target
-from constrain.validation.values import canonical, shown
+from constrain.validation.values import equality_key, shown
 
 
 class Fault(NamedTuple):
     """A value that a keyword rejects."""
 
-    node: Node
+    node: JsonNode
     message: str
     expected: tuple[str, ...] = ()
     """The types or values that would have done, where that is all that is wrong."""
@@ -66,7 +66,7 @@ class Subschema:
 
     @cached_property
     def enumerated(self) -> frozenset[object]:
-        return frozenset(map(canonical, self.keywords["enum"]))
+        return frozenset(map(equality_key, self.keywords["enum"]))
 
     @cached_property
     def shown_enum(self) -> tuple[str, ...]:

@@ -11,7 +11,7 @@ from decimal import MAX_EMAX, MAX_PREC, MIN_EMIN, Context, Decimal
 from itertools import islice
 from typing import Any
 
-from constrain.schema.sources.json_syntax import Node, Number
+from constrain.schema.sources.json_syntax import JsonNode, JsonNumber
 
 _EXACT = Context(prec=MAX_PREC, Emax=MAX_EMAX, Emin=MIN_EMIN)
 _FARTHEST_EXPONENT = Decimal(MAX_EMAX // 2)
@@ -19,12 +19,12 @@ _PLAIN_KEY = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _SHOWN_LENGTH = 60
 _ENCODER = json.JSONEncoder(ensure_ascii=False, check_circular=False, default=float)
 
-type_names = {type(None): "null", bool: "boolean", str: "string", Number: "number", list: "array", dict: "object"}
+type_names = {type(None): "null", bool: "boolean", str: "string", JsonNumber: "number", list: "array", dict: "object"}
 
 
-def exact(number: Number | int | float | Decimal) -> Decimal:
+def exact(number: JsonNumber | int | float | Decimal) -> Decimal:
     """The number, with an exponent beyond Decimal's reach pulled in: it still lies beyond every bound."""
-    if not isinstance(number, Number):
+    if not isinstance(number, JsonNumber):
         return Decimal(repr(number) if isinstance(number, float) else number)
     mantissa, exponent = _split(number)
     return mantissa.scaleb(max(_FARTHEST_EXPONENT.copy_negate(), min(exponent, _FARTHEST_EXPONENT)), _EXACT)
@@ -40,18 +40,18 @@ def is_multiple(number: Decimal, divisor: Decimal) -> bool:
     return int(_EXACT.remainder(digits, divisor_digits)) * pow(10, exponent - divisor_exponent, modulus) % modulus == 0
 
 
-def canonical(value: Any) -> tuple[object, ...]:
+def equality_key(value: Any) -> tuple[object, ...]:
     """A flat key that is the same for equal values: 1 equals 1.0 but not true, and key order is nothing."""
     parts: list[object] = []
     pending = [value]
     while pending:
         value = pending.pop()
-        if isinstance(value, Node):
+        if isinstance(value, JsonNode):
             value = value.value
         if isinstance(value, str | bool | None):
             parts.append(value)
-        elif isinstance(value, Number | int | float | Decimal):
-            mantissa, exponent = _split(value) if isinstance(value, Number) else (exact(value), Decimal(0))
+        elif isinstance(value, JsonNumber | int | float | Decimal):
+            mantissa, exponent = _split(value) if isinstance(value, JsonNumber) else (exact(value), Decimal(0))
             digits, shift = _digits(mantissa)
             parts.append((digits, _EXACT.add(exponent, shift) if digits else 0))
         elif isinstance(value, dict):
@@ -66,11 +66,11 @@ def canonical(value: Any) -> tuple[object, ...]:
 
 def shown(value: Any) -> str:
     """A value of the text or of the schema, short enough for a message."""
-    if isinstance(value, Node):
+    if isinstance(value, JsonNode):
         if isinstance(value.value, list | dict):
             return f"an {type_names[type(value.value)]}"
         value = value.value
-    if isinstance(value, Number):
+    if isinstance(value, JsonNumber):
         text = value.text
     elif isinstance(value, Decimal) or type(value) is int:
         text = str(Decimal(value))
@@ -93,7 +93,7 @@ def look_alike_note(text: str, others: Iterable[str]) -> str:
     return " (the same letters, in another Unicode normal form)" if is_alike else ""
 
 
-def json_path(node: Node | None) -> str:
+def json_path(node: JsonNode | None) -> str:
     """Where a value is, as in `$.people[2]["first name"]`."""
     steps = []
     while node is not None and node.parent is not None:
@@ -103,7 +103,7 @@ def json_path(node: Node | None) -> str:
     return "$" + "".join(reversed(steps))
 
 
-def _split(number: Number) -> tuple[Decimal, Decimal]:
+def _split(number: JsonNumber) -> tuple[Decimal, Decimal]:
     mantissa, _, exponent = number.text.lower().partition("e")
     return Decimal(mantissa), Decimal(exponent or 0)
 

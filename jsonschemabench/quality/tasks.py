@@ -82,10 +82,8 @@ def _reasoned(task: str, words: wording.Wording, answer: dict[str, Any]) -> Call
 
 
 def _last_letters() -> Iterator[Question]:
-    ask, draws = (
-        _reasoned(LAST_LETTERS, wording.LAST_LETTERS, {"type": "string", "pattern": "^[a-z]+$"}),
-        random.Random(0),
-    )
+    ask = _reasoned(LAST_LETTERS, wording.LAST_LETTERS, {"type": "string", "pattern": "^[a-z]+$"})
+    draws = random.Random(0)
     for number in range(_LAST_LETTERS_ASKED):
         names = sorted(wording.NAMES.split(), key=lambda _: draws.random())[:_NAMES_A_QUESTION]
         yield ask(number, wording.last_letters_question(names), "".join(name[-1] for name in names))

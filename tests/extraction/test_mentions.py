@@ -9,7 +9,7 @@ import pytest
 from babel.dates import format_date
 from babel.numbers import format_decimal
 
-from constrain.extraction.document import Conventions, Document
+from constrain.extraction.document import Conventions, SourceText
 from constrain.extraction.mentions.numbers import without_parts
 
 TODAY = dt.date(2024, 11, 21)
@@ -17,7 +17,7 @@ TODAY = dt.date(2024, 11, 21)
 
 def read(kind, text, locale=None, today=None):
     """The words, the readings and the doubt of each longest mention."""
-    document = Document(text, Conventions.of(locale, today))
+    document = SourceText(text, Conventions.of(locale, today))
     found = {}
     for each in without_parts(document.mentions(kind)):
         found.setdefault(each.span, (document[each.span], [*map(json.loads, each.readings)], each.is_ambiguous))

@@ -25,7 +25,7 @@ import constrain
 from constrain.cli.serve import _imported
 from constrain.decoders import Sample
 from constrain.server import messages, orders
-from constrain.server.bodies import Message
+from constrain.server.bodies import ChatMessage
 from support.tiny_models import tiny_network, tiny_tokenizer
 
 
@@ -255,7 +255,7 @@ def test_a_decoder_of_the_operators_own(tmp_path, monkeypatch):
 
 
 def test_an_image_reaches_the_model_as_pixels():
-    (message,) = messages.as_messages([Message(**picture(data_url((3, 2)))["messages"][0])], parrot())
+    (message,) = messages.chat_of([ChatMessage(**picture(data_url((3, 2)))["messages"][0])], parrot())
     assert message["content"][0]["image"].size == (3, 2)
 
 

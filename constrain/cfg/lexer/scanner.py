@@ -30,7 +30,10 @@ _NOT_ASCII = (1 << 256) - (1 << 128)
 _WORTH_PRUNING = 40_000  # Bytes of undecided tokens. So many are never all taken by another terminal.
 _FEW_NODES = 400  # Below a view. Stepping through these in Python is quicker than a kernel's scan for each terminal.
 _KEY_STEP = 0x9E3779B97F4B  # More than any place's number, and odd, so that keys differ in their low bits.
-_keys, _numbers = count(_KEY_STEP, _KEY_STEP), count(0, 257)
+BYTE_STRIDE = 257
+"""Numbers this far apart leave room to add a byte, and differ in their low bits, which a dict hashes by."""
+
+_keys, _numbers = count(_KEY_STEP, _KEY_STEP), count(0, BYTE_STRIDE)
 
 
 class Endings:
@@ -133,21 +136,18 @@ class Scanners:
         if not scanner.first_bytes & next_bytes(view):
             return _EMPTY_SURVEY
         if (survey := self._surveys.get(key := (scanner.number, view.rank))) is None:
-            survey = self._surveys[key] = (self._walk if is_small(view) else self._scan)(scanner, view)
-            own = [
-                len(tokens) for _, _, tokens in survey.exits if len(tokens) < _WORTH_PRUNING
-            ]  # The rest are the scans'.
+            survey = self._surveys[key] = (self._walk if has_few_nodes(view) else self._scan)(scanner, view)
+            # The longer lists belong to the scans, which count them.
+            own = [len(tokens) for _, _, tokens in survey.exits if len(tokens) < _WORTH_PRUNING]
             self._workspace.lasting_bytes += len(survey.listed) + sum(own)
         return survey
 
     def _walk(self, start: Scanner, view: View) -> Survey:
         trie, steps = view.trie, self.steps
-        byte_at, ids, first_token, subtree_end = (
-            trie.nodes.byte.data,
-            trie.nodes.tokens.data,
-            trie.first_token,
-            trie.subtree_end,
-        )
+        byte_at = trie.nodes.byte.data
+        ids = trie.nodes.tokens.data
+        first_token = trie.first_token
+        subtree_end = trie.subtree_end
         inside: list[int] = []
         ends: list[tuple[Endings, int]] = []
         pending = [(start, node) for node in view.nodes]
@@ -216,7 +216,7 @@ class Scanners:
         return mask
 
 
-def is_small(view: View) -> bool:
+def has_few_nodes(view: View) -> bool:
     nodes, subtree_end = view.nodes, view.trie.subtree_end
     return len(nodes) <= _FEW_NODES and sum([subtree_end[node] - node for node in nodes]) <= _FEW_NODES
 

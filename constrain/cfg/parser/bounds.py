@@ -14,10 +14,10 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from constrain.cfg.indentation import Indentation
-from constrain.cfg.lexer.scanner import SKIPPED, Thread, is_small
+from constrain.cfg.lexer.scanner import SKIPPED, Thread, has_few_nodes
 from constrain.cfg.lexer.scans import longest_rest, scan_terminal
 from constrain.cfg.parser.earley import EarleySet
-from constrain.cfg.parser.masks import Outside, Summary, Visits, pairs
+from constrain.cfg.parser.masks import Outside, Summary, Visits, visited
 from constrain.cfg.parser.places import Place, Places
 from constrain.engine.protocol import UNKNOWN, Pricer
 from constrain.engine.workspace import Workspace
@@ -34,7 +34,7 @@ class Bounds:
     def note(self, visits: Visits, beside: Outside | None, pricer: Pricer, after: int) -> int:
         """As `State.bound`, for the visits from a real place. `after` is for what follows the grammar."""
         most, below = 0, self._places.completions.length_below
-        for place, summary in pairs(visits):
+        for place, summary in visited(visits):
             if (length := self._lengths.get(summary)) is None:
                 length = self._length(summary)
             if length >= 0:
@@ -55,7 +55,7 @@ class Bounds:
         """UNKNOWN or more where a stub cannot tell."""
         lengths, below = self._lengths, self._places.completions.length_below
         most = max([length for _, length in self._inside(summary, summary.stub.earley_set)], default=_NO_TOKEN)
-        for place, inner in pairs(summary.visits):
+        for place, inner in visited(summary.visits):
             if (length := lengths.get(inner)) is None:
                 length = descend(self._length, inner)
             if length >= 0:
@@ -82,7 +82,7 @@ class Bounds:
         pending = [(top, owed)]
         seen = set(pending)
         for summary, owed in pending:
-            for passed, inner in pairs(summary.visits):
+            for passed, inner in visited(summary.visits):
                 if (length := self._length(inner) if inner not in self._lengths else self._lengths[inner]) < 0:
                     continue
                 deeper = owed + below(passed.earley_set)
@@ -101,7 +101,7 @@ class Bounds:
         most, scanner, view = 0, summary.scanner, summary.view
         for (node, _, outline), length in self._inside(summary, earley_set):
             if (bound := tokens(length + owed)) > pricer.room:
-                if is_small(view):
+                if has_few_nodes(view):
                     bound = pricer.note(bound, self._places.scanners.survey(scanner, view).listed)
                 else:
                     bound = pricer.note(bound, *scan_terminal(node, scanner.partial, view, outline)[:2])

@@ -10,10 +10,10 @@ from itertools import count
 from typing import NamedTuple
 
 from constrain.cfg.analysis import Analysis
-from constrain.cfg.indentation import Layout
+from constrain.cfg.indentation import Nesting
 from constrain.cfg.lexer.lexicon import Lookaround
 from constrain.cfg.parser.earley import LOST, UNKNOWN_ORIGIN, EarleySet, Recogniser
-from constrain.cfg.parser.plans import FREE, Planner, Steps
+from constrain.cfg.parser.plans import FREE, Planner, PlanSteps
 from constrain.cfg.productions import bits
 from constrain.engine.protocol import UNKNOWN
 from constrain.engine.workspace import Workspace
@@ -26,14 +26,14 @@ class _Way(NamedTuple):
     length: int
     digest: int
     """Of all the steps to the end. It breaks ties in the same way whatever has been remembered."""
-    steps: Steps
+    steps: PlanSteps
     rest: _Way | None
 
 
 _ARRIVED = _Way(0, 0, (), None)
 
 
-class Completions:
+class ShortCompletions:
     def __init__(self, analysis: Analysis, planner: Planner, recogniser: Recogniser, workspace: Workspace) -> None:
         self._analysis, self._planner, self._recogniser = analysis, planner, recogniser
         self._ways: dict[_Point, _Way | None] = workspace.table()
@@ -81,7 +81,7 @@ class Completions:
             length = self._within[key] = max([UNKNOWN if way is None else way.length for way in ways])
         return length
 
-    def text(self, earley_set: EarleySet, lookaround: Lookaround, layout: Layout) -> bytes:
+    def text(self, earley_set: EarleySet, lookaround: Lookaround, layout: Nesting) -> bytes:
         """From a point that has a completion. After a line break, it starts with the blanks of the new line."""
         way = self._way(earley_set, lookaround if self._analysis.lexicon.has_lookarounds else FREE)
         assert way is not None, "a state has no ending"
@@ -113,10 +113,10 @@ class Completions:
         """Find the points that have no way yet, then run Dijkstra's algorithm back from those that have."""
         ways, rule_at = self._ways, self._analysis.productions.rule_at
         points, order = [start], count()
-        sources: dict[_Point, list[tuple[_Point, int, int, Steps]]] = {start: []}
-        queue: list[tuple[int, int, int, _Point, Steps, _Way]] = []
+        sources: dict[_Point, list[tuple[_Point, int, int, PlanSteps]]] = {start: []}
+        queue: list[tuple[int, int, int, _Point, PlanSteps, _Way]] = []
 
-        def offer(point: _Point, item: int, length: int, steps: Steps, rest: _Way) -> None:
+        def offer(point: _Point, item: int, length: int, steps: PlanSteps, rest: _Way) -> None:
             digest = hash((item, steps[-1][1].fingerprint if steps else 0, rest.digest))
             heapq.heappush(queue, (length + rest.length, digest, next(order), point, steps, rest))
 

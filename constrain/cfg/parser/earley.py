@@ -61,9 +61,8 @@ class Recogniser:
             self._waiting[symbol] = self._waiting.get(symbol, 0) | 1 << item
         self._openings: dict[int, tuple[int, set[int]]] = {}
         self._earley_sets: dict[tuple[int, ...], EarleySet] = workspace.table()
-        self._symbols = (
-            max([productions.end, *productions.bodies]) + 1 | 1
-        )  # Odd, so that keys differ in their low bits.
+        # Odd, so that keys differ in their low bits.
+        self._symbols = max([productions.end, *productions.bodies]) + 1 | 1
         self._after: dict[int, EarleySet] = workspace.table()
         self._predictions: dict[int, Prediction] = workspace.lasting_table()
         self._advanced: dict[int, tuple[int, tuple[int, ...]]] = workspace.lasting_table()

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterator
 
 from constrain.automata import UNBOUNDED
-from constrain.cfg.indentation import Indentation, Layout
+from constrain.cfg.indentation import Indentation, Nesting
 from constrain.cfg.lexer.lexicon import Lookaround
 from constrain.cfg.lexer.scanner import SKIPPED, next_bytes
 from constrain.cfg.parser.earley import EarleySet
@@ -20,7 +20,7 @@ from tokenizer_index.caching import per_view
 from tokenizer_index.trie import View
 
 
-class Line:
+class LineStart:
     """Where each column leads, after one line break. `lookaround` is the one after the blanks."""
 
     def __init__(
@@ -54,7 +54,7 @@ class Line:
         if (place := self._level(column)) is None:
             return None
         if column != place.layout.columns[-1]:
-            place = self._places.at(place.earley_set, self._lookaround, Layout((*place.layout.columns[:-1], column)))
+            place = self._places.at(place.earley_set, self._lookaround, Nesting((*place.layout.columns[:-1], column)))
         return self._state_at(place)
 
     def first_bytes(self, column: int) -> int:
@@ -76,7 +76,7 @@ class Line:
 
     def _add(self, earley_set: EarleySet | None, columns: tuple[int, ...]) -> None:
         if earley_set is not None and self._places.completions.exists(earley_set, self._lookaround):
-            self._levels[columns[-1]] = self._places.at(earley_set, self._lookaround, Layout(columns))
+            self._levels[columns[-1]] = self._places.at(earley_set, self._lookaround, Nesting(columns))
 
     def _after(self, earley_set: EarleySet, terminal: int) -> EarleySet | None:
         is_expected = terminal >= 0 and earley_set.prediction.expected >> terminal & 1
@@ -86,7 +86,7 @@ class Line:
 class Margin(State):
     __slots__ = ("_column", "_line")
 
-    def __init__(self, line: Line, column: int = 0) -> None:
+    def __init__(self, line: LineStart, column: int = 0) -> None:
         self._line, self._column = line, column
 
     @property

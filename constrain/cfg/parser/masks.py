@@ -48,10 +48,10 @@ class Summary:
 
 
 Visits = tuple[Any, ...]
-"""The places that tokens pass, each followed by the summary of what can be read from there. See `pairs`."""
+"""The places that tokens pass, each followed by the summary of what can be read from there. See `visited`."""
 
 
-def pairs(visits: Visits) -> Iterator[tuple[Place, Summary]]:
+def visited(visits: Visits) -> Iterator[tuple[Place, Summary]]:
     """They are not kept as pairs, which would be most of what the cycle collector walks."""
     return zip(visits[::2], visits[1::2])  # noqa: B905
 
@@ -78,7 +78,7 @@ class Masks:
             if beside is not None:
                 parts = [
                     state.mask(summary.view)
-                    for passed, summary in pairs(visits)
+                    for passed, summary in visited(visits)
                     if passed.has_outside and summary.scanner.is_fresh
                     for state in beside.outside(passed)
                 ]

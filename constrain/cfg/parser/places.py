@@ -10,10 +10,10 @@ from itertools import count
 
 from constrain.automata import repeat
 from constrain.cfg.analysis import Analysis
-from constrain.cfg.indentation import Layout
+from constrain.cfg.indentation import Nesting
 from constrain.cfg.lexer.lexicon import Lookaround, Readings
 from constrain.cfg.lexer.scanner import SKIPPED, Ending, Endings, Scanner, Scanners, Thread
-from constrain.cfg.parser.completions import Completions
+from constrain.cfg.parser.completions import ShortCompletions
 from constrain.cfg.parser.earley import LOST, EarleySet, Recogniser
 from constrain.cfg.parser.plans import FREE, Planner
 from constrain.cfg.productions import bits
@@ -44,7 +44,7 @@ class Place:
     """Stands for all places with the same items: see `masks`. A stub has no stub of its own."""
 
     def __init__(
-        self, earley_set: EarleySet, lookaround: Lookaround, layout: Layout, scanner: Scanner, is_real: bool
+        self, earley_set: EarleySet, lookaround: Lookaround, layout: Nesting, scanner: Scanner, is_real: bool
     ) -> None:
         self.earley_set, self.lookaround, self.layout, self.scanner = earley_set, lookaround, layout, scanner
         self.number, self.is_real = next(_serials), is_real
@@ -54,7 +54,7 @@ class Place:
         """Whether a state of another kind may read on from here."""
 
 
-NEEDS_STACK = (Place(LOST, FREE, Layout(), Scanner((), BETWEEN, True), is_real=False),)
+NEEDS_STACK = (Place(LOST, FREE, Nesting(), Scanner((), BETWEEN, True), is_real=False),)
 """Where a stub lands, if what can be read next depends on more than it knows."""
 
 
@@ -66,7 +66,7 @@ class Places:
         self._end = analysis.productions.end
         self._foreign = 0 if is_alone else sum(1 << terminal for terminal in [self._end, *analysis.embedded])
         self.recogniser = Recogniser(analysis.productions, workspace)
-        self.completions = Completions(analysis, planner, self.recogniser, workspace)
+        self.completions = ShortCompletions(analysis, planner, self.recogniser, workspace)
         self.scanners = Scanners(workspace)
         self._interned: dict[tuple[int, int, tuple[int, ...], int], Place] = workspace.table()
         self._stubs: dict[tuple[int, int], Place] = workspace.lasting_table()
@@ -76,11 +76,11 @@ class Places:
         self._threads: dict[tuple[int, Lookaround, int], list[Thread]] = workspace.lasting_table()
         self._completion_texts: dict[Place, bytes] = workspace.table()
         self._merged: dict[tuple[int, ...], tuple[Place, ...]] = workspace.table()
-        self._layouts: dict[Layout, Layout] = workspace.table()
+        self._layouts: dict[Nesting, Nesting] = workspace.table()
         self._landings: dict[int, Place | tuple[Place, ...]] = workspace.table()
         """From `land`. A single place is kept without a tuple, which the cycle collector would have to walk."""
 
-    def at(self, earley_set: EarleySet, lookaround: Lookaround, layout: Layout, is_real: bool = True) -> Place:
+    def at(self, earley_set: EarleySet, lookaround: Lookaround, layout: Nesting, is_real: bool = True) -> Place:
         if (place := self._interned.get(point := (earley_set.number, id(lookaround), *layout))) is not None:
             return place
         expected = earley_set.prediction.expected
@@ -98,7 +98,7 @@ class Places:
         brackets = layout.brackets and _IN_BRACKETS
         if (stub := self._stubs.get((earley_set.prediction.items, brackets))) is None:
             stub = Place(
-                self.recogniser.stub(earley_set), lookaround, Layout(brackets=brackets), scanner, is_real=False
+                self.recogniser.stub(earley_set), lookaround, Nesting(brackets=brackets), scanner, is_real=False
             )
             self._stubs[earley_set.prediction.items, brackets] = stub
         place.stub = stub
@@ -122,7 +122,7 @@ class Places:
             if terminal != SKIPPED:
                 earley_set = self.recogniser.after(earley_set, terminal)
                 if indentation and terminal in indentation.nesting:
-                    layout = Layout(layout.columns, layout.brackets + indentation.nesting[terminal])
+                    layout = Nesting(layout.columns, layout.brackets + indentation.nesting[terminal])
             if earley_set is LOST or layout.brackets == _IN_BRACKETS - 1:
                 landed: tuple[Place, ...] = NEEDS_STACK
                 break
@@ -149,10 +149,10 @@ class Places:
                 self._completion_texts[place] = text
         return text
 
-    def _unite(self, points: list[tuple[EarleySet, Lookaround, Layout]], is_real: bool) -> tuple[Place, ...]:
+    def _unite(self, points: list[tuple[EarleySet, Lookaround, Nesting]], is_real: bool) -> tuple[Place, ...]:
         # A keyword that one Earley set expects must not take a name away from another.
         keywords = self._analysis.lexicon.longest.all_winners if self._analysis.lexicon.longest else 0
-        alike: dict[tuple[Lookaround, Layout, int], list[EarleySet]] = {}
+        alike: dict[tuple[Lookaround, Nesting, int], list[EarleySet]] = {}
         for earley_set, lookaround, layout in points:
             alike.setdefault((lookaround, layout, earley_set.prediction.expected & keywords), []).append(earley_set)
         union = self.recogniser.union

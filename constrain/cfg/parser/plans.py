@@ -23,9 +23,9 @@ from constrain.errors import LimitError
 
 FREE = Lookaround(ANYTHING, (), -1)
 
-Steps = tuple[tuple[int, Lookaround], ...]
+PlanSteps = tuple[tuple[int, Lookaround], ...]
 """Terminals, each with the lookaround planned after it."""
-Plans = dict[Lookaround, tuple[int, Steps]]
+Plans = dict[Lookaround, tuple[int, PlanSteps]]
 """For each lookaround that can be arrived at: the most bytes that it takes, and how."""
 
 _EVERY_TERMINAL = -1

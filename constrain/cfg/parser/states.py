@@ -13,11 +13,11 @@ from operator import or_
 from typing import NamedTuple
 
 from constrain.cfg.analysis import Analysis
-from constrain.cfg.indentation import Layout
-from constrain.cfg.lexer.scanner import SKIPPED, Scanner
+from constrain.cfg.indentation import Nesting
+from constrain.cfg.lexer.scanner import BYTE_STRIDE, SKIPPED, Scanner
 from constrain.cfg.lexer.scans import shortest_text
 from constrain.cfg.parser.bounds import Bounds
-from constrain.cfg.parser.margin import Line, Margin
+from constrain.cfg.parser.margin import LineStart, Margin
 from constrain.cfg.parser.masks import Masks, distinct
 from constrain.cfg.parser.places import Place, Places
 from constrain.cfg.parser.plans import Planner
@@ -95,7 +95,7 @@ class Reader:
         """Whether scanners read all of the text."""
 
     def start(self) -> Parse:
-        return self._state_at(self._places.at(self._places.recogniser.start, self.analysis.lexicon.start, Layout()))
+        return self._state_at(self._places.at(self._places.recogniser.start, self.analysis.lexicon.start, Nesting()))
 
     def rehearse(self, root: View) -> None:
         """Make the masks along a few short texts: a name, a number and a string, each as a whole line.
@@ -206,7 +206,7 @@ class Reader:
         places, lexicon, indentation = self._places, self.analysis.lexicon, self.analysis.indentation
         if indentation and place.lookaround.margin:
             lookaround = lexicon.lookaround(place.lookaround.ahead, place.lookaround.behind)
-            yield Margin(Line(place, lookaround, indentation, places, self._state_at))
+            yield Margin(LineStart(place, lookaround, indentation, places, self._state_at))
             return
         if place.can_end and self._then is not None:
             yield self._then
@@ -233,7 +233,7 @@ class Parse(State):
 
     def step(self, byte: int) -> State | None:
         reader = self.reader
-        if (key := self.number * 257 + byte) not in reader.steps:
+        if (key := self.number * BYTE_STRIDE + byte) not in reader.steps:
             others = list(self.others)
             if not reader.is_closed:
                 others += [

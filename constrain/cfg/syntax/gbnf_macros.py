@@ -60,11 +60,9 @@ def expanded(
     elif name in ("Token", "ExcludeToken") and kinds == {int} and not named:
         return tokens(listed, name != "Token")
     elif name.endswith("TagDispatch"):
-        kind, loops, excluded = (
-            str if name == "TagDispatch" else int,
-            named.pop("loop_after_dispatch", True),
-            named.pop("excludes", ()),
-        )
+        kind = str if name == "TagDispatch" else int
+        loops = named.pop("loop_after_dispatch", True)
+        excluded = named.pop("excludes", ())
         are_pairs = all(type(each) is tuple and list(map(type, each)) == [kind, Reference] for each in listed)
         if are_pairs and not named and type(loops) is bool and type(excluded) is tuple:
             marks = [*(tag for tag, _ in listed), *excluded]

@@ -16,7 +16,6 @@ from constrain.cfg.grammar import (
     BOUNDS_OF_SUFFIX,
     DEEPEST,
     Capture,
-    Choice,
     Expression,
     Grammar,
     Inner,
@@ -24,6 +23,7 @@ from constrain.cfg.grammar import (
     Rule,
     Sequence,
     Terminal,
+    alternatives,
     reachable,
     suggestion,
 )
@@ -78,11 +78,7 @@ class _Group:
     def __init__(self, site: Site, is_hint: bool = False) -> None:
         self.site, self.height, self.is_hint = site, 0, is_hint
         """`(= ...)` tells XGrammar what follows a rule, to speed its masks up. It changes no text."""
-        self.alternatives: list[list[Expression]] = [[]]
-
-    def expression(self) -> Expression:
-        options = [parts[0] if len(parts) == 1 else Sequence(tuple(parts)) for parts in self.alternatives]
-        return options[0] if len(options) == 1 else Choice(tuple(options))
+        self.options: list[list[Expression]] = [[]]
 
 
 class _Reader:
@@ -129,8 +125,10 @@ class _Reader:
             if type(options[name]) not in OPTIONS.get(name, ()):
                 remedy = 'Use capture, capture="name", lazy, max_tokens=N or max_chars=N'
                 raise site.unsupported(f"the option {name!r} is not known, or has the wrong type", remedy)
-            self._peek(), self._skip(",")
-        self._peek(), self._skip("::=")
+            self._peek()
+            self._skip(",")
+        self._peek()
+        self._skip("::=")
         return options
 
     def _arguments(self, depth: int = 0) -> tuple[list[Any], dict[str, Any]]:
@@ -146,7 +144,8 @@ class _Reader:
         return listed, named
 
     def _value(self, depth: int = 0) -> Any:
-        _, site = self._peek(), self._site
+        self._peek()
+        site = self._site
         if depth < 2 and self._skip("("):
             return tuple(self._arguments(depth + 1)[0])
         if self._skip('"'):
@@ -161,7 +160,7 @@ class _Reader:
         return Reference(name[0])
 
     def _peek(self) -> str:
-        """The next character that is not space or comment; empty at the end."""
+        """Move past spaces and comments, and return the next character. It is empty at the end."""
         self._take(_SPACE)
         return self._text[self._at : self._at + 1]
 
@@ -182,17 +181,17 @@ class _Reader:
             if self._skip("("):
                 groups.append(_Group(site, is_hint=self._skip("=")))
             elif self._skip("|"):
-                groups[-1].alternatives.append([])
+                groups[-1].options.append([])
             elif len(groups) > 1 and self._skip(")"):
                 closed = groups.pop()
                 if not closed.is_hint:
-                    self._add(groups[-1], closed.expression(), closed.height + 1, rule)
+                    self._add(groups[-1], alternatives(closed.options), closed.height + 1, rule)
             elif mark not in ("", ")") and not _HEAD.match(self._text, self._at):
                 self._add(groups[-1], self._atom(), 0, rule)
             elif len(groups) > 1:
                 raise groups[-1].site.invalid("this '(' is never closed", "Add its ')'")
             else:
-                return groups[0].expression()
+                return alternatives(groups[0].options)
 
     def _add(self, group: _Group, part: Expression, height: int, rule: str) -> None:
         """Add a part with its repeats. One that has grown tall becomes a rule, as walks of an expression recurse."""
@@ -203,7 +202,7 @@ class _Reader:
             if self._peek() not in (*BOUNDS_OF_SUFFIX, "{"):
                 break
             part, height = repeated(part, *self._bounds(), self.inner), height + 1
-        group.alternatives[-1].append(part)
+        group.options[-1].append(part)
         group.height = max(group.height, height)
 
     def _bounds(self) -> tuple[int, int | None]:

@@ -22,9 +22,9 @@ _OTHER_FOLDER = "Import a file beside the grammar with a leading dot, or list it
 
 class Definition:
     def __init__(self, statement: Statement) -> None:
-        _, (self.name, self.site, self.is_terminal, _), self.body, self.leaves, self.parameters, self.priority = (
-            statement
-        )
+        self.name, self.site, self.is_terminal, _ = statement.subject
+        self.body, self.leaves = statement.body, statement.leaves
+        self.parameters, self.priority = statement.parameters, statement.priority
         self.parts: dict[str, Definition] = {}
         """For a terminal, those that it names."""
 

@@ -11,7 +11,7 @@ from constrain.cfg.grammar import Grammar
 from constrain.cfg.source import Source
 from constrain.cfg.syntax.lark_statements import Literal
 from constrain.cfg.syntax.lark_syntax import literal_pattern
-from constrain.cfg.syntax.llguidance_statements import LARK_ONLY, Atom, Group, Negated, Part, Repeated, parse
+from constrain.cfg.syntax.llguidance_statements import LARK_ONLY, Group, Negated, Operand, Part, Repeated, parse_file
 from constrain.cfg.syntax.llguidance_terminals import literal_term
 from constrain.errors import ConstraintError, InvalidError, UnsupportedError
 from constrain.limits import Limits
@@ -45,7 +45,7 @@ def or_else(error: ConstraintError, read: Callable[[], T]) -> T:
 
 
 def _differences(source: Source, limits: Limits) -> Iterator[str]:
-    file = parse(source)
+    file = parse_file(source)
     for atom in _literals([*(each.body for each in file.definitions.values()), *file.ignored]):
         if _MAY_DIFFER.search(atom.text):
             theirs, (ours, order) = literal_term(atom), literal_pattern(Literal(atom.text, atom.site))
@@ -60,7 +60,7 @@ def _differences(source: Source, limits: Limits) -> Iterator[str]:
                 )
 
 
-def _literals(parts: list[Part]) -> Iterator[Atom]:
+def _literals(parts: list[Part]) -> Iterator[Operand]:
     for part in parts:
         if isinstance(part, Group):
             parts += [each for option in part.options for conjunct in option.conjuncts for each in conjunct]

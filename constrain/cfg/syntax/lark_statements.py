@@ -154,11 +154,12 @@ class _Parser(Descent):
                 group.options.append([])
             elif kind in _CLOSING:
                 if len(outer) >= _DEEPEST:
-                    raise too_deep(subject.site)
+                    raise too_deep_at(subject.site)
                 outer.append((closing, group))
                 closing, group = _CLOSING[self._next()], Group([[]])
             elif kind == "->" and not subject.is_terminal:
-                self._next(), self._name("rule")
+                self._next()
+                self._name("rule")
                 if self._kind not in ("bar", closing):
                     raise self._unexpected("the end of the alternative")
             elif kind != closing:
@@ -240,5 +241,5 @@ class _Parser(Descent):
         return site.invalid(problem, "Correct the grammar")
 
 
-def too_deep(site: Site) -> ConstraintError:
+def too_deep_at(site: Site) -> ConstraintError:
     return site.unsupported("the grammar nests too deeply, or imports itself", "Move inner parts to their own rules")

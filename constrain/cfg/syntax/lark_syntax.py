@@ -11,19 +11,18 @@ from constrain.automata.python_syntax import python_terminal
 from constrain.automata.scanning import ScannerPattern
 from constrain.cfg.grammar import (
     DEEPEST,
-    Choice,
     Expression,
     Grammar,
     Reference,
     Repetition,
     Rule,
-    Sequence,
     Terminal,
+    alternatives,
     suggestion,
 )
 from constrain.cfg.source import Site, Source
 from constrain.cfg.syntax.lark_definitions import Definition, Definitions, wrong_arguments
-from constrain.cfg.syntax.lark_statements import Literal, Name, Part, Repeated, too_deep
+from constrain.cfg.syntax.lark_statements import Literal, Name, Part, Repeated, too_deep_at
 from constrain.cfg.syntax.lark_terminals import Spelling, Spellings, spelling_of
 
 _MOST_INSTANCES = 5_000
@@ -44,7 +43,7 @@ def read_lark(
             raise Site(source, 0).invalid(f"there is no rule {start!r}", remedy)
         return _Converter(definitions, embedded).grammar(start)
     except RecursionError:
-        raise too_deep(Site(source, 0)) from None
+        raise too_deep_at(Site(source, 0)) from None
 
 
 class _Converter:
@@ -105,11 +104,7 @@ class _Converter:
             return reference
         if isinstance(part, Repeated):
             return Repetition(self._expression(part.body, bound, depth + 1), part.low, part.high)
-        options = []
-        for option in part.options:
-            items = [self._expression(item, bound, depth + 2) for item in option]
-            options.append(items[0] if len(items) == 1 else Sequence(tuple(items)))
-        return options[0] if len(options) == 1 else Choice(tuple(options))
+        return alternatives([[self._expression(item, bound, depth + 2) for item in option] for option in part.options])
 
     def _symbol(self, symbol: Name, bound: _Bound) -> Expression:
         name, site, _, arguments = symbol

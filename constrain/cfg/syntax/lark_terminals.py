@@ -74,9 +74,8 @@ class Spellings:
             )
         if len(options) == 1:
             return options[0]
-        options.sort(
-            key=lambda option: _widest_first(option, terminal.site)
-        )  # A lazy pattern tries them in this order.
+        # A lazy pattern tries them in this order.
+        options.sort(key=lambda option: _widest_first(option, terminal.site))
         return Spelling(f"(?:{'|'.join([option.regex for option in options])})")
 
 

@@ -25,18 +25,18 @@ from constrain.guard import tick
 from constrain.limits import Limits
 
 
-class Ending(NamedTuple):
+class TerminalOptions(NamedTuple):
     is_lazy: bool
     max_tokens: int | None
     stop: tuple[Term, str] | None
     """What comes before a stop, and the stop if it is a string."""
 
 
-def settled(grammar: Grammar, endings: Mapping[Terminal, Ending], limits: Limits) -> Grammar:
-    own: dict[Terminal, Ending] = {}
+def settled(grammar: Grammar, endings: Mapping[Terminal, TerminalOptions], limits: Limits) -> Grammar:
+    own: dict[Terminal, TerminalOptions] = {}
 
     def one_use(terminal: Terminal) -> Terminal:
-        own[copy := replace(terminal)] = endings.get(terminal, Ending(False, None, None))
+        own[copy := replace(terminal)] = endings.get(terminal, TerminalOptions(False, None, None))
         return copy
 
     grammar = _changed(without_dead_ends(grammar), one_use)

@@ -11,7 +11,7 @@ from constrain.automata.charset import SURROGATE
 from constrain.cfg.grammar import BOUNDS_OF_SUFFIX
 from constrain.cfg.source import Site, Source
 from constrain.cfg.syntax.descent import Descent
-from constrain.cfg.syntax.parameters import ALL_BITS, CHANGES, CONDITIONS, Function, Signatures
+from constrain.cfg.syntax.parameters import ALL_BITS, CHANGES, CONDITIONS, OfParameter, Signatures
 from constrain.cfg.syntax.token_syntax import TOKEN
 from constrain.errors import ConstraintError
 from constrain.guard import tick
@@ -36,7 +36,7 @@ _DEEPEST = 30
 LARK_ONLY = "Lark's own dialect has it"
 
 
-class Atom(NamedTuple):
+class Operand(NamedTuple):
     """What `kind` says: a lexeme's kind, or "range", "%json", "%regex" or "%lark"."""
 
     kind: str
@@ -48,14 +48,14 @@ class Atom(NamedTuple):
     """A string's characters, the ends of a range, JSON, a nested `File`, or what gives a rule its parameter."""
 
 
-class Option(NamedTuple):
+class Alternative(NamedTuple):
     conjuncts: list[list[Part]]
-    condition: Function | None = None
+    condition: OfParameter | None = None
 
 
 class Group(NamedTuple):
     site: Site
-    options: list[Option]
+    options: list[Alternative]
 
 
 class Repeated(NamedTuple):
@@ -69,7 +69,7 @@ class Negated(NamedTuple):
     body: Part
 
 
-Part = Atom | Group | Repeated | Negated
+Part = Operand | Group | Repeated | Negated
 
 
 class Definition(NamedTuple):
@@ -91,7 +91,7 @@ class File:
     settings: dict[str, bool] = field(default_factory=dict)
 
 
-def parse(source: Source) -> File:
+def parse_file(source: Source) -> File:
     return _Parser(source).file("")
 
 
@@ -189,7 +189,7 @@ class _Parser(Descent):
                 conjuncts.append(self._sequence())
             if self._take("->"):
                 self._expect("rule", "a name")
-            group.options.append(Option(conjuncts, self._call(CONDITIONS) if self._take("%if") else None))
+            group.options.append(Alternative(conjuncts, self._call(CONDITIONS) if self._take("%if") else None))
         self._depth -= 1
         return group
 
@@ -235,16 +235,16 @@ class _Parser(Descent):
             raise site.invalid("this count's bounds are the wrong way round", "Put the smaller one first")
         return Repeated(part, int(low), high)
 
-    def _atom(self) -> Atom:
+    def _atom(self) -> Operand:
         site, kind, text = self._site, self._kind, self._text
         if kind in ("%json", "%regex"):
             return self._json()
         if kind == "string":
             first = self._string()
             return (
-                Atom("range", site, text, (first, self._plain_string()))
+                Operand("range", site, text, (first, self._plain_string()))
                 if self._take("..")
-                else Atom(kind, site, text, first)
+                else Operand(kind, site, text, first)
             )
         if kind not in ("%lark", "rule", "terminal", "regex", "token", "embedded"):
             raise self._unexpected("a value")
@@ -253,17 +253,17 @@ class _Parser(Descent):
             self._expect("{")
             nested = self.file("}")
             self._next()
-            return Atom(kind, site, text, nested)
-        return Atom(kind, site, text, self._argument() if kind == "rule" and self._take("::") else None)
+            return Operand(kind, site, text, nested)
+        return Operand(kind, site, text, self._argument() if kind == "rule" and self._take("::") else None)
 
-    def _argument(self) -> Function:
+    def _argument(self) -> OfParameter:
         if self._kind == "number":
             value = self._integer(2**64)
             return lambda _: value
         self._uses_parameter = True
         return int if self._take("_") else self._call(CHANGES)
 
-    def _call(self, known: Signatures) -> Function:
+    def _call(self, known: Signatures) -> OfParameter:
         site, name, self._uses_parameter = self._site, self._expect("rule", "a function"), True
         if name not in known:
             raise site.invalid(f"{name!r} is not a function here", f"Use one of {', '.join(known)}")
@@ -284,14 +284,12 @@ class _Parser(Descent):
     def _bits(self) -> range:
         if self._take("_"):
             return ALL_BITS
-        site, _, start, _, stop, _ = (
-            self._site,
-            self._expect("["),
-            self._integer(64),
-            self._expect(":"),
-            self._integer(65),
-            self._expect("]"),
-        )
+        site = self._site
+        self._expect("[")
+        start = self._integer(64)
+        self._expect(":")
+        stop = self._integer(65)
+        self._expect("]")
         if start >= stop:
             raise site.invalid("this range has no bits", "Write [first:past the last], such as [0:3]")
         return range(start, stop)
@@ -315,7 +313,7 @@ class _Parser(Descent):
             raise self._site.invalid("this string cannot have a flag", "Remove the i")
         return self._string()
 
-    def _json(self) -> Atom:
+    def _json(self) -> Operand:
         site, kind = self._site, self._kind
         start = len(self._input) - len(self._input[self._end :].lstrip())
         decoder = json.JSONDecoder(parse_int=float, parse_constant=int)  # Numbers are read again from the text.
@@ -326,7 +324,7 @@ class _Parser(Descent):
             raise place.invalid(f"the JSON after {kind} is malformed", "Correct it") from None
         text = self._input[start : self._end]
         self._next()
-        return Atom(kind, site, text, value)
+        return Operand(kind, site, text, value)
 
     def _next(self) -> str:
         """Move on, and return the text that was current. A mark's kind is its text, so the end's is empty."""
@@ -348,7 +346,7 @@ class _Parser(Descent):
         return self._site.invalid(f"unexpected input in place of {wanted}", remedy)
 
 
-def _settings(atom: Atom) -> dict[str, bool]:
+def _settings(atom: Operand) -> dict[str, bool]:
     """`no_forcing` is how things are anyway: the model chooses its tokens."""
     known = "no_forcing", "allow_initial_skip", "ignore_once", "allow_invalid_utf8"
     if not isinstance(atom.value, dict) or not all(key in known and type(on) is bool for key, on in atom.value.items()):

@@ -24,22 +24,23 @@ from constrain.cfg.grammar import (
     Rule,
     Sequence,
     Terminal,
+    alternatives,
     suggestion,
 )
 from constrain.cfg.source import Site, Source
-from constrain.cfg.syntax.lazy_terminals import Ending, settled
+from constrain.cfg.syntax.lazy_terminals import TerminalOptions, settled
 from constrain.cfg.syntax.llguidance_statements import (
-    Atom,
+    Alternative,
     Definition,
     File,
     Group,
     Negated,
-    Option,
+    Operand,
     Part,
     Repeated,
-    parse,
+    parse_file,
 )
-from constrain.cfg.syntax.llguidance_terminals import Terms
+from constrain.cfg.syntax.llguidance_terminals import TerminalTerms
 from constrain.cfg.syntax.rule_options import TEMPERATURE, embedded, first_matches
 from constrain.cfg.syntax.token_syntax import repeated, token_set
 from constrain.guard import tick
@@ -52,18 +53,18 @@ _SEPARATORS = {(",", ":"): "compact", (", ", ": "): "spaced"}
 
 def read_llguidance(source: Source, start: str, given: Collection[str], limits: Limits) -> Grammar:
     """Names in `given`, with or without `@`, become terminals without a pattern."""
-    return _Converter(parse(source), given, limits).grammar(start)
+    return _Converter(parse_file(source), given, limits).grammar(start)
 
 
 class _Converter:
     def __init__(self, file: File, given: Collection[str], limits: Limits) -> None:
-        self._file, self._given, self._limits, self._terms = file, given, limits, Terms(file)
+        self._file, self._given, self._limits, self._terms = file, given, limits, TerminalTerms(file)
         self._instances: dict[tuple[str, int], Reference] = {}
         self._pending: list[tuple[Reference, Definition, int]] = []
         self._terminals: dict[object, Expression] = {}
         self._inner: dict[str, tuple[Inner, Site]] = {}
         self._captures: dict[str, Capture] = {}
-        self._endings: dict[Terminal, Ending] = {}
+        self._endings: dict[Terminal, TerminalOptions] = {}
         self._notices: list[str] = []
 
     def grammar(self, start: str) -> Grammar:
@@ -71,7 +72,7 @@ class _Converter:
         if start not in file.definitions or not start.lstrip("_")[:1].islower():
             remedy = suggestion(start, file.definitions, "Define it, or name another with start=")
             raise file.site.invalid(f"there is no rule {start!r}", remedy)
-        self._reference(Atom("rule", file.site, start), 0)
+        self._reference(Operand("rule", file.site, start), 0)
         ignored = [
             each for part in file.ignored if type(each := self._terminal(part, "%ignore", part.site)) is Terminal
         ]
@@ -108,7 +109,7 @@ class _Converter:
         if not (options := given.keys() & _OF_TERMINALS):
             return self._expression(rule.body, value)
         match rule.body:
-            case Group(_, [Option([[Atom("%json" | "%lark") as atom]], None)]) if options == {"max_tokens"}:
+            case Group(_, [Alternative([[Operand("%json" | "%lark") as atom]], None)]) if options == {"max_tokens"}:
                 capped = Capped(self._nested(atom), given["max_tokens"])
                 return self._gapped(embedded(atom.kind, atom.site, capped, self._inner))
         return self._as_terminal(name, rule)
@@ -127,7 +128,7 @@ class _Converter:
         stop = (
             (body, marker.value) if "stop" in given and marker and marker.text.endswith('"') and marker.value else None
         )
-        self._endings[terminal] = Ending(is_lazy, given.get("max_tokens"), stop)
+        self._endings[terminal] = TerminalOptions(is_lazy, given.get("max_tokens"), stop)
         return self._gapped(terminal)
 
     def _expression(self, part: Part, value: int) -> Expression:
@@ -136,18 +137,17 @@ class _Converter:
             return repeated(self._expression(part.body, value), part.low, part.high, self._inner)
         if isinstance(part, Negated):
             return self._gapped(self._terminal(part, "~", part.site))
-        if isinstance(part, Atom):
+        if isinstance(part, Operand):
             return self._atom(part, value)
         options = []
         for (parts, *others), condition in part.options:
             if others:
                 raise part.site.invalid("& joins terminals, and this is a rule", "Give it a name in capitals")
             if condition is None or condition(value):
-                items = [self._expression(item, value) for item in parts]
-                options.append(items[0] if len(items) == 1 else Sequence(tuple(items)))
-        return options[0] if len(options) == 1 else Choice(tuple(options))
+                options.append([self._expression(item, value) for item in parts])
+        return alternatives(options)
 
-    def _atom(self, atom: Atom, value: int) -> Expression:
+    def _atom(self, atom: Operand, value: int) -> Expression:
         name = atom.text.removeprefix("@")
         if atom.kind in ("rule", "terminal", "embedded") and name in self._given and atom.value is None:
             return self._terminals.setdefault(name, Terminal(name, atom.site, None))
@@ -166,7 +166,7 @@ class _Converter:
             self._terminals[key] = embedded(label, atom.site, part, self._inner)
         return self._gapped(self._terminals[key])
 
-    def _nested(self, atom: Atom) -> Grammar | InlineSchema:
+    def _nested(self, atom: Operand) -> Grammar | InlineSchema:
         if atom.kind == "%json":
             return _schema(atom)
         nested = _Converter(atom.value, (), self._limits).grammar("start")
@@ -176,7 +176,7 @@ class _Converter:
     def _gapped(self, expression: Expression) -> Expression:
         return Sequence((expression, *self._gap)) if self._gap and type(expression) is Terminal else expression
 
-    def _reference(self, atom: Atom, value: int) -> Reference:
+    def _reference(self, atom: Operand, value: int) -> Reference:
         if (rule := self._file.definitions.get(name := atom.text)) is None:
             raise atom.site.invalid(
                 f"the rule {name!r} is not defined", suggestion(name, self._file.definitions, "Define it")
@@ -194,7 +194,7 @@ class _Converter:
 
     def _terminal(self, part: Part, name: str, site: Site) -> Expression:
         if (term := self._terms.of(part)) not in self._terminals:
-            string = part.value if isinstance(part, Atom) and part.kind == "string" else None
+            string = part.value if isinstance(part, Operand) and part.kind == "string" else None
             self._terminals[term] = self._plain(name, site, term, string)
         return self._terminals[term]
 
@@ -204,7 +204,7 @@ class _Converter:
         return Terminal(name, site, ScannerPattern(term), string=string)
 
 
-def _schema(atom: Atom) -> InlineSchema:
+def _schema(atom: Operand) -> InlineSchema:
     """`lenient` and `coerce_one_of` let llguidance approximate, which is not needed here. Any escape is allowed."""
     if not isinstance(schema := atom.value, dict | bool):
         raise atom.site.invalid("a schema is a JSON object, true or false", 'Write one such as {"type": "string"}')

@@ -11,7 +11,7 @@ from constrain.automata.charset import SURROGATE, one_of
 from constrain.automata.chunks import runs_of
 from constrain.automata.rust_syntax import rust_regex
 from constrain.cfg.grammar import suggestion
-from constrain.cfg.syntax.llguidance_statements import Atom, File, Group, Negated, Part, Repeated
+from constrain.cfg.syntax.llguidance_statements import File, Group, Negated, Operand, Part, Repeated
 from constrain.guard import tick
 from constrain.stack import descend
 
@@ -44,7 +44,7 @@ _COMMON = {
 }
 
 
-class Terms:
+class TerminalTerms:
     def __init__(self, file: File) -> None:
         self._file = file
         self._named: dict[str, Term | None] = {}
@@ -72,7 +72,7 @@ class Terms:
         with part.site.blamed(f"{part.text:.60}"):
             return self._name(part) if part.kind == "terminal" or part.text in self._named else literal_term(part)
 
-    def _name(self, atom: Atom) -> Term:
+    def _name(self, atom: Operand) -> Term:
         if (name := atom.text) not in self._named:
             if name not in self._file.definitions:
                 raise atom.site.invalid(
@@ -90,7 +90,7 @@ class Terms:
         return term
 
 
-def literal_term(atom: Atom) -> Term:
+def literal_term(atom: Operand) -> Term:
     match atom.kind:
         case "string" if not atom.text.endswith("i"):
             return automata.literal(atom.value)
@@ -111,7 +111,7 @@ def literal_term(atom: Atom) -> Term:
     raise atom.site.invalid(f"{atom.text if atom.kind[0] != '%' else atom.kind} is not a regular language", remedy)
 
 
-def _substrings(atom: Atom) -> Term:
+def _substrings(atom: Operand) -> Term:
     match [*atom.value.items()] if isinstance(atom.value, dict) else None:
         case [("substring_chars", str(text))]:
             chunks = list(text)

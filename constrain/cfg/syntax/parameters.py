@@ -4,7 +4,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-Function = Callable[[int], int]
+OfParameter = Callable[[int], int]
 """Of the rule's own parameter."""
 
 ALL_BITS = range(64)
@@ -19,7 +19,7 @@ def _field(value: int, bits: range) -> int:
     return value >> bits.start & _ones(bits)
 
 
-def _comparing(compare: Callable[[int, int], bool], measure: Function) -> Callable[[int, range, int], bool]:
+def _comparing(compare: Callable[[int, int], bool], measure: OfParameter) -> Callable[[int, range, int], bool]:
     return lambda value, bits, other: compare(measure(_field(value, bits)), other)
 
 

@@ -10,10 +10,10 @@ from constrain.cli.tables.reading import read_table
 from constrain.cli.tables.table import FORMULA, Row, Table
 from constrain.constraints import JsonSchema
 from constrain.errors import InvalidError
-from constrain.extraction.document import Conventions, Document
+from constrain.extraction.document import Conventions, SourceText
 from constrain.extraction.examples import checked_value, option_text
-from constrain.extraction.shape import Leaf, Node, Path, Record, Series, as_json, shape_of
-from constrain.extraction.slot import Slot
+from constrain.extraction.shape import Leaf, Path, RecordShape, Series, Shape, as_json, shape_of
+from constrain.extraction.slot import ValueSlot
 from constrain.extraction.tables import columns_of
 from constrain.limits import Limits
 
@@ -38,7 +38,7 @@ def read_labelled(
 class _Reader:
     def __init__(self, table: Table, schema: JsonSchema, conventions: Conventions) -> None:
         self._table, self._conventions = table, conventions
-        self._shape, self._slot = shape_of(schema), Slot.start(schema, Limits())
+        self._shape, self._slot = shape_of(schema), ValueSlot.start(schema, Limits())
         self._places: dict[Path, int] = {}
         missing = []
         for name, path, _ in columns_of(self._shape):
@@ -61,20 +61,20 @@ class _Reader:
         is_guarded = self._table.format in ("csv", "tsv") and cell.startswith("'") and FORMULA.match(cell, 1)
         return cell[1:] if is_guarded else cell
 
-    def _value(self, row: Row, node: Node, path: Path) -> Any:
+    def _value(self, row: Row, node: Shape, path: Path) -> Any:
         if path in self._places:
             cell, where = self.cell(row, self._places[path]), f"{row.where}, {self._table.columns[self._places[path]]}"
             if isinstance(cell, str) and cell.strip():
                 return self._read(cell.strip(), node, path, where)
             return _UNSTATED if cell is None or isinstance(cell, str) or cell != cell else self._plain(cell, path)
-        members = node.members.items() if isinstance(node, Record) else ()
+        members = node.members.items() if isinstance(node, RecordShape) else ()
         values = {key: self._value(row, member, (*path, key)) for key, member in members}
         if all(value is _UNSTATED for value in values.values()):
             return _UNSTATED
-        assert isinstance(node, Record)
+        assert isinstance(node, RecordShape)
         return self._joined(node, values, path)
 
-    def _joined(self, record: Record, values: dict[Any, Any], path: Path) -> Any:
+    def _joined(self, record: RecordShape, values: dict[Any, Any], path: Path) -> Any:
         kept = {
             key: self._needed(member, values.get(key, _UNSTATED), (*path, key))
             for key, member in record.members.items()
@@ -82,12 +82,12 @@ class _Reader:
         }
         return list(kept.values()) if record.is_tuple else kept
 
-    def _needed(self, node: Node, value: Any, path: Path) -> Any:
+    def _needed(self, node: Shape, value: Any, path: Path) -> Any:
         if value is not _UNSTATED:
             return value
         if isinstance(node, Leaf) or self._takes(path, "null"):
             return None
-        return self._joined(node, {}, path) if isinstance(node, Record) else [] if self._takes(path, "[]") else {}
+        return self._joined(node, {}, path) if isinstance(node, RecordShape) else [] if self._takes(path, "[]") else {}
 
     def _plain(self, cell: Any, path: Path) -> Any:
         """Parquet gives each object of a column the keys of all the others."""
@@ -96,9 +96,9 @@ class _Reader:
             return {key: self._plain(each, (*path, key)) for key, each in kept.items()}
         return [self._plain(each, (*path, 0)) for each in cell] if isinstance(cell, list) else cell
 
-    def _read(self, cell: str, node: Node, path: Path, where: str) -> Any:
+    def _read(self, cell: str, node: Shape, path: Path, where: str) -> Any:
         """A spreadsheet spells booleans, numbers and dates in its own way."""
-        if isinstance(node, Record | Series):
+        if isinstance(node, RecordShape | Series):
             try:
                 return json.loads(cell)
             except (ValueError, RecursionError):
@@ -109,7 +109,7 @@ class _Reader:
             return cell
         if listed:
             return json.loads(listed[0])
-        document = Document(cell, self._conventions)
+        document = SourceText(cell, self._conventions)
         for mention in (each for kind in node.kinds for each in document.mentions(kind)):
             is_whole = not any(map(str.isalnum, cell[: mention.span[0]] + cell[mention.span[1] :]))
             if is_whole and (readings := [each for each in mention.readings if self._takes(path, each)]):

@@ -156,10 +156,8 @@ class Branches:
             finish = "limit"
         elif finish == "complete" and "budget" in self.lost and self.lost["budget"] >= score:
             finish = "budget"
-        prefixes, piece = (
-            parent.prefixes,
-            following.alphabet.text([token]) if parent.length else following.text([token]),
-        )
+        prefixes = parent.prefixes
+        piece = following.alphabet.text([token]) if parent.length else following.text([token])
         output, text = prefixes.output_after(parent.output, token), prefixes.text_after(parent.text, piece)
         logprob = parent.logprob + logit - self._total
         overruled = self._overruled + tuple(each for each in self._first_misfit if each.logprob >= logit - self._total)

@@ -97,6 +97,8 @@ def _spelt(value: Decimal) -> str:
 
 
 class _Word:
+    """A token as `text_to_num` asks for one. The names of the methods are its own."""
+
     def __init__(self, found: regex.Match[str]) -> None:
         self._text, self.span = found[0], found.span()
 

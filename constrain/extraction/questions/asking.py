@@ -20,7 +20,7 @@ _SPELLINGS_KEPT = 4096
 
 
 @dataclass(frozen=True, eq=False)
-class Context:
+class OpenPrompt:
     """A prompt that ends where the model's answer begins."""
 
     opening: Output
@@ -29,7 +29,7 @@ class Context:
     rest: Output
 
 
-Query: TypeAlias = tuple[Context, Output]
+Query: TypeAlias = tuple[OpenPrompt, Output]
 Asking: TypeAlias = Generator[list[Query], list[Logits], T]
 """For each query it is sent the log-probabilities of the next token."""
 
@@ -37,14 +37,14 @@ Asking: TypeAlias = Generator[list[Query], list[Logits], T]
 class Lead(NamedTuple):
     """The start of an answer, such as `city:`."""
 
-    context: Context
+    context: OpenPrompt
     tokens: Output
 
     def then(self, tokens: Output) -> Query:
         return self.context, self.tokens + tokens
 
 
-class Speller:
+class ModelTokens:
     """What questions need to know of a model's tokens."""
 
     def __init__(self, model: Model) -> None:
@@ -87,16 +87,16 @@ def together(askings: Sequence[Asking[T]]) -> Asking[list[T]]:
         answers = {index: [next(rows) for _ in queries] for index, queries in waiting.items()}
 
 
-def weigh(lead: Lead, lines: Sequence[Output], speller: Speller, *, at_once: int = 128) -> Asking[list[float]]:
+def weigh(lead: Lead, lines: Sequence[Output], speller: ModelTokens, *, at_once: int = 128) -> Asking[list[float]]:
     """The probability of each line's tokens, and then of the end of the line."""
     return (yield from _products(lead, [[*_steps(line)] for line in lines], speller, at_once))
 
 
-def weigh_start(lead: Lead, tokens: Output, speller: Speller) -> Asking[float]:
+def weigh_start(lead: Lead, tokens: Output, speller: ModelTokens) -> Asking[float]:
     return (yield from _products(lead, [_steps(tokens)[:-1]], speller, len(tokens)))[0]
 
 
-def weigh_among(lead: Lead, line: Output, others: Sequence[Output], speller: Speller) -> Asking[float]:
+def weigh_among(lead: Lead, line: Output, others: Sequence[Output], speller: ModelTokens) -> Asking[float]:
     """`weigh`, but only on the first token and on those that tell the line from another. The rest follow from them."""
     rivals = [(*other, _END) for other in others if other[:1] == line[:1]]
     steps = [
@@ -111,7 +111,9 @@ def _steps(line: Output) -> list[tuple[Output, int]]:
     return [(line[:at], token) for at, token in enumerate((*line, _END))]
 
 
-def _products(lead: Lead, lines: list[list[tuple[Output, int]]], speller: Speller, at_once: int) -> Asking[list[float]]:
+def _products(
+    lead: Lead, lines: list[list[tuple[Output, int]]], speller: ModelTokens, at_once: int
+) -> Asking[list[float]]:
     wanted: dict[Output, set[int]] = {}
     for steps in lines:
         for before, token in steps:

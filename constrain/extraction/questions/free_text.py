@@ -7,21 +7,21 @@ from typing import NamedTuple
 import numpy as np
 
 from constrain.engine.protocol import completion_text
-from constrain.extraction.questions.asking import Asking, Lead, Speller, chance
-from constrain.extraction.slot import Slot
+from constrain.extraction.questions.asking import Asking, Lead, ModelTokens, chance
+from constrain.extraction.slot import ValueSlot
 from constrain.guard import guarded
 from constrain.models.protocol import Output
 
 
-class Written(NamedTuple):
+class FreeValue(NamedTuple):
     json: str
     probability: float
     is_cut: bool
 
 
 def write_freely(
-    lead: Lead, slot: Slot, speller: Speller, *, quote: bytes, banned: Output, longest: int
-) -> Asking[Written | None]:
+    lead: Lead, slot: ValueSlot, speller: ModelTokens, *, quote: bytes, banned: Output, longest: int
+) -> Asking[FreeValue | None]:
     """Greedily, among the tokens that the slot takes. `quote` is empty for a number. It may not begin as `banned`."""
     if (at := slot.after(quote)) is None:
         return None
@@ -33,7 +33,7 @@ def write_freely(
         ending = math.log(chance(row, speller.line_ends) or 1e-300)
         for token in map(int, np.argsort(-row[: len(speller.pieces)])):
             if can_end and row[token] <= ending:
-                return Written((quote + data + quote).decode(), math.exp(logprob + ending), False)
+                return FreeValue((quote + data + quote).decode(), math.exp(logprob + ending), False)
             line, is_last, _ = (speller.pieces[token] or b"").partition(b"\n")
             piece = _escaped(line if data else line.lstrip())
             is_idle = not piece and (bool(tokens) or not line)
@@ -41,16 +41,16 @@ def write_freely(
                 continue
             tokens, data, logprob, at = (*tokens, token), data + piece, logprob + float(row[token]), after
             if is_last and quote and at.after(quote):
-                return Written((quote + data + quote).decode(), math.exp(logprob), False)
+                return FreeValue((quote + data + quote).decode(), math.exp(logprob), False)
             break
         else:
             if can_end:
-                return Written((quote + data + quote).decode(), math.exp(logprob + ending), False)
+                return FreeValue((quote + data + quote).decode(), math.exp(logprob + ending), False)
             break
     if not data:
         return None
     text = (quote + data + guarded(slot.limits, completion_text, at.state, {})).decode()
-    return Written(text[: json.JSONDecoder().raw_decode(text)[1]], math.exp(logprob), True)
+    return FreeValue(text[: json.JSONDecoder().raw_decode(text)[1]], math.exp(logprob), True)
 
 
 def _escaped(piece: bytes) -> bytes:

@@ -16,9 +16,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from constrain.extraction.document import Document
+from constrain.extraction.document import SourceText
 from constrain.extraction.mentions.mention import Span
-from constrain.extraction.questions.asking import Asking, Lead, Speller, chance
+from constrain.extraction.questions.asking import Asking, Lead, ModelTokens, chance
 from constrain.models.protocol import Output
 
 KEPT = 4
@@ -36,15 +36,15 @@ class _Moves(NamedTuple):
     """For each token, where the phrases that take it start."""
 
 
-class Phrases:
+class PhraseSet:
     """Each begins with a space. `starts` and `ends` say what a phrase that begins or ends at an offset stands for."""
 
-    def __init__(self, buffer: bytes, starts: dict[int, int], ends: dict[int, int], speller: Speller) -> None:
+    def __init__(self, buffer: bytes, starts: dict[int, int], ends: dict[int, int], speller: ModelTokens) -> None:
         self.starts, self.ends, self._buffer, self._speller = starts, ends, buffer, speller
         self._moves: dict[bytes, _Moves] = {}
 
     @staticmethod
-    def of_words(document: Document, words: Sequence[Span], speller: Speller) -> Phrases:
+    def of_words(document: SourceText, words: Sequence[Span], speller: ModelTokens) -> PhraseSet:
         """Any run of the words, with one space for any white space. It stands for its offsets in the text."""
         buffer, starts, ends, last = bytearray(), {}, {}, words[0][0]
         for start, end in words:
@@ -52,10 +52,10 @@ class Phrases:
             starts[len(buffer)] = start
             buffer += document[start, end].encode()
             ends[len(buffer)] = last = end
-        return Phrases(bytes(buffer), starts, ends, speller)
+        return PhraseSet(bytes(buffer), starts, ends, speller)
 
     @staticmethod
-    def of_list(texts: Sequence[str], speller: Speller) -> Phrases:
+    def of_list(texts: Sequence[str], speller: ModelTokens) -> PhraseSet:
         """Each stands for its index."""
         buffer, starts, ends = bytearray(), {}, {}
         for index, text in enumerate(texts):
@@ -63,7 +63,7 @@ class Phrases:
             buffer += text.encode()
             ends[len(buffer)] = index
             buffer += b"\xff"
-        return Phrases(bytes(buffer), starts, ends, speller)
+        return PhraseSet(bytes(buffer), starts, ends, speller)
 
     def moves(self, written: bytes, places: list[int]) -> _Moves:
         """The tokens that can follow. One may run on to the line break, as `.\\n` does."""
@@ -92,8 +92,8 @@ class _Start(NamedTuple):
 
 def most_probable(
     lead: Lead,
-    phrases: Phrases,
-    speller: Speller,
+    phrases: PhraseSet,
+    speller: ModelTokens,
     *,
     closers: NDArray[np.intp],
     allows: Callable[[Span], bool],

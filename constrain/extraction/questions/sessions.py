@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from constrain.decoders.scores import log_total
-from constrain.extraction.questions.asking import Context, Query
+from constrain.extraction.questions.asking import OpenPrompt, Query
 from constrain.models.protocol import Logits, Model, Output, Session
 
 LONGEST_BRANCH = 256
@@ -23,9 +23,9 @@ class Sessions:
     def __init__(self, model: Model) -> None:
         self._model = model
         self._shared: dict[Output, Session] = {}
-        self._own: dict[Context, Session] = {}
+        self._own: dict[OpenPrompt, Session] = {}
 
-    def is_branch(self, context: Context) -> bool:
+    def is_branch(self, context: OpenPrompt) -> bool:
         return self._model.reads_trees and bool(context.opening) and len(context.rest) <= LONGEST_BRANCH
 
     def answer(self, queries: Sequence[Query]) -> list[Logits]:
@@ -44,7 +44,7 @@ class Sessions:
                     answers[query] = row
         return [answers[query] for query in queries]
 
-    def _session(self, context: Context) -> Session:
+    def _session(self, context: OpenPrompt) -> Session:
         if self.is_branch(context):
             if context.opening not in self._shared:
                 self._shared[context.opening] = self._model.start(context.opening)

@@ -141,10 +141,8 @@ class SequenceReader(ChainReader):
             raise MemoryError(
                 f"model: llama.cpp has no room for {cells} tokens. Use a shorter prompt or a smaller batch."
             )
-        self._context, self._batch = (
-            context,
-            llama_cpp.llama_batch_init(llama_cpp.llama_n_batch(context), 0, self._capacity),
-        )
+        self._context = context
+        self._batch = llama_cpp.llama_batch_init(llama_cpp.llama_n_batch(context), 0, self._capacity)
         self._close = finalize(self, _free, context, self._batch, self._llama)
 
 

@@ -19,7 +19,7 @@ from constrain.models.transformers.networks import without_adapter
 from constrain.models.transformers.trees import KeptPrompt, TreeBatch
 from constrain.models.widths import check_width
 from constrain.templates.template import ChatTemplate
-from constrain.templates.turns import Ending
+from constrain.templates.turns import PromptEnding
 from tokenizer_index import Vocabulary
 
 _CONTEXT_LENGTH_FIELDS = ("max_position_embeddings", "max_seq_len")
@@ -72,7 +72,7 @@ class TransformersModel(Model):
         template: ChatTemplate,
         messages: Sequence[Message],
         tools: list[dict[str, Any]] | None = None,
-        ending: Ending | None = None,
+        ending: PromptEnding | None = None,
     ) -> list[int]:
         if template.source:
             return super().encode_chat(template, messages, tools, ending)
@@ -105,7 +105,7 @@ class CausalModel(TransformersModel):
         template: ChatTemplate,
         messages: Sequence[Message],
         tools: list[dict[str, Any]] | None = None,
-        ending: Ending | None = None,
+        ending: PromptEnding | None = None,
     ) -> list[int]:
         if self._processor is None or first_image(messages) is None:
             return super().encode_chat(template, messages, tools, ending)

@@ -3,6 +3,7 @@
 Invariant: a date is in the calendar, and a leap second falls at 23:59:60 UTC.
 """
 
+from collections.abc import Sequence
 from functools import cache
 
 from constrain.automata import UNBOUNDED, Term, any_text, deferred, python_regex, union
@@ -11,6 +12,9 @@ from constrain.schema.formats.base import Format, optional, sequence
 
 MOST_DECIMALS = 30
 """Of a second. A model that has written so many is in a loop."""
+
+DURATION_DIGITS = 6, 7, 7, 7, 5, 7, 9
+"""From years to seconds. So many keep a duration inside a `timedelta`, and its seconds inside pydantic's 32 bits."""
 
 _MINUTES_IN_DAY = 24 * 60
 _LAST_MINUTE = "23:59"
@@ -66,11 +70,10 @@ def _unfold_leap_second(clock: str) -> Term:
 
 @cache
 def duration() -> Format:
-    # These many digits keep the total inside a `timedelta`, and the seconds inside pydantic's 32 bits.
-    return Format.regular(_duration([""] * 7), _duration(list("6777579")))
+    return Format.regular(_duration([""] * len(DURATION_DIGITS)), _duration(DURATION_DIGITS))
 
 
-def _duration(most_digits: list[str]) -> Term:
+def _duration(most_digits: Sequence[int | str]) -> Term:
     years, months, days, weeks, hours, minutes, seconds = (
         python_regex(f"[0-9]{{1,{digits}}}{unit}") for digits, unit in zip(most_digits, "YMDWHMS", strict=True)
     )

@@ -22,9 +22,10 @@ from constrain.schema.logic.formula import (
     Among,
     AnyOf,
     Atom,
-    Contains,
     Derived,
+    DerivedMembers,
     Formula,
+    ItemCount,
     Items,
     KeySet,
     Kinds,
@@ -37,7 +38,6 @@ from constrain.schema.logic.formula import (
     Reference,
     Repeats,
     Required,
-    Shape,
     Size,
     SomeMember,
     Unique,
@@ -172,10 +172,10 @@ class Algebra:
             return self.kinds(ANY_KIND ^ ARRAY)
         if item is FALSE or (low <= 0 and high is None):
             return TRUE
-        return self.make(Contains, item, skip, max(low, 0), high)
+        return self.make(ItemCount, item, skip, max(low, 0), high)
 
-    def value_at(self, atom: Members | Shape, key: str) -> Formula:
-        if isinstance(atom, Shape):
+    def value_at(self, atom: Members | DerivedMembers, key: str) -> Formula:
+        if isinstance(atom, DerivedMembers):
             return atom.member(key)
         value = atom.named.get(key, TRUE)
         for keys, formula in atom.rules:
@@ -183,7 +183,7 @@ class Algebra:
                 value = self.both(value, formula)
         return value
 
-    def value_in_all(self, atoms: Sequence[Members | Shape], key: str) -> Formula:
+    def value_in_all(self, atoms: Sequence[Members | DerivedMembers], key: str) -> Formula:
         if len(atoms) == 1:
             return self.value_at(atoms[0], key)
         return self.all_of([self.value_at(atom, key) for atom in atoms])
@@ -327,7 +327,7 @@ class Algebra:
                         wrong = self.items((*[TRUE] * index, self.opposite(item)), TRUE)
                         yield self.both(self.size(ARRAY, index + 1, None), wrong)
                 yield FALSE if rest is TRUE else self.contains(self.opposite(rest), len(prefix), 1, None)
-            case Contains(item, skip, low, high):
+            case ItemCount(item, skip, low, high):
                 if low == 1:
                     yield self.items((TRUE,) * skip, self.opposite(item))
                 elif low:

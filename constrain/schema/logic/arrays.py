@@ -6,15 +6,15 @@ from collections.abc import Collection, Iterator
 from itertools import combinations
 
 from constrain.errors import LimitError
-from constrain.schema.logic.case import Case, Part, Values
-from constrain.schema.logic.formula import Contains, Formula, Items, Repeats, Unique
+from constrain.schema.logic.case import Case, Values, WitnessPart
+from constrain.schema.logic.formula import Formula, ItemCount, Items, Repeats, Unique
 from constrain.schema.logic.sets import NOTHING_SEEN, OrderedSet, Seen
 from constrain.schema.logic.values import Constant, parse_constant
 
 _VALUES_A_STEP = 16  # To find a value that is not taken may look at all that are.
 
 _Counts = tuple[int, ...]
-"""For each `Contains`, how many items so far count towards it."""
+"""For each `ItemCount`, how many items so far count towards it."""
 
 
 class ArrayCase(Case):
@@ -22,7 +22,7 @@ class ArrayCase(Case):
         super().__init__(solver, atoms)
         self.seen = seen
         self.items = [atom for atom in atoms if type(atom) is Items]
-        self.counted = [atom for atom in atoms if type(atom) is Contains]
+        self.counted = [atom for atom in atoms if type(atom) is ItemCount]
         self.repeats = [atom for atom in atoms if type(atom) is Repeats]
         self.is_unique = any(type(atom) is Unique for atom in atoms)
         self.head = max([0, *(len(atom.prefix) for atom in self.items), *(atom.skip for atom in self.counted)])
@@ -31,7 +31,7 @@ class ArrayCase(Case):
     def item_at(self, index: int) -> Formula:
         return self.algebra.all_of(atom.at(index) for atom in self.items)
 
-    def solve(self) -> list[Part] | None:
+    def solve(self) -> list[WitnessPart] | None:
         if not self.has_room(self.low) or (self.is_unique and self.repeats):
             return None
         if self.low > self.head and (text := self.solver.value(self.item_at(self.head))) is not None:
@@ -90,7 +90,7 @@ class ArrayCase(Case):
                 stack.append((self._options(len(goals), counts), counts, found))
 
     def _apart(self) -> list[int]:
-        """Some `Contains` no two of which one item can count for, so that their needs add up."""
+        """Some `ItemCount` no two of which one item can count for, so that their needs add up."""
         apart: list[int] = []
         for at, atom in sorted(enumerate(self.counted), key=lambda pair: -pair[1].low):
             shared = (self.algebra.both(atom.item, self.counted[other].item) for other in apart)
@@ -120,15 +120,15 @@ class ArrayCase(Case):
                 ways.insert(count < atom.low, counting)
             pending += ways
 
-    def _any(self, goals: list[Formula]) -> list[Part] | None:
-        parts: dict[Formula, Part] = {}
+    def _any(self, goals: list[Formula]) -> list[WitnessPart] | None:
+        parts: dict[Formula, WitnessPart] = {}
         for goal in dict.fromkeys(goals):
             if (text := self.solver.value(goal)) is None:
                 return None
-            parts[goal] = Part(None, goal, text)
+            parts[goal] = WitnessPart(None, goal, text)
         return [parts[goal] for goal in goals]
 
-    def _repeating(self, goals: list[Formula]) -> list[Part] | None:
+    def _repeating(self, goals: list[Formula]) -> list[WitnessPart] | None:
         twin = next((atom.twin for atom in self.repeats if atom.twin), None)
         if twin is not None:
             choices: list[tuple[int, ...]] = [(0, twin)] if twin < len(goals) else []
@@ -144,7 +144,7 @@ class ArrayCase(Case):
                 return parts
         return None
 
-    def _distinct(self, goals: list[Formula]) -> list[Part] | None:
+    def _distinct(self, goals: list[Formula]) -> list[WitnessPart] | None:
         """Match positions to different values, moving earlier ones aside where a later one has no other."""
         owners: dict[Constant, tuple[int, str]] = {}
         taken: Seen[Constant] = NOTHING_SEEN
@@ -153,7 +153,7 @@ class ArrayCase(Case):
             if not self._place(index, goals, owners, taken, set()):
                 return None
             taken = self.solver.novelty.plus(taken, next(reversed(owners)))
-        return [Part(None, goals[index], text) for index, text in sorted(owners.values())]
+        return [WitnessPart(None, goals[index], text) for index, text in sorted(owners.values())]
 
     def _place(
         self,

@@ -15,7 +15,7 @@ from constrain.schema.logic.steps import allows_closing
 _MANY_PARTS = 300
 
 
-class Part(NamedTuple):
+class WitnessPart(NamedTuple):
     """An item or member of a witness. Any value of `goal` would do as well as `text`, uniqueness aside."""
 
     key: str | None
@@ -26,7 +26,7 @@ class Part(NamedTuple):
 class Witness(NamedTuple):
     """A witness for the rest of an array or object, and the conjunction of atoms that it satisfies."""
 
-    parts: list[Part]
+    parts: list[WitnessPart]
     case: Case
     text: str
     """The parts, with commas between them and no brackets."""
@@ -75,16 +75,16 @@ class Case(ABC):
             self.solver.check_steps(steps)
 
     @abstractmethod
-    def solve(self) -> list[Part] | None:
+    def solve(self) -> list[WitnessPart] | None:
         """The items or members of a witness; None if there is none."""
 
-    def keeps(self, parts: list[Part], atom: Formula) -> bool:
+    def keeps(self, parts: list[WitnessPart], atom: Formula) -> bool:
         """Whether a witness of the case plainly satisfies another atom too."""
         if type(atom) is Size:
             return atom.low <= len(parts) and (atom.high is None or len(parts) <= atom.high)
         return not parts and allows_closing(atom)
 
-    def tightened(self, parts: list[Part]) -> list[Part]:
+    def tightened(self, parts: list[WitnessPart]) -> list[WitnessPart]:
         """Parts that were found for some of the atoms and keep the others, with the goals that all of them set."""
         return parts
 

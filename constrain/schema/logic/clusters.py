@@ -8,7 +8,16 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from constrain.schema.logic.algebra import Algebra
-from constrain.schema.logic.formula import AnyOf, Formula, Members, Order, Required, Shape, conjuncts, leaves
+from constrain.schema.logic.formula import (
+    AnyOf,
+    DerivedMembers,
+    Formula,
+    Members,
+    OrderedKeys,
+    Required,
+    conjuncts,
+    leaves,
+)
 
 _FEW_CLAUSES = 8
 
@@ -28,7 +37,9 @@ class Clusters:
         """None if there is little to gain, or if something ties all keys together, as a count does."""
         clauses = [part for part in conjuncts(formula) if type(part) is AnyOf]
         atoms = [part for part in conjuncts(formula) if type(part) is not AnyOf]
-        if len(clauses) <= _FEW_CLAUSES or any(type(atom) not in (Members, Shape, Required, Order) for atom in atoms):
+        if len(clauses) <= _FEW_CLAUSES or any(
+            type(atom) not in (Members, DerivedMembers, Required, OrderedKeys) for atom in atoms
+        ):
             return None
         keys_of: dict[Formula, list[str]] = {clause: [] for clause in clauses}
         for clause, keys in keys_of.items():

@@ -160,7 +160,7 @@ class Items(Atom):
 
 
 @dataclass(eq=False, slots=True)
-class Contains(Atom):
+class ItemCount(Atom):
     """How many items, past the first `skip`, satisfy `item`."""
 
     kind: ClassVar[int] = ARRAY  # type: ignore[misc]
@@ -219,7 +219,7 @@ class Members(Atom):
 
 
 @dataclass(eq=False, slots=True)
-class Shape(Atom):
+class DerivedMembers(Atom):
     """Like `Members`, with each member's formula worked out from its key."""
 
     kind: ClassVar[int] = OBJECT  # type: ignore[misc]
@@ -251,7 +251,7 @@ class Ranks:
 
 
 @dataclass(eq=False, slots=True)
-class Order(Atom):
+class OrderedKeys(Atom):
     """The ordered keys before `position` cannot come any more. Any key passes over those that are declared before it.
 
     With `a` and `c` ordered, `b` may come after `c`, but `a` may not come after `b`.
@@ -311,7 +311,7 @@ def key_vocabulary(atoms: Iterable[Formula]) -> tuple[dict[str, None], tuple[Ter
                 terms += keys.terms(surely=False)
         elif type(atom) is Required:
             names += atom.keys
-        elif type(atom) is Shape:
+        elif type(atom) is DerivedMembers:
             names += atom.names
             terms += atom.terms
         elif type(atom) is SomeMember:

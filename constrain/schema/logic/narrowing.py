@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Collection, Container, Iterator
 from itertools import accumulate
 
-from constrain.schema.logic.case import Part
+from constrain.schema.logic.case import WitnessPart
 from constrain.schema.logic.formula import (
     FALSE,
     TRUE,
@@ -19,17 +19,17 @@ from constrain.schema.logic.formula import (
     AnyOf,
     Atom,
     Derived,
+    DerivedMembers,
     Formula,
     Items,
     KeySet,
     Kinds,
     Members,
     OneOf,
-    Order,
+    OrderedKeys,
     Ranks,
     Reference,
     Required,
-    Shape,
     Size,
     conjuncts,
     disjuncts,
@@ -110,21 +110,21 @@ class Narrower:
     def _array(self, branch: Formula) -> Formula:
         algebra, atoms = self.algebra, conjuncts(branch)
         items = [atom for atom in atoms if type(atom) is Items]
-        needed: list[Part] = []
+        needed: list[WitnessPart] = []
         if any(type(atom) is not Items and type(atom) is not Size for atom in atoms):
             if (witness := self._solver.witness(branch, ARRAY, NOTHING_SEEN)) is None:
                 return FALSE
             needed = witness.parts
         head = max([len(atom.prefix) for atom in items], default=0)
 
-        def item(index: int, parts: list[Part]) -> Formula:
+        def item(index: int, parts: list[WitnessPart]) -> Formula:
             return self.admitting(algebra.all_of(atom.at(index) for atom in items), parts)
 
         prefix = tuple([item(index, needed[index : index + 1]) for index in range(head)])
         others = [atom for atom in atoms if type(atom) is not Items]
         return algebra.all_of([algebra.items(prefix, item(head, needed[head:])), *others])
 
-    def admitting(self, formula: Formula, needed: list[Part]) -> Formula:
+    def admitting(self, formula: Formula, needed: list[WitnessPart]) -> Formula:
         """Narrowed, but with room for the witnesses that other conditions on the container need."""
         if not needed:
             return self.narrowed(formula)
@@ -144,7 +144,7 @@ class Narrower:
         required = {key: None for atom in atoms if type(atom) is Required for key in atom.keys}
         names |= required
 
-        needed: list[Part] = []
+        needed: list[WitnessPart] = []
         if not is_plain:
             closed = Members({}, ((KeySet(outside=patterns, names=OrderedSet.of(names)), FALSE),))
             witness = None if is_open else self._solver.witness(algebra.both(branch, closed), OBJECT, NOTHING_SEEN)
@@ -162,9 +162,11 @@ class Narrower:
         all_names = names | known_names | {part.key or "": None for part in needed}
         undeclared = None if is_open else KeySet(outside=patterns)
         formulas = _MemberFormulas(self, members, needed, all_names, names, undeclared)
-        shape = Shape(tuple(all_names), terms + tuple([pattern.surely for pattern in patterns]), formulas.__getitem__)
+        shape = DerivedMembers(
+            tuple(all_names), terms + tuple([pattern.surely for pattern in patterns]), formulas.__getitem__
+        )
         ordered = {"strict": names, "declared": required}.get(self._key_order)
-        order = Order(_ranks(names, ordered), 0) if ordered else TRUE
+        order = OrderedKeys(_ranks(names, ordered), 0) if ordered else TRUE
         return algebra.all_of([shape, order, *(atom for atom in atoms if type(atom) is not Members)])
 
 
@@ -186,7 +188,7 @@ class _MemberFormulas(dict[str, Formula]):
         self,
         narrower: Narrower,
         members: list[Members],
-        needed: list[Part],
+        needed: list[WitnessPart],
         named: Container[str],
         declared: Container[str],
         barred: KeySet | None,

@@ -17,12 +17,12 @@ from constrain.schema.logic.algebra import Algebra
 from constrain.schema.logic.formula import (
     TRUE,
     AnyOf,
-    Contains,
     Derived,
+    DerivedMembers,
     Formula,
+    ItemCount,
     Items,
     Members,
-    Shape,
     SomeMember,
     conjuncts,
 )
@@ -34,13 +34,13 @@ FEW_ITEMS = 2
 _DEEPEST_PATH, _FIRST_ITEMS = 3, 8
 _NOTHING: Constant = ARRAY, ()
 
-Path = tuple[str | int, ...]
+ValuePath = tuple[str | int, ...]
 
 
-class Column(NamedTuple):
+class ScalarColumn(NamedTuple):
     """The scalars that some arrays, or some objects, have at one path. The few `strays` among them have none there."""
 
-    path: Path
+    path: ValuePath
     scalars: Seen[Constant]
     strays: Seen[Constant]
 
@@ -58,10 +58,12 @@ class Column(NamedTuple):
         """Whether its scalar has no say in the rest of a value. The tag of a union has."""
         for step in self.path:
             atoms = conjuncts(algebra.of_kind(formula, OBJECT if isinstance(step, str) else ARRAY))
-            if any(type(atom) in (AnyOf, Contains, SomeMember) for atom in atoms):
+            if any(type(atom) in (AnyOf, ItemCount, SomeMember) for atom in atoms):
                 return False
             if isinstance(step, str):
-                formula = algebra.value_in_all([atom for atom in atoms if isinstance(atom, Members | Shape)], step)
+                formula = algebra.value_in_all(
+                    [atom for atom in atoms if isinstance(atom, Members | DerivedMembers)], step
+                )
             else:
                 formula = algebra.all_of([atom.at(step) for atom in atoms if type(atom) is Items])
         return True
@@ -79,7 +81,7 @@ class Column(NamedTuple):
 class _Table(NamedTuple):
     """Of the values of one kind."""
 
-    columns: dict[Path, Column]
+    columns: dict[ValuePath, ScalarColumn]
     rows: Seen[Constant] | None
     """None once they are too many to be strays."""
 
@@ -100,7 +102,7 @@ class Novelty:
             self._tables[more] = _with_item(self._tables_of(seen), item)
         return more
 
-    def column(self, seen: Seen[Constant], kind: int, used: Container[Path] = ()) -> Column | None:
+    def column(self, seen: Seen[Constant], kind: int, used: Container[ValuePath] = ()) -> ScalarColumn | None:
         """The one that tells the values of a kind apart best. None if there is none, or little to gain."""
         columns = self._tables_of(seen).get(kind, _EMPTY_TABLE).columns.values() if len(seen) > FEW_ITEMS else ()
         useful = [column for column in columns if len(column.scalars) > 1 and column.path not in used]
@@ -130,12 +132,12 @@ def _with_item(tables: _Tables, item: Constant) -> _Tables:
     tick()
     (before, rows), scalars, columns = tables.get(kind, _EMPTY_TABLE), dict(_scalars(item, ())), {}
     if rows is not None:
-        before = {path: Column(path, NOTHING_SEEN, rows) for path in scalars} | before
+        before = {path: ScalarColumn(path, NOTHING_SEEN, rows) for path in scalars} | before
     for path, known, strays in before.values():
         if path in scalars:
-            columns[path] = Column(path, known.plus(scalars[path]), strays)
+            columns[path] = ScalarColumn(path, known.plus(scalars[path]), strays)
         elif len(strays) < FEW_ITEMS:
-            columns[path] = Column(path, known, strays.plus(item))
+            columns[path] = ScalarColumn(path, known, strays.plus(item))
     return tables | {kind: _Table(columns, None if rows is None or len(rows) == FEW_ITEMS else rows.plus(item))}
 
 
@@ -144,7 +146,7 @@ def _children(value: Constant) -> Iterable[tuple[str | int, Constant]]:
     return payload.ordered if kind == OBJECT else enumerate(payload[:_FIRST_ITEMS]) if kind == ARRAY else ()
 
 
-def _scalars(value: Constant, path: Path) -> Iterator[tuple[Path, Constant]]:
+def _scalars(value: Constant, path: ValuePath) -> Iterator[tuple[ValuePath, Constant]]:
     for step, child in _children(value):
         if not child[0] & CONTAINERS:
             yield (*path, step), child
@@ -152,7 +154,7 @@ def _scalars(value: Constant, path: Path) -> Iterator[tuple[Path, Constant]]:
             yield from _scalars(child, (*path, step))
 
 
-def at_path(value: Constant, path: Path) -> Constant:
+def at_path(value: Constant, path: ValuePath) -> Constant:
     """An empty array if there is nothing at the path, since no column has that."""
     for step in path:
         kind, payload = value

@@ -12,17 +12,17 @@ from itertools import chain, islice
 
 from constrain.automata import Term
 from constrain.locks import cached_property
-from constrain.schema.logic.case import Case, Part, Values
+from constrain.schema.logic.case import Case, Values, WitnessPart
 from constrain.schema.logic.formula import (
     FALSE,
     TRUE,
     Among,
+    DerivedMembers,
     Formula,
     Members,
-    Order,
+    OrderedKeys,
     Reference,
     Required,
-    Shape,
     SomeMember,
     conjuncts,
     key_vocabulary,
@@ -44,50 +44,56 @@ def _tags(formula: Formula) -> Sequence[Constant]:
     return min(lists, key=len, default=())
 
 
+class AtomsByKey:
+    """Finds the atoms that speak of a key without a look at each, as an `allOf` can have thousands."""
+
+    def __init__(self, atoms: list[Members | DerivedMembers]) -> None:
+        self._atoms = atoms
+        self._naming: dict[str, list[int]] = {}
+        self._about_any: list[int] = []
+        for at, atom in enumerate(atoms):
+            if type(atom) is Members and not atom.rules:
+                for key in atom.named:
+                    self._naming.setdefault(key, []).append(at)
+            else:
+                self._about_any.append(at)
+
+    def about(self, key: str) -> list[Members | DerivedMembers]:
+        return [self._atoms[at] for at in sorted([*self._naming.get(key, ()), *self._about_any])]
+
+
 class ObjectCase(Case):
     def __init__(self, solver: Values, atoms: Collection[Formula], seen: Seen[str], first: str | None) -> None:
         """`seen` keys cannot come again. `first`, if given, comes next."""
         super().__init__(solver, atoms)
         self.seen = seen
-        self.members: list[Members | Shape] = []
+        self.members: list[Members | DerivedMembers] = []
         self.wanted: list[SomeMember] = []
         self.required: dict[str, None] = {} if first is None else {first: None}
-        self.order: Order | None = None
+        self.order: OrderedKeys | None = None
         self._values: dict[str, Formula] = {}
         for atom in atoms:
-            if type(atom) is Members or type(atom) is Shape:
+            if type(atom) is Members or type(atom) is DerivedMembers:
                 self.members.append(atom)
             elif type(atom) is Required:
                 self.required.update(dict.fromkeys(atom.keys))
             elif type(atom) is SomeMember:
                 self.wanted.append(atom)
-            elif type(atom) is Order:
-                self.order = atom if first is None else Order(atom.ranks, max(atom.position, atom.rank(first)))
+            elif type(atom) is OrderedKeys:
+                self.order = atom if first is None else OrderedKeys(atom.ranks, max(atom.position, atom.rank(first)))
 
     def value_at(self, key: str) -> Formula:
         if len(self.members) == 1:
             return self.algebra.value_at(self.members[0], key)
         if (value := self._values.get(key)) is not None:
             return value
-        members = self.members
-        if len(members) > _FEW_ATOMS:
-            naming, ruling = self._positions
-            members = [members[at] for at in sorted([*naming.get(key, ()), *ruling])]
+        members = self._index.about(key) if len(self.members) > _FEW_ATOMS else self.members
         value = self._values[key] = self.algebra.value_in_all(members, key)
         return value
 
     @cached_property
-    def _positions(self) -> tuple[dict[str, list[int]], list[int]]:
-        """Among `members`: those that speak only of keys that they name, by key, and the others."""
-        naming: dict[str, list[int]] = {}
-        ruling = []
-        for at, atom in enumerate(self.members):
-            if type(atom) is Members and not atom.rules:
-                for key in atom.named:
-                    naming.setdefault(key, []).append(at)
-            else:
-                ruling.append(at)
-        return naming, ruling
+    def _index(self) -> AtomsByKey:
+        return AtomsByKey(self.members)
 
     def declared_if_closed(self) -> Sequence[str] | None:
         """A list that has every key that can come, if there plainly is one."""
@@ -112,21 +118,21 @@ class ObjectCase(Case):
         assert self.order is not None
         return self.order.reach(sorted(self.required, key=self.order.rank))
 
-    def solve(self) -> list[Part] | None:
+    def solve(self) -> list[WitnessPart] | None:
         if not self.has_room(max(self.low, len(self.required))) or not all(map(self.can_come, self.required)):
             return None
         chosen = {}
         for key in self.required:
             if (text := self.solver.value(goal := self.value_at(key))) is None:
                 return None
-            chosen[key] = Part(key, goal, text)
+            chosen[key] = WitnessPart(key, goal, text)
         found = self._assign(chosen) if self.wanted else chosen
         if found is None or (len(found) < self.low and not self._pad(found)):
             return None
         order = self.order
         return list(found.values()) if order is None else [found[key] for key in sorted(found, key=order.rank)]
 
-    def keeps(self, parts: list[Part], atom: Formula) -> bool:
+    def keeps(self, parts: list[WitnessPart], atom: Formula) -> bool:
         if type(atom) is Required:
             return all(map(self.required.__contains__, atom.keys))
         if type(atom) is SomeMember:
@@ -140,8 +146,8 @@ class ObjectCase(Case):
                     return False
         return True
 
-    def tightened(self, parts: list[Part]) -> list[Part]:
-        return [Part(key, self.algebra.both(goal, self.value_at(key or "")), text) for key, goal, text in parts]
+    def tightened(self, parts: list[WitnessPart]) -> list[WitnessPart]:
+        return [WitnessPart(key, self.algebra.both(goal, self.value_at(key or "")), text) for key, goal, text in parts]
 
     def judge(self, atom: Formula) -> bool | None:
         if type(atom) is Required:
@@ -176,16 +182,16 @@ class ObjectCase(Case):
     def _is_barred(self, key: str) -> bool:
         return not self.can_come(key) or self.value_at(key) is FALSE
 
-    def _part(self, key: str, goal: Formula) -> Part | None:
+    def _part(self, key: str, goal: Formula) -> WitnessPart | None:
         text = self.solver.value(goal)
-        return None if text is None else Part(key, goal, text)
+        return None if text is None else WitnessPart(key, goal, text)
 
     @cached_property
     def _vocabulary(self) -> tuple[dict[str, None], Sequence[Term]]:
         names, terms = key_vocabulary(self.atoms)
         return names, list(key_classes(terms, self.algebra.limits).values())
 
-    def _assign(self, chosen: dict[str, Part]) -> dict[str, Part] | None:
+    def _assign(self, chosen: dict[str, WitnessPart]) -> dict[str, WitnessPart] | None:
         """Find a member for each `SomeMember`, depth first."""
         if len(self.wanted) > 1 and not all(next(self._members_for(each, chosen), None) for each in self.wanted):
             return None  # Found late, this would fail anew for every way to serve the others.
@@ -199,7 +205,7 @@ class ObjectCase(Case):
                 stack.append(self._members_for(self.wanted[len(stack)], extended))
         return None
 
-    def _members_for(self, wanted: SomeMember, chosen: dict[str, Part]) -> Iterator[dict[str, Part]]:
+    def _members_for(self, wanted: SomeMember, chosen: dict[str, WitnessPart]) -> Iterator[dict[str, WitnessPart]]:
         if wanted.value is TRUE and any(wanted.keys.has(key, surely=True) for key in chosen):
             yield chosen
             return
@@ -210,17 +216,17 @@ class ObjectCase(Case):
                 if (part := self._part(key, self.algebra.both(goal, wanted.value))) is not None:
                     yield chosen | {key: part}
 
-    def _other_keys(self, chosen: dict[str, Part]) -> Iterator[str]:
+    def _other_keys(self, chosen: dict[str, WitnessPart]) -> Iterator[str]:
         """Each named key that can be added, and one new key of each class."""
         names, classes = self._vocabulary
         yield from (key for key in names if key not in chosen and self.can_come(key))
         for keys in classes:
             yield from islice(new_keys(keys, self.algebra.limits, names, self.seen, chosen), 1)
 
-    def _pad(self, chosen: dict[str, Part]) -> bool:
+    def _pad(self, chosen: dict[str, WitnessPart]) -> bool:
         names, classes = self._vocabulary
         keys = (key for key in names if key not in chosen and self.can_come(key))
-        named: Iterator[Part] = filter(None, (self._part(key, self.value_at(key)) for key in keys))
+        named: Iterator[WitnessPart] = filter(None, (self._part(key, self.value_at(key)) for key in keys))
         if self.solver.seeks_shortest:
             named = iter(sorted(named, key=lambda part: len(part.key or "") + len(part.text)))
         for part in chain(named, *[self._new_parts(each, chosen) for each in classes]):
@@ -230,7 +236,7 @@ class ObjectCase(Case):
             self.foresee(len(chosen), self.low, steps=self.low - len(names))
         return False
 
-    def _new_parts(self, keys: Term, chosen: dict[str, Part]) -> Iterator[Part]:
+    def _new_parts(self, keys: Term, chosen: dict[str, WitnessPart]) -> Iterator[WitnessPart]:
         for key in new_keys(keys, self.algebra.limits, self._vocabulary[0], self.seen, chosen):
             self.solver.spend()
             if (part := self._part(key, self.value_at(key) if self.members else TRUE)) is None:

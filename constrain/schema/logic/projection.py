@@ -1,4 +1,8 @@
-"""Remove the `Later`s from a formula: keep the values after which the enclosing container can be finished."""
+"""Remove the `Later`s from a formula: keep the values after which the enclosing container can be finished.
+
+Take `(is "cat" and Later(has "lives")) or (is "dog" and Later(has "tricks"))`, in an object that bars "tricks".
+The object can satisfy the first `Later` and not the second, so the goal is `is "cat"`.
+"""
 
 from __future__ import annotations
 
@@ -94,7 +98,10 @@ class Projection:
         if self._kind == STRING and (strings := scalars.strings(algebra, known)).term is NOTHING:
             words = [w for w in strings.words if self._suits(clauses, promised, partial(scalars.has_string, w))]
             return algebra.make(Words, OrderedSet.of(words), False)
-        if self._kind == NUMBER and (points := _points(scalars.pieces(known, algebra.limits), clauses)) is not None:
+        if (
+            self._kind == NUMBER
+            and (points := _points(scalars.number_pieces(known, algebra.limits), clauses)) is not None
+        ):
             points = [each for each in points if self._suits(clauses, promised, partial(_has_point, each))]
             return algebra.any_of(algebra.make(Numbers, each) for each in points)
         if len(conjuncts(clauses)) > _FEW_CLAUSES and (goal := self._by_listed_values(clauses, promised)) is not None:

@@ -160,13 +160,13 @@ def term_of(formula: Formula) -> Term:
     raise AssertionError(formula)
 
 
-def pieces(formula: Formula, limits: Limits) -> tuple[Piece, ...]:
+def number_pieces(formula: Formula, limits: Limits) -> tuple[Piece, ...]:
     if type(formula) is Numbers:
         return (formula.piece,)
     if type(formula) is AnyOf:
-        return descend(_distinct, (piece for part in formula.parts for piece in pieces(part, limits)))
+        return descend(_distinct, (piece for part in formula.parts for piece in number_pieces(part, limits)))
     found: tuple[Piece, ...] = (Piece(),)
-    for factor in sorted([pieces(part, limits) for part in conjuncts(formula)], key=len):
+    for factor in sorted([number_pieces(part, limits) for part in conjuncts(formula)], key=len):
         # A point can only meet its own value, which keeps two long `enum`s from costing their product.
         points: dict[object, list[Piece]] = {}
         for piece in factor:

@@ -124,7 +124,7 @@ class Payloads(Collection[Any]):
         return {payload for _, payload in self._pairs.intersection(zip(repeat(self._tag), payloads))}
 
 
-Texts = frozenset[str] | LongSet[str] | Payloads
+TextSet = frozenset[str] | LongSet[str] | Payloads
 
 
 class Remainders(Collection[str]):
@@ -132,7 +132,7 @@ class Remainders(Collection[str]):
 
     __slots__ = ("_sets", "_start")
 
-    def __init__(self, *sets: Texts, start: str = "") -> None:
+    def __init__(self, *sets: TextSet, start: str = "") -> None:
         self._sets, self._start = sets, start
 
     def __bool__(self) -> bool:

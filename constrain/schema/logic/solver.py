@@ -19,7 +19,7 @@ from constrain.guard import tick
 from constrain.schema.logic import scalars
 from constrain.schema.logic.algebra import Algebra
 from constrain.schema.logic.arrays import ArrayCase
-from constrain.schema.logic.case import Case, Part, Witness
+from constrain.schema.logic.case import Case, Witness, WitnessPart
 from constrain.schema.logic.choices import Choices
 from constrain.schema.logic.float_numerals import FLOAT_DIGITS, DigitLimits, shortest_number
 from constrain.schema.logic.formula import BARE_INTEGERS, FALSE, INTEGERS, KIND_SETS, TRUE, AnyOf, Formula, conjuncts
@@ -151,7 +151,7 @@ class Solver:
         if (formula, kind) not in self._scalars:
             tick()
             if kind == NUMBER:
-                text = shortest_number(scalars.pieces(formula, self.algebra.limits), self.style.digits)
+                text = shortest_number(scalars.number_pieces(formula, self.algebra.limits), self.style.digits)
             elif (text := scalars.strings(self.algebra, formula).shortest(self.algebra.limits)) is not None:
                 text = quoted(text)
             self._scalars[formula, kind] = text
@@ -220,12 +220,8 @@ class Solver:
             self._earliest_assumption = min(self._earliest_assumption, self._assumed.get(question, _NO_ASSUMPTION))
             return self._passing_witnesses.get(question)
         self._asked += 1
-        number, cycles, outer_assumption, older = (
-            self._asked,
-            self._cycles,
-            self._earliest_assumption,
-            len(self._assumed),
-        )
+        number, cycles = self._asked, self._cycles
+        outer_assumption, older = self._earliest_assumption, len(self._assumed)
         self._assumed[question], self._earliest_assumption = number, _NO_ASSUMPTION
         witness: Witness | None = self.algebra.depth.call(self._search, *question)
         if witness is None and self._earliest_assumption < number:
@@ -256,7 +252,7 @@ class Solver:
         parts = case.solve()
         return None if parts is None else Witness(parts, case, self._text(parts))
 
-    def _text(self, parts: list[Part]) -> str:
+    def _text(self, parts: list[WitnessPart]) -> str:
         if not parts:
             return ""
         limit, colon = self.algebra.limits.instance_length, self.style.colon

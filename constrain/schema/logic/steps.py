@@ -14,14 +14,14 @@ from constrain.schema.logic.formula import (
     TRUE,
     AllOf,
     AnyOf,
-    Contains,
+    DerivedMembers,
     Formula,
+    ItemCount,
     Items,
     Members,
-    Order,
+    OrderedKeys,
     Repeats,
     Required,
-    Shape,
     Size,
     SomeMember,
     Unique,
@@ -41,10 +41,12 @@ def next_member(algebra: Algebra, formula: Formula, key: str) -> Step:
             return algebra.value_at(atom, key), TRUE if is_spent else atom
         if type(atom) is Required:
             return TRUE, algebra.required(tuple([k for k in atom.keys if k != key])) if key in atom.keys else atom
-        if type(atom) is Shape:
+        if type(atom) is DerivedMembers:
             return atom.member(key), atom
-        if type(atom) is Order:
-            return TRUE, FALSE if atom.has_passed(key) else algebra.make(Order, atom.ranks, atom.position_after(key))
+        if type(atom) is OrderedKeys:
+            return TRUE, FALSE if atom.has_passed(key) else algebra.make(
+                OrderedKeys, atom.ranks, atom.position_after(key)
+            )
         if type(atom) is SomeMember and atom.keys.has(key, surely=True):
             return algebra.any_of([atom.value, algebra.later(atom)]), TRUE
         return TRUE, _one_fewer(algebra, atom) if type(atom) is Size else atom
@@ -56,7 +58,7 @@ def next_item(algebra: Algebra, formula: Formula, seen: Seen[Constant]) -> Step:
     def step(atom: Formula) -> Step:
         if type(atom) is Items:
             return atom.at(0), algebra.items(atom.prefix[1:], atom.rest) if atom.prefix else atom
-        if type(atom) is Contains:
+        if type(atom) is ItemCount:
             return _count_item(algebra, atom)
         if type(atom) is Unique:
             return algebra.none_among(seen), atom
@@ -70,7 +72,7 @@ def next_item(algebra: Algebra, formula: Formula, seen: Seen[Constant]) -> Step:
 def is_passed(key: str, formula: Formula) -> bool:
     """Whether the order of keys keeps this one from coming, so that nobody need remember that it came."""
     for branch in disjuncts(formula):
-        orders = [part for part in conjuncts(branch) if type(part) is Order]
+        orders = [part for part in conjuncts(branch) if type(part) is OrderedKeys]
         if not orders or not all(order.has_passed(key) for order in orders):
             return False
     return True
@@ -78,7 +80,7 @@ def is_passed(key: str, formula: Formula) -> bool:
 
 def allows_closing(atom: Formula) -> bool:
     """The truth of an atom when nothing more comes."""
-    if type(atom) is Size or type(atom) is Contains:
+    if type(atom) is Size or type(atom) is ItemCount:
         return not atom.low
     return type(atom) not in (Required, SomeMember, Repeats)
 
@@ -87,7 +89,7 @@ def _one_fewer(algebra: Algebra, size: Size) -> Formula:
     return FALSE if size.high == 0 else algebra.size(size.kind, size.low - 1, size.high and size.high - 1)
 
 
-def _count_item(algebra: Algebra, atom: Contains) -> Step:
+def _count_item(algebra: Algebra, atom: ItemCount) -> Step:
     if atom.skip:
         return TRUE, algebra.contains(atom.item, atom.skip - 1, atom.low, atom.high)
     counted = algebra.contains(atom.item, 0, atom.low - 1, None if atom.high is None else atom.high - 1)

@@ -13,17 +13,18 @@ from typing import Any, NamedTuple
 from constrain.schema.logic.formula import (
     FALSE,
     TRUE,
+    DerivedMembers,
     Formula,
     Items,
     Members,
-    Order,
+    OrderedKeys,
     Required,
-    Shape,
     Size,
     Unique,
     conjuncts,
     leaves,
 )
+from constrain.schema.logic.objects import AtomsByKey
 from constrain.schema.logic.sets import OrderedSet, Seen
 from constrain.schema.logic.values import Constant, is_writable, parse_constant, quoted
 from constrain.schema.reader.context import Context
@@ -32,32 +33,18 @@ from constrain.schema.reader.context import Context
 class MemberTexts(dict[str, bytes]):
     """For each key: the comma, the key and a short value, as in `, "age": 0`. Empty for one that has no value."""
 
-    __slots__ = ("_context", "_naming", "_ruling", "members")
+    __slots__ = ("_atoms", "_context", "_index", "members")
 
-    def __init__(self, context: Context, atoms: list[Members | Shape]) -> None:
+    def __init__(self, context: Context, atoms: list[Members | DerivedMembers]) -> None:
         self._context, self.members = context, context.algebra.all_of(atoms)
-        self._ruling = atoms if len(atoms) < 2 else []
-        """The atoms that can speak of any key."""
-        self._naming: dict[str, list[Members | Shape]] = {}
-        """The others, by the keys that they name: an `allOf` can have thousands."""
-        for atom in atoms if len(atoms) > 1 else ():
-            if type(atom) is Members and not atom.rules:
-                for key in atom.named:
-                    self._naming.setdefault(key, []).append(atom)
-            else:
-                self._ruling.append(atom)
+        self._atoms, self._index = atoms, AtomsByKey(atoms) if len(atoms) > 1 else None
 
     def __missing__(self, key: str) -> bytes:
         text = self[key] = member_text(self._context, key, self.value_at(key))
         return text
 
     def value_at(self, key: str) -> Formula:
-        algebra, atoms = self._context.algebra, self._ruling
-        if key in self._naming:
-            atoms = self._naming[key] + atoms
-        if len(atoms) == 1:
-            return algebra.value_at(atoms[0], key)
-        return algebra.all_of([algebra.value_at(atom, key) for atom in atoms])
+        return self._context.algebra.value_in_all(self._index.about(key) if self._index else self._atoms, key)
 
 
 def member_text(context: Context, key: str, value: Formula) -> bytes:
@@ -65,7 +52,7 @@ def member_text(context: Context, key: str, value: Formula) -> bytes:
     return b"" if text is None else (style.comma + quoted(key) + style.colon + text).encode()
 
 
-def _member_texts(context: Context, atoms: list[Members | Shape]) -> MemberTexts:
+def _member_texts(context: Context, atoms: list[Members | DerivedMembers]) -> MemberTexts:
     if (texts := context.facts.get(link := (MemberTexts, *atoms))) is None:
         texts = context.facts[link] = MemberTexts(context, atoms)
     return texts
@@ -76,7 +63,7 @@ class PlainObject:
 
     __slots__ = ("keys", "order", "required", "texts")
 
-    def __init__(self, texts: MemberTexts, required: tuple[str, ...], order: Order | None) -> None:
+    def __init__(self, texts: MemberTexts, required: tuple[str, ...], order: OrderedKeys | None) -> None:
         self.texts, self.order = texts, order
         self.required = required
         """In the order in which they are written."""
@@ -90,7 +77,7 @@ class PlainObject:
             at = required.index(key)
             required = required[:at] + required[at + 1 :]
         if order is not None:
-            order = algebra.make(Order, order.ranks, order.position_after(key))
+            order = algebra.make(OrderedKeys, order.ranks, order.position_after(key))
         rest = algebra.all_of((self.texts.members, order or TRUE, algebra.required(required)))
         if rest not in context.plain_objects:
             context.plain_objects[rest] = PlainObject(self.texts, required, order)
@@ -107,11 +94,11 @@ def plain_object(context: Context, formula: Formula) -> PlainObject | None:
 def _as_plain(context: Context, formula: Formula) -> PlainObject | None:
     atoms, required, order = [], tuple[str, ...](), None
     for part in conjuncts(formula):
-        if type(part) is Shape or type(part) is Members:
+        if type(part) is DerivedMembers or type(part) is Members:
             atoms.append(part)
         elif type(part) is Required:
             required = tuple(dict.fromkeys(required + part.keys)) if required else part.keys
-        elif type(part) is Order and order is None:
+        elif type(part) is OrderedKeys and order is None:
             order = part
         else:
             return None
@@ -127,14 +114,14 @@ def with_all_wanted(context: Context, formula: Formula) -> PlainObject | None:
     """
     atoms, wanted = [], list[str]()
     for part in conjuncts(formula):
-        if type(part) is Shape or type(part) is Members:
+        if type(part) is DerivedMembers or type(part) is Members:
             atoms.append(part)
             continue
         for atom in leaves(part):
             bars_keys = type(atom) is Members and not atom.rules and {*atom.named.values()} <= {FALSE}
             if type(atom) is Required:
                 wanted += filter(is_writable, atom.keys)
-            elif not (bars_keys or type(atom) is Order or (type(atom) is Size and atom.low <= 1)):
+            elif not (bars_keys or type(atom) is OrderedKeys or (type(atom) is Size and atom.low <= 1)):
                 return None
     return PlainObject(_member_texts(context, atoms), tuple(dict.fromkeys(wanted)), None)
 

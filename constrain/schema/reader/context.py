@@ -13,7 +13,7 @@ from constrain.schema.logic.projection import Projection
 from constrain.schema.logic.sets import NOTHING_SEEN, Seen
 from constrain.schema.logic.solver import Solver, Witness, shortest_of
 from constrain.schema.logic.values import KINDS
-from constrain.schema.reader.whitespace import Layout
+from constrain.schema.reader.whitespace import Spacing
 from tokenizer_index.codec import Codec
 
 
@@ -43,7 +43,7 @@ Opener = Callable[["Context", int, Formula, Place], State]
 
 
 class Context:
-    def __init__(self, solver: Solver, layout: Layout, codec: Codec, open_container: Opener) -> None:
+    def __init__(self, solver: Solver, layout: Spacing, codec: Codec, open_container: Opener) -> None:
         self.solver, self.algebra, self.layout = solver, solver.algebra, layout
         self.codec = codec
         """Of the strings whose text the schema has a say in. Any other takes every spelling."""

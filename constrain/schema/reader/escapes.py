@@ -10,6 +10,7 @@ _Row = dict[int, tuple[str, int]]
 
 
 def _hex(digits: range, target: str, weight: int, base: int = 0) -> _Row:
+    """Edges to `target` for these digits in either case. Each adds `base + digit * weight` to the code point."""
     return {ord(letter): (target, base + digit * weight) for digit in digits for letter in f"{digit:x}{digit:X}"}
 
 
@@ -24,9 +25,9 @@ def _every_edge() -> dict[str, _Row]:
     edges["3 digits"] = _hex(any_digit, "2 digits", 0x100)
     edges["2 digits"] = _hex(any_digit, "1 digit", 0x10)
     edges["1 digit"] = _hex(any_digit, "", 1)
-    edges["\\uD"] = _hex(range(8), "2 digits", 0x100, 0xD000) | _hex(
-        range(8, 12), "high 2", 0x40000, 0x10000 - 0x200000
-    )
+    # A pair spells 0x10000 + (high - 0xD800) * 0x400 + (low - 0xDC00). Each digit adds its share of that as it is read.
+    high_surrogate = _hex(range(0x8, 0xC), "high 2", 0x40000, 0x10000 - 0x800 * 0x400)
+    edges["\\uD"] = _hex(range(8), "2 digits", 0x100, 0xD000) | high_surrogate
     edges["high 2"] = _hex(any_digit, "high 1", 0x4000)
     edges["high 1"] = _hex(any_digit, "high", 0x400)
     edges["high"] = {ord("\\"): ("high \\", 0)}

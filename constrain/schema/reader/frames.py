@@ -37,14 +37,14 @@ from constrain.schema.reader.keys import NextKeys, has_next_key, next_keys
 from constrain.schema.reader.strings import BYTES_TO_DIFFER, Quoted
 from constrain.schema.reader.unique import ComparedSlot
 from constrain.schema.reader.values import Container, Slot, Value
-from constrain.schema.reader.whitespace import Layout, Spaces
+from constrain.schema.reader.whitespace import Spaces, Spacing
 from tokenizer_index.caching import ViewTable
 from tokenizer_index.trie import View
 
 _COMMA, _QUOTE, _ARRAY_END = b',"]'
 _INTO_NEXT_KEY = re.compile(rb'\s*:.+,\s*".', re.DOTALL)
 _OUT_OF_MEMBER = re.compile(rb'\s*:.+(?:\}|,\s*".)', re.DOTALL)
-_ANY_MEMBER: ViewTable[tuple[TextScan, Layout, Style], SparseMask] = ViewTable()
+_ANY_MEMBER: ViewTable[tuple[TextScan, Spacing, Style], SparseMask] = ViewTable()
 _PAST_MEMBER = [re.compile(rb"\s*:%s.+," % (b" " * spaces), re.DOTALL) for spaces in range(2)]
 """By the spaces that must follow a colon."""
 
@@ -117,7 +117,7 @@ class Frame(Container):
         context = self.context
         if (state := context.after_mark[mark].get(self)) is None:
             if mark == _QUOTE:
-                state = Key(self).start()
+                state = KeyString(self).start()
             elif mark != _COMMA:
                 is_mixed = self.formula.is_mixed
                 state = self.place.resume(context.algebra.settle(self.formula, allows_closing) if is_mixed else TRUE)
@@ -249,7 +249,7 @@ class FrameGap(Gap):
         return member[len(frame.context.solver.style.comma) :] + b"}", frame.place.resume(TRUE)
 
 
-class Key(Quoted):
+class KeyString(Quoted):
     __slots__ = ("_keys", "_unlisted", "frame")
 
     keeps_text = True

@@ -28,14 +28,14 @@ from constrain.schema.logic.values import OBJECT, is_writable
 from constrain.schema.reader.completions import PlainObject, plain_object
 from constrain.schema.reader.context import Context
 from constrain.schema.reader.many_keys import FEW_KEYS, KeyTrie
-from constrain.schema.reader.strings import Options, with_used
+from constrain.schema.reader.strings import StringOptions, with_used
 from tokenizer_index.kernels import UNLIMITED
 
 
 class NextKeys(NamedTuple):
     """Keys that the formula does not name fall into classes, and one key of each stands in for them all."""
 
-    options: Options
+    options: StringOptions
     stand_ins: dict[Verdicts, str]
     members: Formula | None = None
     """Where no key affects another: what the formula says of members, which is the same all through the object."""
@@ -95,8 +95,8 @@ def _window(context: Context, plain: PlainObject) -> NextKeys | None:
     due = ordered[first : bisect_right(ordered, last, first, key=order.rank)]
     listed, trie = listed + due, _trie(listed + due) if listed else None
     if last < len(order.ranks.ordered):  # Keys that are not declared come after those.
-        return NextKeys(Options(listed, special, None, room), _NO_STAND_INS, keys.members, trie)
-    return NextKeys(Options(listed, special, node, room), keys.stand_ins, keys.members, trie)
+        return NextKeys(StringOptions(listed, special, None, room), _NO_STAND_INS, keys.members, trie)
+    return NextKeys(StringOptions(listed, special, node, room), keys.stand_ins, keys.members, trie)
 
 
 def _trie(words: Collection[str]) -> KeyTrie | None:
@@ -122,8 +122,8 @@ def _search_keys(context: Context, formula: Formula, goal: Formula, seen: Seen[s
     words, special = [name for name in unseen if name in live], with_used(unseen, seen)
     strings = Strings(words, special, _union(terms, classes, stand_ins), UNLIMITED)
     if len(stand_ins) > 1:
-        return NextKeys(Options.of(strings, terms, limits), stand_ins)
-    return NextKeys(Options.of(strings, (), limits), dict(zip([()], stand_ins.values(), strict=False)))
+        return NextKeys(StringOptions.of(strings, terms, limits), stand_ins)
+    return NextKeys(StringOptions.of(strings, (), limits), dict(zip([()], stand_ins.values(), strict=False)))
 
 
 def _union(terms: tuple[Term, ...], classes: dict[Verdicts, Term], live: Iterable[Verdicts]) -> Term:

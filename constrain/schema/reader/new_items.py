@@ -14,7 +14,7 @@ from typing import NamedTuple
 from constrain.engine.protocol import Pricer, State
 from constrain.engine.scan.masks import SparseMask, flags, ids_of, united
 from constrain.schema.logic.formula import TRUE, Formula
-from constrain.schema.logic.novelty import Column, Path, at_path
+from constrain.schema.logic.novelty import ScalarColumn, ValuePath, at_path
 from constrain.schema.logic.sets import NOTHING_SEEN, Seen
 from constrain.schema.logic.values import ARRAY, OBJECT, Constant, parse_constant
 from constrain.schema.reader.capture import Boundary, Capture
@@ -52,7 +52,7 @@ class NewItem(Value):
             state = self.context.after_mark[mark][self] = start
         return state
 
-    def _against(self, rivals: Seen[Constant], used: tuple[Path, ...], text: bytes) -> State | None:
+    def _against(self, rivals: Seen[Constant], used: tuple[ValuePath, ...], text: bytes) -> State | None:
         """The state after some text that can become no earlier item but these."""
         algebra = self.context.algebra
         column = self.context.solver.novelty.column(rivals, _KIND_OF_MARK[text[0]], used)
@@ -76,7 +76,7 @@ class NewItem(Value):
         state: State | None = links[link]
         return state
 
-    def _within_reach(self, column: Column, text: bytes) -> Column | None:
+    def _within_reach(self, column: ScalarColumn, text: bytes) -> ScalarColumn | None:
         """With only the scalars that the text can come to have; None if they are many. Usually it has one already."""
         reached = column._replace(scalars=NOTHING_SEEN)
         while (state := self._read(reached.avoided(self.context.algebra), self._relaxed, text)) is not None:
@@ -106,8 +106,8 @@ class _Hope(NamedTuple):
 
     item: NewItem
     rivals: Seen[Constant]
-    used: tuple[Path, ...]
-    column: Column
+    used: tuple[ValuePath, ...]
+    column: ScalarColumn
 
 
 class _Hopeful(Capture):

@@ -275,6 +275,7 @@ class _Numbers:
         return nodes[future]
 
     def _future(self, numeral: Numeral) -> Hashable:
+        """Equal for numerals that can go on alike. Under `maximum: 500`, `12` and `37` can; `50` and `51` cannot."""
         digits = numeral.digits
         future: tuple[Hashable, ...] = numeral.stage, numeral.is_negative, not digits
         if type(goal := self._goal) is FloatSafeSet:

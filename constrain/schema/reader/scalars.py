@@ -15,13 +15,13 @@ from constrain.schema.logic.key_classes import key_classes
 from constrain.schema.logic.values import NUMBER, STRING, quoted
 from constrain.schema.reader.context import Context, Place
 from constrain.schema.reader.numbers import NumberState, OpenNumberState, first_node
-from constrain.schema.reader.strings import Options, Quoted
+from constrain.schema.reader.strings import Quoted, StringOptions
 from tokenizer_index.trie import View
 
 _FEW_OBSERVERS = 4  # Patterns and lengths that a string is held against. More have too many outcomes to try.
 
 
-class Literal(State):
+class WordState(State):
     """What remains of `true`, `false` or `null`."""
 
     __slots__ = ("place", "rest", "text")
@@ -36,7 +36,7 @@ class Literal(State):
     def step(self, byte: int) -> State | None:
         if byte != self.text[0]:
             return None
-        return Literal(self.text[1:], self.place, self.rest) if self.text[1:] else self.place.resume(self.rest)
+        return WordState(self.text[1:], self.place, self.rest) if self.text[1:] else self.place.resume(self.rest)
 
     def mask(self, view: View) -> SparseMask:
         listed, end = along(view, self.text)
@@ -67,7 +67,7 @@ class StringValue(Quoted):
                 listed = [word for atom in atoms if type(atom) is Words for word in atom.words.ordered]
                 words = dict.fromkeys([*strings.words, *scalars.accepted(goal, listed)])
                 strings = strings._replace(words=tuple(words), special=frozenset(listed).union(strings.special))
-            options = Options.of(strings, tuple(map(scalars.term_of, observed)), context.limits)
+            options = StringOptions.of(strings, tuple(map(scalars.term_of, observed)), context.limits)
             known = context.facts[STRING, formula, goal] = options, observed
         super().__init__(context, known[0])
         self.formula, self.place = formula, place
@@ -107,7 +107,7 @@ def number_start(context: Context, formula: Formula, place: Place) -> State:
     goal = context.goal(formula, NUMBER, place)
     if (known := context.facts.get(link := (NUMBER, formula, goal, place.is_compared))) is None:
         observed = [atom for atom in leaves(formula) if type(atom) is Numbers] if formula.is_mixed else []
-        pieces = scalars.pieces(goal, context.limits)
+        pieces = scalars.number_pieces(goal, context.limits)
         digits = context.solver.style.digits
         if digits and not (observed or place.is_compared or any(piece.excluded for piece in pieces)):
             digits = digits.uncompared()

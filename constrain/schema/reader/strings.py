@@ -45,7 +45,7 @@ BYTES_TO_DIFFER = 6
 """What it can add to a completion that any string will do but for some words: one character, at worst an escape."""
 
 
-class Options(NamedTuple):
+class StringOptions(NamedTuple):
     """The strings that may come at some place: `words`, and what `node` takes within `room` that is not `special`."""
 
     words: Collection[str]
@@ -54,20 +54,22 @@ class Options(NamedTuple):
     room: int
 
     @staticmethod
-    def of(strings: Strings, observers: tuple[Term, ...], limits: Limits) -> Options:
+    def of(strings: Strings, observers: tuple[Term, ...], limits: Limits) -> StringOptions:
         """`observers` are the languages that what follows the string depends on."""
         words, special, term, room = strings
         term, room = scannable(term, room, limits)
         if special and term is not NOTHING and (term is not ANYTHING or room < UNLIMITED):
             is_safe = type(special) is Remainders and room == UNLIMITED and _always_goes_on(term, limits)
             term = term if is_safe else _without_dead_ends(term, room, special, limits)
-        return Options(words, special, None if term is NOTHING else start_node(term, limits, room, observers), room)
+        return StringOptions(
+            words, special, None if term is NOTHING else start_node(term, limits, room, observers), room
+        )
 
-    def without(self, used: Seen[str], trie: KeyTrie | None) -> Options:
+    def without(self, used: Seen[str], trie: KeyTrie | None) -> StringOptions:
         """Only for a language that is empty or has every string, where no dead end can arise. `trie` has `words`."""
         special = self.special if self.node is None else with_used(self.special, used)
         words = tuple(used.missing_from(self.words)) if trie is None else keys_left(trie, used)
-        return Options(words, special, self.node, self.room)
+        return StringOptions(words, special, self.node, self.room)
 
 
 def with_used(names: Collection[str], used: Seen[str]) -> Collection[str]:
@@ -121,7 +123,7 @@ class Quoted(ABC):
     keeps_text = False
     """Whether what follows depends on the whole text of any string, and not only of a listed one."""
 
-    def __init__(self, context: Context, options: Options) -> None:
+    def __init__(self, context: Context, options: StringOptions) -> None:
         self.context, self.options = context, options
         self.codec = EVERY_SPELLING if options.node and is_length_window(options.node.terms[0]) else context.codec
         self._dearest = 0

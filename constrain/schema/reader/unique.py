@@ -44,11 +44,14 @@ class ComparedSlot(Slot):
         self.is_compared = True
         self._must_repeat = any(type(atom) is Repeats for atom in leaves(before.formula))
         self._relied_on: dict[Container, None] = {}
+        """The rests of the array whose witnesses `allows` has trusted, and which the item might spoil."""
         outer = before.place
         while type(outer) is Slot:
             outer = outer.before.place
         self._hopes_around: int = outer._hopes_within if type(outer) is ComparedSlot else 0
+        """How many `NewItem`s enclose this array."""
         self._hopes_within: int = self._hopes_around
+        """The same for an array inside this item: one more if the item is a `NewItem` itself."""
 
     def value(self, now: Formula) -> Value:
         """The item, without the values that the rest of the array cannot spare."""

@@ -13,7 +13,7 @@ from constrain.schema.logic.solver import Witness, shortest_of
 from constrain.schema.logic.values import ARRAY, FALSE_KIND, KINDS, NULL, NUMBER, OBJECT, STRING, TRUE_KIND, WORDS
 from constrain.schema.reader.capture import Capture
 from constrain.schema.reader.context import Context, Place
-from constrain.schema.reader.scalars import Literal, StringValue, number_start
+from constrain.schema.reader.scalars import StringValue, WordState, number_start
 from constrain.schema.reader.whitespace import NUMBER_MARKS
 
 _MARKS = {NULL: b"n", NUMBER: NUMBER_MARKS, STRING: b'"', TRUE_KIND: b"t", FALSE_KIND: b"f", ARRAY: b"[", OBJECT: b"{"}
@@ -46,7 +46,7 @@ class Value:
             elif kind == NUMBER:
                 state = number_start(context, formula, self.place)
             elif kind in WORDS:
-                state = Literal(WORDS[kind][1:].encode(), self.place, context.algebra.settle(formula, bool))
+                state = WordState(WORDS[kind][1:].encode(), self.place, context.algebra.settle(formula, bool))
             else:
                 state = context.open_container(context, kind, formula, self.place)
             if self.is_captured:

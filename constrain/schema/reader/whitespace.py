@@ -74,18 +74,18 @@ def _walk(view: View, run: Spaces) -> tuple[bytes, View]:
 spaces = lru_cache(maxsize=4096)(Spaces)
 
 
-class Layout(NamedTuple):
+class Spacing(NamedTuple):
     after_separator: Spaces
     inside: Spaces
     """Everywhere else within an array or object."""
     outside: Spaces
 
     @staticmethod
-    def named(name: str, most: int) -> Layout:
+    def named(name: str, most: int) -> Spacing:
         none = spaces(b"", 0, 0)
         if name == "spaced":
-            return Layout(spaces(b" ", 1, 1), none, none)
+            return Spacing(spaces(b" ", 1, 1), none, none)
         if name == "compact":
-            return Layout(none, none, none)
+            return Spacing(none, none, none)
         free = spaces(b" \t\n\r", 0, most if name == "flexible" else None)
-        return Layout(free, free, none if name == "flexible" else free)
+        return Spacing(free, free, none if name == "flexible" else free)

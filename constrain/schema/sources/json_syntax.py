@@ -1,6 +1,6 @@
 """Read JSON strictly, keeping the place of every value and saying plainly what is wrong.
 
-Invariant: `Reading.flaws` is empty exactly when the text is one JSON value without duplicate keys or
+Invariant: `JsonReading.flaws` is empty exactly when the text is one JSON value without duplicate keys or
 lone surrogates. Reading needs no recursion and rounds no number.
 """
 
@@ -15,21 +15,21 @@ from constrain.automata.charset import SURROGATE
 
 
 @dataclass(slots=True)
-class Number:
+class JsonNumber:
     """A number, as written."""
 
     text: str
 
 
 @dataclass(eq=False, slots=True)
-class Node:
+class JsonNode:
     """A value in its place."""
 
     value: Any
-    """None, a bool, a str, a `Number`, a list of nodes or a dict of nodes."""
+    """None, a bool, a str, a `JsonNumber`, a list of nodes or a dict of nodes."""
 
     offset: int
-    parent: Node | None = field(default=None, repr=False)
+    parent: JsonNode | None = field(default=None, repr=False)
     key: str | int = ""
     key_offset: int = 0
     is_open: bool = False
@@ -39,12 +39,12 @@ class Node:
 class Flaw(NamedTuple):
     offset: int
     problem: str
-    inside: Node | None
+    inside: JsonNode | None
     kind: Literal["syntax", "cut", "duplicate", "surrogate"] = "syntax"
 
 
-class Reading(NamedTuple):
-    root: Node | None
+class JsonReading(NamedTuple):
+    root: JsonNode | None
     flaws: list[Flaw]
     """In the order of the text. Reading goes on after a duplicate key or a lone surrogate, and after nothing else."""
 
@@ -71,13 +71,13 @@ _MISTAKES = [
 ]
 
 
-def read(text: str) -> Reading:
+def read(text: str) -> JsonReading:
     reader = _Reader(text.rstrip("\r\n"))  # Text that is cut off often gains a final newline when it is saved.
     try:
         reader.read()
     except _FatalError as error:
         reader.flaws.append(error.args[0])
-    return Reading(reader.root, reader.flaws)
+    return JsonReading(reader.root, reader.flaws)
 
 
 class _FatalError(Exception):
@@ -87,8 +87,8 @@ class _FatalError(Exception):
 class _Reader:
     def __init__(self, text: str) -> None:
         self.text, self.at = text, 0
-        self.root: Node | None = None
-        self.inside: Node | None = None
+        self.root: JsonNode | None = None
+        self.inside: JsonNode | None = None
         self.flaws: list[Flaw] = []
 
     def read(self) -> None:
@@ -118,7 +118,7 @@ class _Reader:
         if self._next_character() == closer:
             raise _FatalError(Flaw(comma, f"JSON allows no trailing comma before '{closer}'", self.inside))
 
-    def _member(self, members: dict[str, Node]) -> None:
+    def _member(self, members: dict[str, JsonNode]) -> None:
         if self._next_character() != '"':
             raise self._unexpected("a key in double quotes")
         key_offset = self.at
@@ -131,10 +131,10 @@ class _Reader:
         member = members[key] = self._value()
         member.key, member.key_offset = key, key_offset
 
-    def _value(self) -> Node:
+    def _value(self) -> JsonNode:
         """Read a scalar, or open a container."""
         first = self._next_character()
-        node = Node(None, self.at, self.inside)
+        node = JsonNode(None, self.at, self.inside)
         if first == '"':
             node.value = self._string()
         elif first in ("[", "{"):
@@ -145,14 +145,14 @@ class _Reader:
             node.value = self._bare_word()
         return node
 
-    def _bare_word(self) -> Number | bool | None:
+    def _bare_word(self) -> JsonNumber | bool | None:
         end = self._end_of(_WORD)
         word = self.text[self.at : end]
         is_number = _NUMBER.fullmatch(word)
         # A number at the very end of an open container may have lost digits.
         if word in _LITERALS or (is_number and (end < len(self.text) or self.inside is None)):
             self.at = end
-            return Number(word) if is_number else _LITERALS[word]
+            return JsonNumber(word) if is_number else _LITERALS[word]
         could_go_on = is_number or _NUMBER.fullmatch(word + "0") or any(each.startswith(word) for each in _LITERALS)
         if word and could_go_on and end == len(self.text):
             raise self._cut_off("in the middle of a value")

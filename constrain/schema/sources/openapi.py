@@ -30,7 +30,7 @@ _SCALAR = re.compile(r"true|false|-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?[0
 _BLIND_TO_TYPE = frozenset(["$ref", "allOf", "anyOf", "oneOf", "not", "if", "const"])
 
 
-def as_json_schema(schema: Schema) -> Schema:
+def from_openapi(schema: Schema) -> Schema:
     return _rewritten(from_gemini(schema), _with_null)
 
 

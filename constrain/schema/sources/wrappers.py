@@ -11,7 +11,7 @@ from typing import Any
 from constrain.errors import InvalidError
 from constrain.schema.drafts import KEYWORDS
 from constrain.schema.sources.json_text import read_json
-from constrain.schema.sources.openapi import as_json_schema, from_gemini
+from constrain.schema.sources.openapi import from_gemini, from_openapi
 
 SCHEMA_KEYS = KEYWORDS | {"$schema", "$id", "$defs", "definitions"}
 
@@ -98,7 +98,7 @@ def _inside(wrapper: Mapping[str, Any], path: tuple[str, ...], is_tool: bool = F
     is_tool = is_tool or wrapper.get("type") == "function"
     check_no_keywords(wrapper, where)
     if key in PARAMETER_KEYS or (key is None and is_tool and "name" in wrapper):
-        return as_json_schema(parameters_of(wrapper, where))
+        return from_openapi(parameters_of(wrapper, where))
     if key is None:
         if wrapper.get("type") == "json_object":
             return {"type": "object"}
@@ -119,7 +119,7 @@ def _inside(wrapper: Mapping[str, Any], path: tuple[str, ...], is_tool: bool = F
     if len(path) > _DEEPEST:
         raise InvalidError(where, "the wrappers nest too deeply", "Give the schema itself")
     if key in _ANSWER_KEYS:
-        return as_json_schema(dict(inner))
+        return from_openapi(dict(inner))
     is_tool = key in (*TOOL_KEYS, *LIST_KEYS)
     # Some servers take the schema directly under `json_schema` or `format`.
     is_direct = not is_tool and _keywords(inner) and not _held(inner)
@@ -150,7 +150,7 @@ def check_no_parameters(tool: Mapping[str, Any], where: str, besides: str = "") 
 
 
 def parameters_of(tool: Mapping[str, Any], where: str) -> dict[str, Any]:
-    """The schema of a tool's arguments, which are always an object. `as_json_schema` has yet to read its `nullable`."""
+    """The schema of a tool's arguments, which are always an object. `from_openapi` has yet to read its `nullable`."""
     keys = [key for key in PARAMETER_KEYS if tool.get(key) is not None]
     if len(given := [key for key in keys if tool[key]]) > 1:
         raise InvalidError(where, f"it has both `{given[0]}` and `{given[1]}`", "Keep one")

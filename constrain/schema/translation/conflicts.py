@@ -14,7 +14,7 @@ from constrain.schema.translation.translator import Translator
 from constrain.schema.translation.unevaluated import tuple_keywords
 
 
-def explain(translator: Translator, solver: Solver) -> UnsatisfiableError:
+def unsatisfiable(translator: Translator, solver: Solver) -> UnsatisfiableError:
     def is_empty(target: Target) -> bool:
         try:
             return solver.value(translator.formula(target)) is None

@@ -30,7 +30,7 @@ from constrain.schema.logic.sets import OrderedSet
 from constrain.schema.logic.values import ARRAY, FALSE_KIND, NULL, NUMBER, OBJECT, STRING, TRUE_KIND, constant
 from constrain.schema.translation.property_names import property_names
 from constrain.schema.translation.scopes import pointer
-from constrain.schema.translation.site import LISTS, Site, shown
+from constrain.schema.translation.site import LISTS, Site, brief
 from constrain.schema.translation.unevaluated import tuple_keywords, unevaluated_items, unevaluated_properties
 
 _TYPES = {
@@ -56,7 +56,7 @@ def _type(site: Site) -> Formula:
     kinds = NULL if site.translator.nullable and site.schema.get("nullable") is True else 0
     for name in names:
         if not isinstance(name, str) or name not in _TYPES:
-            raise InvalidError(pointer((site.path, "type")), f"there is no type {shown(name)}", _type_remedy(name))
+            raise InvalidError(pointer((site.path, "type")), f"there is no type {brief(name)}", _type_remedy(name))
         kinds |= _TYPES[name]
     if "integer" in names and "number" not in names:
         integer = BARE_NUMBERS if site.scope.dialect.draft is Draft.DRAFT4 else WHOLE_NUMBERS
@@ -121,7 +121,7 @@ def _pattern(site: Site) -> Formula:
 def _format(site: Site) -> Formula:
     name, translator, algebra = site.schema["format"], site.translator, site.algebra
     if (known := string_format(name) if translator.formats and isinstance(name, str) else None) is None:
-        translator.annotations.append((site.path, f"format: {name if isinstance(name, str) else shown(name)}"))
+        translator.annotations.append((site.path, f"format: {name if isinstance(name, str) else brief(name)}"))
         return TRUE
     pattern = Pattern(known.agreed if translator.needs_agreement else known.exact, known.possible)
     translator.mentions.patterns.setdefault(pattern, (site.path, "format"))

@@ -10,11 +10,11 @@ from constrain.schema.document import Document
 from constrain.schema.drafts import Dialect, Draft
 from constrain.schema.references import RECURSIVE, lookup
 
-Path = tuple[Any, ...]
+SchemaPath = tuple[Any, ...]
 """A JSON pointer, built only when someone reads it: a root such as ("#",), or (parent, *segments)."""
 
 
-def pointer(path: Path) -> str:
+def pointer(path: SchemaPath) -> str:
     segments: list[object] = []
     while len(path) > 1:
         segments[:0], path = path[1:], path[0]
@@ -31,7 +31,7 @@ class Scope(NamedTuple):
 class Target(NamedTuple):
     schema: Any
     scope: Scope
-    path: Path
+    path: SchemaPath
 
 
 class Scopes:
@@ -49,7 +49,7 @@ class Scopes:
         own = dialect.draft.base_uri(schema)
         return scope if own is None else self._entering(urljoin(scope.uri, own), dialect, scope)
 
-    def follow(self, keyword: str, reference: str, scope: Scope, path: Path) -> Target:
+    def follow(self, keyword: str, reference: str, scope: Scope, path: SchemaPath) -> Target:
         if keyword == "$ref" and scope.uri == self._root_uri and (schema := self._plainly_at(reference)) is not None:
             return Target(schema, scope, (reference,))
         address, _, fragment = reference.partition("#")
@@ -78,7 +78,7 @@ class Scopes:
                     return None
         return found
 
-    def _look_up(self, reference: str, scope: Scope, path: Path) -> Target:
+    def _look_up(self, reference: str, scope: Scope, path: SchemaPath) -> Target:
         document = self._document
         resolved = lookup(document.registry.resolver(scope.uri), reference, pointer(path))
         uri = resolved.resolver._base_uri  # It has no public name.

@@ -12,7 +12,7 @@ from constrain.schema.drafts import Draft
 from constrain.schema.logic.algebra import Algebra
 from constrain.schema.logic.formula import Formula, Pattern
 from constrain.schema.logic.values import ARRAY, NUMBER, OBJECT, STRING, Constant, Rational, rational
-from constrain.schema.translation.scopes import Path, Scope, Scopes, Target, pointer
+from constrain.schema.translation.scopes import SchemaPath, Scope, Scopes, Target, pointer
 
 LISTS = list, tuple
 
@@ -26,7 +26,7 @@ _BRIEF = _Brief()
 _BRIEF.maxlevel, _BRIEF.maxstring, _BRIEF.maxother = 2, 60, 60
 
 
-def shown(value: object) -> str:
+def brief(value: object) -> str:
     """For a message. `repr` fails on a value that is deep, and on a very long integer."""
     return _BRIEF.repr(value)[:60]
 
@@ -37,7 +37,7 @@ class Mentions(NamedTuple):
     names: list[str]
     constants: list[Collection[Constant]]
     numbers: list[Rational]
-    patterns: dict[Pattern, Path]
+    patterns: dict[Pattern, SchemaPath]
     loose_bounds: list[Rational]
     """Those that everyday numbers meet, which are not among `numbers`."""
 
@@ -63,22 +63,22 @@ class Translating(Protocol):
     formats: bool
     nullable: bool
     needs_agreement: bool
-    annotations: list[tuple[Path, str]]
+    annotations: list[tuple[SchemaPath, str]]
     mentions: Mentions
 
-    def subschema(self, schema: Any, scope: Scope, path: Path) -> Formula: ...
+    def subschema(self, schema: Any, scope: Scope, path: SchemaPath) -> Formula: ...
 
     def target(self, site: Site, keyword: str) -> Target: ...
 
     def reference(self, target: Target) -> Formula: ...
 
-    def pattern(self, source: str, path: Path) -> Pattern: ...
+    def pattern(self, source: str, path: SchemaPath) -> Pattern: ...
 
 
 class Site:
     __slots__ = ("algebra", "path", "schema", "scope", "translator")
 
-    def __init__(self, translator: Translating, schema: dict[str, Any], scope: Scope, path: Path) -> None:
+    def __init__(self, translator: Translating, schema: dict[str, Any], scope: Scope, path: SchemaPath) -> None:
         self.algebra: Algebra = translator.algebra
         self.schema: dict[str, Any] = schema
         self.translator, self.scope, self.path = translator, scope, path
@@ -109,7 +109,7 @@ class Site:
         for segment in segments:
             value = value[segment]
         where = pointer((self.path, keyword, *segments))
-        return InvalidError(where, f"{shown(value)} is not {expected}", f"Give {expected}")
+        return InvalidError(where, f"{brief(value)} is not {expected}", f"Give {expected}")
 
     def child(self, keyword: str) -> Formula:
         return self.translator.subschema(self.schema[keyword], self.scope, (self.path, keyword))

@@ -27,8 +27,8 @@ from constrain.schema.logic.formula import (
 )
 from constrain.schema.sources.hints import BareNumber, Hinted, Language, Refusal
 from constrain.schema.translation.keywords import LEAF_TYPES, TRANSLATORS
-from constrain.schema.translation.scopes import Path, Scope, Scopes, Target, pointer
-from constrain.schema.translation.site import Mentions, Site, shown
+from constrain.schema.translation.scopes import SchemaPath, Scope, Scopes, Target, pointer
+from constrain.schema.translation.site import Mentions, Site, brief
 
 _REF_ALONE = frozenset(["$ref"])
 
@@ -40,7 +40,7 @@ class Translator:
         """With `needs_agreement`, patterns and formats hold only where ECMA-262, Python and pydantic agree."""
         self.algebra, self.scopes = algebra, Scopes(document)
         self.formats, self.nullable, self.needs_agreement = formats, nullable, needs_agreement
-        self.annotations: list[tuple[Path, str]] = []
+        self.annotations: list[tuple[SchemaPath, str]] = []
         self.mentions = Mentions([], [], [], {}, [])
 
         self._targets: dict[tuple[str, str, Scope], Target] = {}
@@ -60,7 +60,7 @@ class Translator:
             self._refuse_endless_references()
         return formula
 
-    def subschema(self, schema: Any, scope: Scope, path: Path) -> Formula:
+    def subschema(self, schema: Any, scope: Scope, path: SchemaPath) -> Formula:
         if type(schema) is dict and (formula := self._leaf(schema, scope.dialect, path)):
             return formula
         if isinstance(schema, dict) and ("$id" in schema or "id" in schema):
@@ -83,7 +83,7 @@ class Translator:
             self._untranslated.append(reference)
         return reference
 
-    def pattern(self, source: str, path: Path) -> Pattern:
+    def pattern(self, source: str, path: SchemaPath) -> Pattern:
         try:
             if self.needs_agreement:
                 pattern = Pattern(*automata.agreed_pattern(source))
@@ -94,7 +94,7 @@ class Translator:
         self.mentions.patterns.setdefault(pattern, path)
         return pattern
 
-    def _leaf(self, schema: dict[str, Any], dialect: Dialect, path: Path) -> Formula | None:
+    def _leaf(self, schema: dict[str, Any], dialect: Dialect, path: SchemaPath) -> Formula | None:
         """Half of all subschemas are a type with some prose. None for any other."""
         if type(name := schema.get("type")) is not str or name not in LEAF_TYPES or "$schema" in schema:
             return None
@@ -106,7 +106,7 @@ class Translator:
                 self.annotations.append((path, keyword))
         return LEAF_TYPES[name][dialect.draft is Draft.DRAFT4]
 
-    def _translate(self, schema: Any, scope: Scope, path: Path) -> Formula:
+    def _translate(self, schema: Any, scope: Scope, path: SchemaPath) -> Formula:
         if schema is True or schema is False:
             return TRUE if schema else FALSE
         if not isinstance(schema, dict):
@@ -136,13 +136,13 @@ class Translator:
         self._translated[place] = schema, formula  # Holding the schema keeps its id its own.
         return formula
 
-    def _hint(self, hint: object, path: Path) -> Formula:
+    def _hint(self, hint: object, path: SchemaPath) -> Formula:
         if type(hint) is BareNumber:
             return BARE_NUMBERS
         if type(hint) is Refusal:
             raise UnsupportedError(pointer(path), hint.problem, hint.remedy)
         if type(hint) is not Language:
-            raise InvalidError(pointer(path), f"{shown(hint)} is not a schema", "Give an object, true or false")
+            raise InvalidError(pointer(path), f"{brief(hint)} is not a schema", "Give an object, true or false")
         try:
             pattern = Pattern(term := hint.term(), term)
         except ConstraintError as error:
@@ -168,7 +168,7 @@ class Translator:
                 stack += [(formula, True), *[(part, False) for part in parts if not isinstance(part, Atom)]]
 
 
-def endless_reference(path: Path) -> InvalidError:
+def endless_reference(path: SchemaPath) -> InvalidError:
     problem = "it refers to itself without going into a property or an item"
     return InvalidError(pointer(path), problem, "Remove the circular `$ref`")
 

@@ -24,7 +24,7 @@ from constrain.automata import (
 from constrain.automata.charset import ANY_CHAR, NO_CHAR, one_of
 from constrain.schema.formats.base import optional, sequence
 from constrain.schema.sources.hints import Language
-from constrain.schema.sources.python_types.place import Place
+from constrain.schema.sources.python_types.place import TypePlace
 
 _BY_WIDTH = tuple(ANY_CHAR & CharSet.of([span]) for span in ((0, 127), (128, 2047), (2048, 65535), (65536, 0x10FFFF)))
 _SHARED_DIGITS = string.ascii_uppercase + string.ascii_lowercase + string.digits
@@ -37,7 +37,7 @@ _ANY_FOLLOWER = (0x80, 0xBF)
 _SECOND_BYTES = {0xE0: (0xA0, 0xBF), 0xED: (0x80, 0x9F), 0xF0: (0x90, 0xBF), 0xF4: (0x80, 0x8F)}
 
 
-def raw_bytes(place: Place) -> None:
+def raw_bytes(place: TypePlace) -> None:
     (low, high), spelling = place.lengths, place.config.get("val_json_bytes", "utf8")
     if place.schema.get("format") in ("binary", "base64url"):  # pydantic shows how it writes, not how it reads.
         place.schema["format"] = {"utf8": "binary", "base64": "base64url", "hex": "hex"}[spelling]
@@ -90,7 +90,7 @@ def _base64(last_digits: str, low: int, high: int | None, needs_padding: bool = 
     return union(*ways)
 
 
-def encoded(place: Place) -> None:
+def encoded(place: TypePlace) -> None:
     """`Base64Bytes`, `Base64Str` and their kin. Any other encoder is a function of the user's."""
     annotation = place.core["function"]["function"].__self__
     if (last_digits := _LAST_DIGITS.get(annotation.encoder)) is None:

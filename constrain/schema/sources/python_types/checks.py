@@ -14,7 +14,7 @@ from typing import Any
 from constrain.schema.sources.python_types.annotated import MARK
 from constrain.schema.sources.python_types.place import CHECKS, Core
 
-Check = tuple[str, Any]
+Condition = tuple[str, Any]
 
 _COMPARED = frozenset(["int", "float", "decimal", "fraction", "bool", "date", "time", "datetime", "timedelta"])
 _COLLECTIONS = "list", "deque", "tuple", "set", "frozenset", "dict", "frozendict", "ordered-dict", "counter"
@@ -88,7 +88,7 @@ class Pusher:
             return core | {"schema": inner, "metadata": metadata | {"pydantic_js_updates": kept}}
         return core
 
-    def pushed(self, core: Core, check: Check, *, may_change_type: bool = False) -> Core:
+    def pushed(self, core: Core, check: Condition, *, may_change_type: bool = False) -> Core:
         """A copy, and so without the name by which pydantic shares it with other places."""
         if core["type"] == "definition-ref":
             target = self._definitions[core["schema_ref"]]
@@ -122,11 +122,11 @@ class Pusher:
         return _with_check(core, check)
 
 
-def _known(keywords: Mapping[str, Any]) -> list[Check]:
+def _known(keywords: Mapping[str, Any]) -> list[Condition]:
     return [(name, value) for name, value in keywords.items() if name in _KINDS_OF_CHECK and value is not False]
 
 
-def _with_check(core: Core, check: Check) -> Core:
+def _with_check(core: Core, check: Condition) -> Core:
     return core | {CHECKS: [*core.get(CHECKS, ()), check]}
 
 

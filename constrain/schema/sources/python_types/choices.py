@@ -10,7 +10,7 @@ from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
-from constrain.schema.sources.python_types.place import CHECKS, Place
+from constrain.schema.sources.python_types.place import CHECKS, TypePlace
 
 _MOST_FLAGS = 10  # Their combinations are listed.
 _TESTS: dict[str, Callable[[Any, Any], Any]] = {
@@ -22,7 +22,7 @@ _TESTS: dict[str, Callable[[Any, Any], Any]] = {
 }
 
 
-def choice(place: Place) -> None:
+def choice(place: TypePlace) -> None:
     core = place.core
     is_enum = core["type"] == "enum"
     members = list(core["members"] if is_enum else core["expected"])
@@ -42,7 +42,7 @@ def choice(place: Place) -> None:
         place.schema |= {"enum": values} | ({"type": "string"} if place.is_key else {})
 
 
-def refuse_unreadable(place: Place, expected: list[Any]) -> bool:
+def refuse_unreadable(place: TypePlace, expected: list[Any]) -> bool:
     """pydantic compares what it has read with the values of an enum, but with the very members of a `Literal`."""
     unreadable = [each for each in expected if not _is_json(each)]
     if unreadable:
@@ -50,7 +50,7 @@ def refuse_unreadable(place: Place, expected: list[Any]) -> bool:
     return bool(unreadable)
 
 
-def default(place: Place) -> None:
+def default(place: TypePlace) -> None:
     """A field that can only have its default, and cannot be read, is right if it is left out."""
     expected = place.core["schema"].get("expected")
     if expected and expected == [place.core.get("default")] and not _is_json(expected[0]) and not place.is_converted:
@@ -66,7 +66,7 @@ def _values(members: list[Any]) -> list[Any]:
     return list({(type(value), repr(value)): value for value in values}.values())
 
 
-def _passes(place: Place, member: Any) -> bool:
+def _passes(place: TypePlace, member: Any) -> bool:
     value = member.value if isinstance(member, enum.Enum) else member
     try:
         return all(_TESTS[name](value, bound) for name, bound in place.core.get(CHECKS, ()) if name in _TESTS)

@@ -7,7 +7,7 @@ from typing import Any
 from constrain.schema.sources.python_types import choices, numeric
 from constrain.schema.sources.python_types.annotated import MARK
 from constrain.schema.sources.python_types.checks import Pusher
-from constrain.schema.sources.python_types.place import Core, Place
+from constrain.schema.sources.python_types.place import Core, TypePlace
 
 _KEYS = "constrain_keys"
 _SCALARS = {"type": ["string", "number", "boolean", "null"]}
@@ -15,18 +15,18 @@ _UNHASHABLE = frozenset(["list", "deque", "set", "dict", "ordered-dict", "counte
 _NOUNS = {"string": "Length", "array": "Items", "object": "Properties"}
 
 
-def _require_size(place: Place, noun: str) -> None:
+def _require_size(place: TypePlace, noun: str) -> None:
     for low in place.pushed("min_length"):
         place.require(f"min{noun}", low)
     for high in place.pushed("max_length"):
         place.require(f"max{noun}", high)
 
 
-def array(place: Place) -> None:
+def array(place: TypePlace) -> None:
     _require_size(place, "Items")
 
 
-def set_of_items(place: Place) -> None:
+def set_of_items(place: TypePlace) -> None:
     _require_size(place, "Items")
     if place.lengths[0] < 2:  # pydantic drops an item that comes again. A mask would turn it into one that is new.
         place.replace(uniqueItems=None)
@@ -48,7 +48,7 @@ def with_keys(core: Core, pusher: Pusher) -> Core:
     return others | {_KEYS: pusher.pushed(core["keys_schema"], ("key", True))}
 
 
-def mapping(place: Place) -> None:
+def mapping(place: TypePlace) -> None:
     _require_size(place, "Properties")
     if _KEYS in place.core:
         keys = {keyword: value for keyword, value in place.describe(place.core[_KEYS]).items() if keyword != "title"}
@@ -56,7 +56,7 @@ def mapping(place: Place) -> None:
             place.require("propertyNames", keys)
 
 
-def anything(place: Place) -> None:
+def anything(place: TypePlace) -> None:
     """Only the schema tells what the value is, if anything does."""
     discarded = place.core.get("serialization", {}).get("schema") if place.core["type"] == "function-plain" else None
     while discarded is not None:  # A `PlainValidator` keeps what came before it only to serialize.
@@ -75,18 +75,18 @@ def anything(place: Place) -> None:
             place.require(keyword, value)
 
 
-def chain(place: Place) -> None:
+def chain(place: TypePlace) -> None:
     last = place.core["steps"][-1]
     if last["type"] == "is-instance" and last["cls"].__name__ == "Hashable":
         place.enforce(_SCALARS)
 
 
-def union(place: Place) -> None:
+def union(place: TypePlace) -> None:
     if possible := [branch for branch in place.schema.get("anyOf", ()) if branch != {"not": {}}]:
         place.schema["anyOf"] = possible
 
 
-def tagged_union(place: Place) -> None:
+def tagged_union(place: TypePlace) -> None:
     schema, discriminator = place.schema, place.core["discriminator"]
     if callable(discriminator):
         if "oneOf" in schema:  # A function picks one, however many fit.

@@ -14,8 +14,8 @@ from functools import cache, partial
 
 from constrain.automata import EMPTY, NOTHING, Term, intersection, nonempty, python_regex, union
 from constrain.schema.formats.base import optional, sequence
-from constrain.schema.formats.times import MOST_DECIMALS
-from constrain.schema.sources.python_types.ranges import INTEGER, Digits, Span, exactly, is_spellable, unsigned
+from constrain.schema.formats.times import DURATION_DIGITS, MOST_DECIMALS
+from constrain.schema.sources.python_types.ranges import INTEGER, Digits, Interval, exactly, is_spellable, unsigned
 
 SECOND = 10**6
 MINUTE, HOUR, DAY = 60 * SECOND, 3600 * SECOND, 86400 * SECOND
@@ -25,14 +25,13 @@ _LONGEST_CLOCK = (2**32 - 1) * SECOND  # pydantic counts the seconds after the T
 _MOST_HOURS = 999_999
 _UNITS = (("Y", 365 * DAY), ("M", 30 * DAY), ("W", 7 * DAY), ("D", DAY), ("H", HOUR), ("M", MINUTE), ("S", SECOND))
 _FIRST_OF_CLOCK = 4
-_MOST_DIGITS = 6, 7, 7, 7, 5, 7, 9  # With these, no sum passes the limits above.
 _CARRIES = r"P.*(?:[YMWD]T(?:2[4-9]|[3-9][0-9]|[0-9]{3,})H|[YMWD]T[0-9]{4,}[MS]|[HM](?:[6-9][0-9]|[0-9]{3,})[MS]).*"
 
 Rest = Callable[[int, int], Term]
 """The texts for the sizes from one to another."""
 
 
-def durations(span: Span, step: int | None, is_exact: bool) -> Term:
+def durations(span: Interval, step: int | None, is_exact: bool) -> Term:
     spelling, ways = _Spelling(step or 1), []
     for sign, (low, high) in ("+", span.within(0, LONGEST)), ("-", span.mirrored().within(1, LONGEST)):
         texts = spelling.within(int(low), int(high))
@@ -48,7 +47,7 @@ def durations(span: Span, step: int | None, is_exact: bool) -> Term:
 def _any_sum(is_positive: bool) -> Term:
     """Each unit may be of any size, as in `PT1H90M`."""
     first = "[1-9]" if is_positive else "[0-9]"
-    counts = [f"{first}[0-9]{{0,{most - 1}}}" for most in _MOST_DIGITS]
+    counts = [f"{first}[0-9]{{0,{most - 1}}}" for most in DURATION_DIGITS]
     counts[-1] += rf"(?:\.[0-9]{{1,{MOST_DECIMALS}}})?"
     units = [python_regex(f"(?:{count}{letter})?") for count, (letter, _) in zip(counts, _UNITS, strict=True)]
     clock = sequence("T", nonempty(sequence(*units[_FIRST_OF_CLOCK:])))
@@ -107,7 +106,7 @@ class _Spelling:
         ways = []
         if first <= last:
             digits = INTEGER._replace(step=every if every > 1 else None, width=width)
-            counts = unsigned(Span(first, last), digits) if is_spellable(Fraction(every)) else NOTHING
+            counts = unsigned(Interval(first, last), digits) if is_spellable(Fraction(every)) else NOTHING
             ways.append(sequence(counts if first else union(counts, exactly(0, width)), rest(0, size - 1)))
         for count in {low // size, high // size}:
             if not first <= count <= last and count % every == 0:
@@ -121,4 +120,4 @@ class _Spelling:
         step = Fraction(math.lcm(self._step, size // 10**decimals), size)
         if not is_spellable(step):
             return NOTHING
-        return unsigned(Span(Fraction(low, size), Fraction(high, size)), Digits(step=step, width=width))
+        return unsigned(Interval(Fraction(low, size), Fraction(high, size)), Digits(step=step, width=width))

@@ -6,9 +6,9 @@ from collections import Counter
 from itertools import combinations
 from typing import Any, NamedTuple
 
-from constrain.schema.sources.python_types.place import Core, Place, Schema
+from constrain.schema.sources.python_types.place import Core, Schema, TypePlace
 
-Path = tuple[str | int, ...]
+AliasPath = tuple[str | int, ...]
 
 _MOST_MIXED = 4  # Fields that each choose among their keys. With more, every mask would take a search.
 
@@ -16,11 +16,11 @@ _MOST_MIXED = 4  # Fields that each choose among their keys. With more, every ma
 class _Field(NamedTuple):
     schema: Schema
     is_required: bool
-    paths: list[Path]
+    paths: list[AliasPath]
     """The first is the one that is shown."""
 
 
-def record(place: Place) -> None:
+def record(place: TypePlace) -> None:
     core, schema = place.core, place.schema
     if "properties" not in schema:
         return
@@ -48,7 +48,7 @@ def _is_required(core: Core, field: Core) -> bool:
     return field["schema"]["type"] != "default" and bool(field.get("required", core.get("total", True)))
 
 
-def _paths(place: Place, name: str, alias: Any) -> list[Path]:
+def _paths(place: TypePlace, name: str, alias: Any) -> list[AliasPath]:
     if alias is None or place.config.get("validate_by_alias") is False:
         return [(name,)]
     paths = [[alias]] if isinstance(alias, str) else alias if isinstance(alias[0], list) else [alias]
@@ -56,7 +56,7 @@ def _paths(place: Place, name: str, alias: Any) -> list[Path]:
     return list(dict.fromkeys(sorted([*map(tuple, paths), *by_name], key=lambda path: len(path) > 1)))
 
 
-def _rename(place: Place, fields: list[_Field], own_keys: list[Any]) -> None:
+def _rename(place: TypePlace, fields: list[_Field], own_keys: list[Any]) -> None:
     """Show each field at its first path, and allow it at any one of them."""
     schema = place.schema
     added = {key: each for key, each in schema["properties"].items() if key not in own_keys}

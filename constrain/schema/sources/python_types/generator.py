@@ -21,9 +21,9 @@ from constrain.schema.sources.python_types import (
 )
 from constrain.schema.sources.python_types.annotated import MARK
 from constrain.schema.sources.python_types.checks import Pusher, builtin_name, converts, wrapped
-from constrain.schema.sources.python_types.place import Core, Place, Schema, with_hints
+from constrain.schema.sources.python_types.place import Core, Schema, TypePlace, with_hints
 
-Rule = Callable[[Place], None]
+TypeRule = Callable[[TypePlace], None]
 
 
 def schema_of(adapter: pydantic.TypeAdapter[Any]) -> Schema:
@@ -32,14 +32,14 @@ def schema_of(adapter: pydantic.TypeAdapter[Any]) -> Schema:
     return schema
 
 
-def _refused(what: str, remedy: str) -> Rule:
+def _refused(what: str, remedy: str) -> TypeRule:
     return lambda place: place.refuse(f"{what}, which no mask can enforce", remedy)
 
 
 _ON_DISK = _refused(
     "whether the path is valid depends on the disk", "Use Path, or list the paths with Annotated[Path, Choice(...)]"
 )
-_RULE_OF_KIND: dict[str, Rule] = {
+_RULE_OF_KIND: dict[str, TypeRule] = {
     "bool": numeric.boolean,
     "int": numeric.integer,
     "float": numeric.real,
@@ -69,7 +69,7 @@ _RULE_OF_KIND: dict[str, Rule] = {
 }
 """The other kinds only wrap or join schemas, or their JSON Schema is right as it is, or pydantic has none."""
 
-_RULE_OF_FUNCTION: dict[str, Rule] = {
+_RULE_OF_FUNCTION: dict[str, TypeRule] = {
     "ByteSize._validate": numeric.byte_size,
     "EncodedBytes.decode": binary.encoded,
     "EncodedStr.decode_str": binary.encoded,
@@ -136,7 +136,7 @@ class _Generator(GenerateJsonSchema):
         return schema
 
     def _apply_rule(self, core: Core, schema: Schema) -> None:
-        place = Place(core, schema, self._core_config, self._is_converted, self.generate_inner, self._cores)
+        place = TypePlace(core, schema, self._core_config, self._is_converted, self.generate_inner, self._cores)
         if restriction := core.get("metadata", {}).get(MARK):
             place.enforce(restriction.language)
         elif place.pushed("impossible"):

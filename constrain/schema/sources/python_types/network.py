@@ -8,7 +8,7 @@ from constrain.automata import ANYTHING, NOTHING, Term, any_text, chars, python_
 from constrain.schema.formats import hosts, uris
 from constrain.schema.formats.base import characters, many, optional, sequence, word_except
 from constrain.schema.sources.hints import Language
-from constrain.schema.sources.python_types.place import Place
+from constrain.schema.sources.python_types.place import TypePlace
 
 IP_KINDS = "address", "network", "interface"
 
@@ -18,7 +18,7 @@ _LENIENT_CHARACTERS = r" -~"
 _MOST_WIDE, _SPARE_BYTES, _ROOMY = 100, 400, 2000
 
 
-def url(place: Place) -> None:
+def url(place: TypePlace) -> None:
     core, (low, high) = place.core, place.lengths
     is_measured_again = bool(place.pushed("max_length"))  # After pydantic has escaped it, and added a slash or a port.
     is_wide = not is_measured_again and (high is None or high >= _ROOMY)
@@ -83,12 +83,12 @@ def _urls(schemes: tuple[str, ...], needs_host: bool, has_hosts: bool, is_lenien
     return union(*ways)
 
 
-def email(place: Place) -> None:
+def email(place: TypePlace) -> None:
     place.drop_format("email")
     place.enforce({"maxLength": hosts.MAX_EMAIL, "allOf": [Language.of("a valid email", _emails)]}, _HAS_AT)
 
 
-def named_email(place: Place) -> None:
+def named_email(place: TypePlace) -> None:
     place.enforce({"maxLength": hosts.MAX_EMAIL, "allOf": [Language.of("a valid email", _named_emails)]}, _HAS_AT)
 
 
@@ -105,7 +105,7 @@ def _named_emails() -> Term:
 _HAS_AT = Language.of("a valid email", python_regex, "(?s).+@.+")
 
 
-def ip(kind: str, versions: tuple[int, ...], place: Place) -> None:
+def ip(kind: str, versions: tuple[int, ...], place: TypePlace) -> None:
     if any(map(place.pushed, ("gt", "ge", "lt", "le"))):
         place.refuse("bounds on an IP address cannot be enforced", "Use Annotated[str, Regex(...)] and convert it")
     place.drop_format("ipv4", "ipv6")

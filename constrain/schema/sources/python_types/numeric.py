@@ -11,25 +11,25 @@ from typing import Any
 
 from constrain.automata import NOTHING, Term, any_text, derive, python_regex, union
 from constrain.schema.formats.base import optional, sequence
+from constrain.schema.logic.float_numerals import FLOAT_DIGITS
+from constrain.schema.logic.values import Rational
 from constrain.schema.sources.hints import BareNumber, Language
-from constrain.schema.sources.python_types.place import Place, Schema
+from constrain.schema.sources.python_types.place import Schema, TypePlace
 from constrain.schema.sources.python_types.ranges import (
     INTEGER,
     MOST_DECIMALS,
     MOST_WHOLE,
     SMALLEST,
     Digits,
-    Number,
-    Span,
+    Interval,
     common_step,
     is_spellable,
     signed,
     unsigned,
 )
 
-KEYWORDS = {"ge": "minimum", "gt": "exclusiveMinimum", "le": "maximum", "lt": "exclusiveMaximum"}
+BOUND_KEYWORDS = {"ge": "minimum", "gt": "exclusiveMinimum", "le": "maximum", "lt": "exclusiveMaximum"}
 
-_FLOAT_DIGITS = 15  # A float keeps so many.
 _DECIMAL_CONTEXT = 28  # pydantic divides a decimal by its step, to so many digits.
 _SMALL_TERMS = 100
 _UNSIGNED = rf"(?:[0-9]{{1,{MOST_WHOLE}}}(?:\.[0-9]{{0,{MOST_DECIMALS}}})?|\.[0-9]{{1,{MOST_DECIMALS}}})"
@@ -44,7 +44,7 @@ def _rational(number: Any) -> Fraction | None:
     return Fraction(repr(number) if isinstance(number, float) else number)
 
 
-def _as_json(number: Number) -> int | float | Decimal:
+def _as_json(number: Rational) -> int | float | Decimal:
     if number.denominator == 1:
         return int(number)
     if _rational(float(number)) == number:
@@ -53,52 +53,52 @@ def _as_json(number: Number) -> int | float | Decimal:
         return Decimal(number.numerator) / number.denominator
 
 
-def _step(place: Place) -> Fraction | None:
+def _step(place: TypePlace) -> Fraction | None:
     return common_step(filter(None, map(_rational, place.conditions("multiple_of"))))
 
 
-def bounds(place: Place) -> Schema:
+def bounds(place: TypePlace) -> Schema:
     """The keywords for the bounds and the step of a place."""
     found: Schema = {}
-    for name, keyword in KEYWORDS.items():
+    for name, keyword in BOUND_KEYWORDS.items():
         if sizes := [size for size in map(_rational, place.conditions(name)) if size is not None]:
             found[keyword] = _as_json(max(sizes) if name.startswith("g") else min(sizes))
     return found | ({"multipleOf": _as_json(step)} if (step := _step(place)) else {})
 
 
-def _require_bounds(place: Place) -> None:
+def _require_bounds(place: TypePlace) -> None:
     for keyword, value in bounds(place).items():
         place.require(keyword, value)
 
 
-def _as_key(place: Place, shown: str, language: Language) -> None:
+def _as_key(place: TypePlace, shown: str, language: Language) -> None:
     place.schema.clear()
     place.schema |= {"type": "string", "pattern": shown}
     place.replace(pattern=None)
     place.enforce(language)
 
 
-def boolean(place: Place) -> None:
+def boolean(place: TypePlace) -> None:
     if place.is_key:
         place.schema |= {"type": "string", "enum": ["true", "false"]}
         place.replace(enum=["true", "false", "True", "False"])
 
 
-def integer(place: Place) -> None:
+def integer(place: TypePlace) -> None:
     if place.is_key:
         step = _step(place)
         if step and not is_spellable(step):
             place.refuse("the multiples of this step cannot be told in a key", "Use a list of pairs")
             return
         digits = INTEGER._replace(step=step)
-        _as_key(place, "^-?[0-9]+$", Language.of("a valid integer", signed, Span.of(place, _rational, 1), digits))
+        _as_key(place, "^-?[0-9]+$", Language.of("a valid integer", signed, Interval.of(place, _rational, 1), digits))
         return
     _require_bounds(place)
     if not place.is_lax:
         place.enforce(BareNumber())
 
 
-def real(place: Place) -> None:
+def real(place: TypePlace) -> None:
     step = _step(place)
     if any(Fraction(each) != _rational(each) for each in place.pushed("multiple_of")):
         problem = "on a union or after a validator, pydantic tests multiple_of with %, which rounds for such a float"
@@ -107,8 +107,8 @@ def real(place: Place) -> None:
         if step:
             place.refuse("the multiples of a float cannot be told in a key", "Use Decimal keys")
             return
-        span = Span.of(place, _rational, SMALLEST)
-        digits = Digits() if span == Span() else Digits(total=_FLOAT_DIGITS)
+        span = Interval.of(place, _rational, SMALLEST)
+        digits = Digits() if span == Interval() else Digits(total=FLOAT_DIGITS)
         _as_key(place, r"^-?[0-9]+(\.[0-9]+)?$", Language.of("a valid number", _decimals, span, digits))
         return
     _require_bounds(place)
@@ -116,7 +116,7 @@ def real(place: Place) -> None:
         place.narrow(_safe_multiples(step))
 
 
-def _below(limit: Number) -> Schema:
+def _below(limit: Rational) -> Schema:
     return {"exclusiveMinimum": -_as_json(limit), "exclusiveMaximum": _as_json(limit)}
 
 
@@ -131,9 +131,9 @@ def _safe_multiples(step: Fraction) -> Schema:
     return {"anyOf": [_below(2**23), *whole]}
 
 
-def decimal(place: Place) -> None:
+def decimal(place: TypePlace) -> None:
     total, places = (min(place.conditions(name), default=None) for name in ("max_digits", "decimal_places"))
-    span, step = Span.of(place, _compared_exactly(place), SMALLEST), _step(place)
+    span, step = Interval.of(place, _compared_exactly(place), SMALLEST), _step(place)
     digits = Digits(step=step)
     if places is not None:
         digits = digits._replace(decimals=min(places, MOST_DECIMALS))
@@ -143,7 +143,7 @@ def decimal(place: Place) -> None:
         digits = digits._replace(whole=min(digits.whole, _DECIMAL_CONTEXT - 1 + min(0, math.floor(math.log10(step)))))
     strings = Language.of("a valid decimal", _decimals, span, digits)
     numbers = {"allOf": [bounds(place), _as_numbers(digits), _without_floats_error(place)]}
-    is_free = span == Span() and digits == Digits()
+    is_free = span == Interval() and digits == Digits()
     _show_decimal(place, places)
     place.replace(anyOf=None)
     any_decimal = Language.of(strings.name, python_regex, _ANY_DECIMAL)
@@ -151,20 +151,20 @@ def decimal(place: Place) -> None:
     place.string_or_number(strings, numbers, (any_decimal, numbers) if is_narrow else None)
 
 
-def _compared_exactly(place: Place) -> Any:
+def _compared_exactly(place: TypePlace) -> Any:
     """In a function, Python compares a decimal with the very value of a float: 0.1 is less than the float 0.1."""
-    floats = [bound for name in KEYWORDS for bound in place.pushed(name) if isinstance(bound, float)]
+    floats = [bound for name in BOUND_KEYWORDS for bound in place.pushed(name) if isinstance(bound, float)]
     return lambda bound: Fraction(bound) if bound in floats and math.isfinite(bound) else _rational(bound)
 
 
-def _without_floats_error(place: Place) -> Schema:
+def _without_floats_error(place: TypePlace) -> Schema:
     measure = _compared_exactly(place)
     lows = [bound for bound in place.pushed("ge") if measure(bound) and measure(bound) > _rational(bound)]
     highs = [bound for bound in place.pushed("le") if measure(bound) and measure(bound) < _rational(bound)]
     return {"not": {"enum": [*lows, *highs]}} if lows or highs else {}
 
 
-def _show_decimal(place: Place, places: int | None) -> None:
+def _show_decimal(place: TypePlace, places: int | None) -> None:
     for branch in place.schema.get("anyOf", ()):
         if branch.get("type") == "number":
             shown = {"multipleOf": float(f"1e-{places}")} if places is not None else {}
@@ -183,31 +183,31 @@ def _as_numbers(digits: Digits) -> Schema:
     return {"anyOf": list(map(fixed_point, range(least, most + 1)))} | zero
 
 
-def _decimals(span: Span, digits: Digits) -> Term:
-    if span == Span() and digits == Digits():
+def _decimals(span: Interval, digits: Digits) -> Term:
+    if span == Interval() and digits == Digits():
         return python_regex(f"[+-]?{_SCIENTIFIC}")
     if digits.step and not is_spellable(Fraction(digits.step)):
         return NOTHING
     below = span.mirrored()
     nearest = 0 if span.holds(-SMALLEST) else SMALLEST  # "-0.00" is how a small negative number is rounded.
-    negative = _unsigned_decimals(Span(max(below.low or 0, nearest), below.high), digits)
+    negative = _unsigned_decimals(Interval(max(below.low or 0, nearest), below.high), digits)
     return union(sequence(optional("+"), _unsigned_decimals(span, digits)), sequence("-", negative))
 
 
-def _unsigned_decimals(span: Span, digits: Digits) -> Term:
+def _unsigned_decimals(span: Interval, digits: Digits) -> Term:
     zero = NOTHING
     if digits.whole and span.holds(0):
         zero = python_regex("0[eE][+-]?[0-9]{1,2}")
     elif span.holds(0):  # With no whole digit to spare, pydantic takes zero only as a fraction.
-        zero, span = python_regex(rf"0\.0{{1,{MOST_DECIMALS}}}|0[eE]-[1-9][0-9]?"), Span(SMALLEST, span.high)
+        zero, span = python_regex(rf"0\.0{{1,{MOST_DECIMALS}}}|0[eE]-[1-9][0-9]?"), Interval(SMALLEST, span.high)
     plain = unsigned(span, digits)
     bare_fraction = sequence(".", derive(derive(plain, ord("0")), ord(".")))
     return union(sequence(python_regex("0{0,9}"), plain), bare_fraction, zero, _scientific(span, digits))
 
 
-def _scientific(span: Span, digits: Digits) -> Term:
+def _scientific(span: Interval, digits: Digits) -> Term:
     """As `str` writes a decimal that is very small, or that has been normalized: 1.5E-7, 1E+3."""
-    exponents: dict[tuple[Span, Digits], list[str]] = defaultdict(list)
+    exponents: dict[tuple[Interval, Digits], list[str]] = defaultdict(list)
     for exponent in range(-min(digits.decimals, digits.total), min(digits.whole, digits.total)):
         scale = Fraction(10) ** -exponent
         low, high = span.scaled(scale).within(1, 10 - SMALLEST)
@@ -216,28 +216,28 @@ def _scientific(span: Span, digits: Digits) -> Term:
         if low <= high and (not step or is_spellable(Fraction(step))):
             signs = ["-"] if exponent < 0 else ["+", ""]
             spellings = [f"{sign}{abs(exponent):0{width}}" for sign in signs for width in (1, 2)]
-            exponents[Span(low, high), Digits(1, decimals, step=step)] += spellings
+            exponents[Interval(low, high), Digits(1, decimals, step=step)] += spellings
     mark = python_regex("[eE]")
     return union(*[sequence(unsigned(*mantissa), mark, any_text(each)) for mantissa, each in exponents.items()])
 
 
-def fraction(place: Place) -> None:
-    span, step = Span.of(place, _rational, SMALLEST / 10**20), _step(place)
+def fraction(place: TypePlace) -> None:
+    span, step = Interval.of(place, _rational, SMALLEST / 10**20), _step(place)
     if step:
         place.refuse("the multiples of a fraction cannot be told in a string", "Use a Decimal")
-    exact = tuple((name, _rational(bound)) for name in KEYWORDS for bound in place.conditions(name))
+    exact = tuple((name, _rational(bound)) for name in BOUND_KEYWORDS for bound in place.conditions(name))
     strings = Language.of("a valid fraction", _fractions, span, exact)
     # pydantic takes the very value of a float, which may lie on either side of a bound.
     opened = {"minimum": "exclusiveMinimum", "maximum": "exclusiveMaximum"}
     inside = {"allOf": [{opened.get(keyword, keyword): value} for keyword, value in bounds(place).items()]}
     numbers = {"anyOf": [{"type": "integer"} | bounds(place), inside]}
     place.replace(anyOf=None)
-    place.string_or_number(strings, numbers, (Language.of(strings.name, _fractions, Span(), ()), bounds(place)))
+    place.string_or_number(strings, numbers, (Language.of(strings.name, _fractions, Interval(), ()), bounds(place)))
 
 
-def _fractions(span: Span, conditions: tuple[tuple[str, Fraction | None], ...]) -> Term:
+def _fractions(span: Interval, conditions: tuple[tuple[str, Fraction | None], ...]) -> Term:
     if not any(bound for _, bound in conditions):  # Only the sign matters.
-        ratios = sequence(signed(span, INTEGER), "/", unsigned(Span(1), INTEGER))
+        ratios = sequence(signed(span, INTEGER), "/", unsigned(Interval(1), INTEGER))
     else:
         terms = range(-_SMALL_TERMS, _SMALL_TERMS + 1)
         limits = [(name, bound) for name, bound in conditions if bound is not None]
@@ -254,19 +254,19 @@ def _passes(difference: int, comparison: str) -> bool:
     return comparison.endswith("e") if not difference else (difference > 0) == comparison.startswith("g")
 
 
-def complex_number(place: Place) -> None:
+def complex_number(place: TypePlace) -> None:
     body = f"[+-]?{_SCIENTIFIC}|(?:[+-]?{_SCIENTIFIC}[+-]|[+-]?)(?:{_SCIENTIFIC})?[jJ]"
     place.schema.setdefault("format", "complex")
     strings = Language.of("a valid complex number", python_regex, rf"{body}|\((?:{body})\)")
     place.string_or_number(strings, place.is_lax and _below(2**63))
 
 
-def byte_size(place: Place) -> None:
+def byte_size(place: TypePlace) -> None:
     sizes = tuple(place.core["function"]["function"].__self__.byte_sizes.items())
     if place.conditions("multiple_of"):
         place.refuse("the multiples of a ByteSize cannot be told in a string", "Use an int")
-    strings = Language.of("a valid size in bytes", _byte_sizes, Span.of(place, _rational, 1), sizes)
-    any_size = Language.of(strings.name, _byte_sizes, Span(), sizes)
+    strings = Language.of("a valid size in bytes", _byte_sizes, Interval.of(place, _rational, 1), sizes)
+    any_size = Language.of(strings.name, _byte_sizes, Interval(), sizes)
     place.enforce({"allOf": [strings, bounds(place)]}, {"allOf": [any_size, bounds(place)]})
     for branch in place.schema.get("anyOf", ()):
         if branch.get("type") == "integer":
@@ -275,12 +275,14 @@ def byte_size(place: Place) -> None:
         place.replace(anyOf=[{"type": "string"}, {"type": "integer", "minimum": 0}])
 
 
-def _byte_sizes(span: Span, sizes: tuple[tuple[str, float], ...]) -> Term:
+def _byte_sizes(span: Interval, sizes: tuple[tuple[str, float], ...]) -> Term:
     """pydantic multiplies floats and rounds down, so a fraction may come out one byte short."""
     ways = []
     for unit, size in (*sizes, ("", 1)):
         counts = span.scaled(1 / Fraction(size))
-        with_margin = Span(span.low and span.low + 1, span.high).scaled(1 / Fraction(size))
-        number = union(unsigned(counts, INTEGER._replace(whole=_FLOAT_DIGITS)), unsigned(with_margin, Digits(total=15)))
+        with_margin = Interval(span.low and span.low + 1, span.high).scaled(1 / Fraction(size))
+        number = union(
+            unsigned(counts, INTEGER._replace(whole=FLOAT_DIGITS)), unsigned(with_margin, Digits(total=FLOAT_DIGITS))
+        )
         ways.append(sequence(number, python_regex(f"(?ai: ?{re.escape(unit)})" if unit else "")))
     return union(*ways)

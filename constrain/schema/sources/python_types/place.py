@@ -19,7 +19,7 @@ _HINTS = "x-constrain-hints"  # pydantic copies the dicts that it is given, so a
 
 
 @dataclass
-class Place:
+class TypePlace:
     core: Core
     schema: Schema
     """What is shown. Rules change it in place."""

@@ -15,7 +15,8 @@ from typing import Any, NamedTuple
 from constrain.automata import EMPTY, NOTHING, CharSet, Term, chars, concat, literal, moves, python_regex, union
 from constrain.automata.charset import NO_CHAR, one_of
 from constrain.schema.formats.base import sequence
-from constrain.schema.sources.python_types.place import Place
+from constrain.schema.logic.values import Rational
+from constrain.schema.sources.python_types.place import TypePlace
 
 MOST_WHOLE, MOST_DECIMALS = 80, 60
 """The digits on either side of the point, at which a number in a string is made to end."""
@@ -23,17 +24,16 @@ MOST_WHOLE, MOST_DECIMALS = 80, 60
 SMALLEST = Fraction(1, 10**MOST_DECIMALS)
 
 _DIGITS = one_of(string.digits)
-Number = int | Fraction
 
 
-class Span(NamedTuple):
+class Interval(NamedTuple):
     """Both ends are in it. None is no end."""
 
-    low: Number | None = None
-    high: Number | None = None
+    low: Rational | None = None
+    high: Rational | None = None
 
     @classmethod
-    def of(cls, place: Place, measure: Callable[[Any], Number | None], grain: Number) -> Span:
+    def of(cls, place: TypePlace, measure: Callable[[Any], Rational | None], grain: Rational) -> Interval:
         """The multiples of `grain` that pass the bounds of a place. `measure` gives None for an infinite one."""
 
         def grains(name: str) -> list[Fraction]:
@@ -43,17 +43,17 @@ class Span(NamedTuple):
         highs = [*map(math.floor, grains("le")), *(math.ceil(bound) - 1 for bound in grains("lt"))]
         return cls(max(lows) * grain if lows else None, min(highs) * grain if highs else None)
 
-    def holds(self, number: Number) -> bool:
+    def holds(self, number: Rational) -> bool:
         return (self.low is None or self.low <= number) and (self.high is None or number <= self.high)
 
-    def within(self, low: Number, high: Number) -> tuple[Number, Number]:
+    def within(self, low: Rational, high: Rational) -> tuple[Rational, Rational]:
         return low if self.low is None else max(low, self.low), high if self.high is None else min(high, self.high)
 
-    def mirrored(self) -> Span:
-        return Span(None if self.high is None else -self.high, None if self.low is None else -self.low)
+    def mirrored(self) -> Interval:
+        return Interval(None if self.high is None else -self.high, None if self.low is None else -self.low)
 
-    def scaled(self, factor: Number) -> Span:
-        return Span(*[None if end is None else end * factor for end in self])
+    def scaled(self, factor: Rational) -> Interval:
+        return Interval(*[None if end is None else end * factor for end in self])
 
 
 def common_step(steps: Iterable[Fraction]) -> Fraction | None:
@@ -105,7 +105,7 @@ class Digits(NamedTuple):
     whole: int = MOST_WHOLE
     decimals: int = MOST_DECIMALS
     total: int = MOST_WHOLE + MOST_DECIMALS
-    step: Number | None = None
+    step: Rational | None = None
     has_point: bool = True
     width: int | None = None
     """The whole part has just so many digits, and may start with zeros."""
@@ -114,13 +114,13 @@ class Digits(NamedTuple):
 INTEGER = Digits(decimals=0, has_point=False)
 
 
-def signed(span: Span, digits: Digits) -> Term:
+def signed(span: Interval, digits: Digits) -> Term:
     below = span.mirrored()
-    negative = unsigned(Span(max(below.low or 0, SMALLEST), below.high), digits)
+    negative = unsigned(Interval(max(below.low or 0, SMALLEST), below.high), digits)
     return union(unsigned(span, digits), sequence("-", negative))
 
 
-def unsigned(span: Span, digits: Digits) -> Term:
+def unsigned(span: Interval, digits: Digits) -> Term:
     """The numbers in the span that are not negative, with no sign and no exponent."""
     low, high = span.within(0, 10**MOST_WHOLE)
     first, stop = math.ceil(low / SMALLEST), math.floor(high / SMALLEST) + 1

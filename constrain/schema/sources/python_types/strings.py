@@ -14,14 +14,14 @@ from constrain.automata.unicode_tables import cased_characters
 from constrain.schema.formats import patterns
 from constrain.schema.formats.base import optional
 from constrain.schema.sources.hints import Language
-from constrain.schema.sources.python_types.place import Place
+from constrain.schema.sources.python_types.place import TypePlace
 
 _FLAG_LETTERS = {re.ASCII: "a", re.IGNORECASE: "i", re.MULTILINE: "m", re.DOTALL: "s", re.VERBOSE: "x"}
 _MOST_COUNTED = 32  # Characters. Inside a term each count is a state with a mask of its own.
 _MOST_PADDING = 32
 
 
-def string(place: Place) -> None:
+def string(place: TypePlace) -> None:
     low = max([place.setting("min_length", "str_min_length") or 0, *place.pushed("min_length")])
     highs = [place.setting("max_length", "str_max_length"), *place.pushed("max_length")]
     high = min([each for each in highs if each is not None], default=None)
@@ -44,7 +44,7 @@ def string(place: Place) -> None:
         place.replace(**dict.fromkeys(shown))
 
 
-def _pattern(place: Place, pattern: str | re.Pattern[str]) -> Language:
+def _pattern(place: TypePlace, pattern: str | re.Pattern[str]) -> Language:
     """Show a pattern, and give its language in the dialect in which pydantic runs it."""
     source, flags = (pattern, 0) if isinstance(pattern, str) else (pattern.pattern, pattern.flags & ~re.UNICODE)
     if place.schema.setdefault("pattern", source) == source:
@@ -64,7 +64,7 @@ def _rust_search(source: str) -> Term:
     return term
 
 
-def _require_stripped(place: Place, found: list[Language], low: int, high: int | None) -> None:
+def _require_stripped(place: TypePlace, found: list[Language], low: int, high: int | None) -> None:
     """The lengths and patterns hold for the text without the spaces around it."""
     place.replace(minLength=None, maxLength=None)
     name = "valid once it is stripped of spaces"
@@ -85,7 +85,7 @@ def _padded(found: tuple[Language, ...], low: int, high: int | None, before: int
     return concat(repeat(space, 0, before), text, repeat(space, 0, after))
 
 
-def _keep_from_changing(place: Place, low: int) -> None:
+def _keep_from_changing(place: TypePlace, low: int) -> None:
     """Where pydantic first changes the text and then checks it, only text that stays the same is sure to pass."""
     has_pattern = bool(place.pushed("pattern"))
     for change in "lower", "upper":
@@ -100,7 +100,7 @@ def _unchanged_by(change: str) -> Term:
     return repeat(chars(~one_of(changed)), 0, None)
 
 
-def uuid(place: Place) -> None:
+def uuid(place: TypePlace) -> None:
     version = place.core.get("version")
     digit = "[0-9A-Fa-f]"
     groups = [f"{digit}{{8}}", f"{digit}{{4}}", f"{version or digit}{digit}{{3}}"]
@@ -111,7 +111,7 @@ def uuid(place: Place) -> None:
     place.enforce(Language.of(f"a valid uuid{version or ''}", python_regex, pattern))
 
 
-def regex(place: Place) -> None:
+def regex(place: TypePlace) -> None:
     place.drop_format("regex")
     place.narrow(Language.of("a valid regex", _regexes))
 
@@ -120,7 +120,7 @@ def _regexes() -> Term:
     return concat(optional(python_regex(r"\(\?[ims]{1,3}\)")), patterns.regex().agreed)
 
 
-def time_zone(place: Place) -> None:
+def time_zone(place: TypePlace) -> None:
     place.enforce(Language.of("the name of a time zone", _time_zones))
 
 

@@ -18,9 +18,9 @@ from constrain.schema.formats import times
 from constrain.schema.formats.base import optional, sequence
 from constrain.schema.sources.hints import Language
 from constrain.schema.sources.python_types.durations import DAY, LONGEST, MINUTE, SECOND, durations
-from constrain.schema.sources.python_types.numeric import KEYWORDS
-from constrain.schema.sources.python_types.place import Place, Schema
-from constrain.schema.sources.python_types.ranges import Span, common_step, ordered
+from constrain.schema.sources.python_types.numeric import BOUND_KEYWORDS
+from constrain.schema.sources.python_types.place import Schema, TypePlace
+from constrain.schema.sources.python_types.ranges import Interval, common_step, ordered
 
 _MICROSECOND = dt.timedelta(microseconds=1)
 _END = (dt.datetime.max - dt.datetime.min) // _MICROSECOND + 1
@@ -64,20 +64,20 @@ def _adapter(kind: type) -> pydantic.TypeAdapter[Any]:
     return pydantic.TypeAdapter(kind)
 
 
-def _conditions(place: Place, kind: type) -> list[tuple[str, Any]]:
+def _conditions(place: TypePlace, kind: type) -> list[tuple[str, Any]]:
     """The bounds, which pydantic takes in any form that it reads as the type. They are shown as Ajv names them."""
-    found = [(name, _adapter(kind).validate_python(each)) for name in KEYWORDS for each in place.conditions(name)]
+    found = [(name, _adapter(kind).validate_python(each)) for name in BOUND_KEYWORDS for each in place.conditions(name)]
     for name, bound in found:
-        keyword = KEYWORDS[name]
+        keyword = BOUND_KEYWORDS[name]
         place.schema.setdefault(
             f"format{keyword[0].upper()}{keyword[1:]}", _adapter(kind).dump_python(bound, mode="json")
         )
     return found
 
 
-def _is_comparable(place: Place, kind: type) -> bool:
+def _is_comparable(place: TypePlace, kind: type) -> bool:
     """A function compares as Python does, which raises for a date beside a datetime."""
-    is_comparable = all(type(bound) is kind for name in KEYWORDS for bound in place.pushed(name))
+    is_comparable = all(type(bound) is kind for name in BOUND_KEYWORDS for bound in place.pushed(name))
     if not is_comparable:
         place.enforce(False)
     return is_comparable
@@ -93,12 +93,12 @@ def _bound(name: str, value: dt.datetime) -> _Bound:
     return _Bound(name.startswith("g"), cut, None if offset is None else offset // _MICROSECOND)
 
 
-def _now(place: Place) -> dt.datetime:
+def _now(place: TypePlace) -> dt.datetime:
     offset = place.core.get("now_utc_offset")
     return dt.datetime.now(dt.UTC).astimezone(None if offset is None else dt.timezone(dt.timedelta(seconds=offset)))
 
 
-def date(place: Place) -> None:
+def date(place: TypePlace) -> None:
     if not _is_comparable(place, dt.date):
         return
     conditions = _conditions(place, dt.date)
@@ -108,7 +108,7 @@ def date(place: Place) -> None:
         _Bound(name[0] == "g", (day.toordinal() - (name in ("ge", "lt"))) * DAY, None) for name, day in conditions
     ]
     place.drop_format("date")
-    is_lax = place.is_lax and not any(map(place.pushed, KEYWORDS))  # In a union, a datetime would get that text.
+    is_lax = place.is_lax and not any(map(place.pushed, BOUND_KEYWORDS))  # In a union, a datetime would get that text.
     place.enforce(Language.of("a valid date", _dates, tuple(bounds), is_lax))
 
 
@@ -120,14 +120,14 @@ def _dates(bounds: tuple[_Bound, ...], is_lax: bool) -> Term:
     return ordered(times.date().agreed, list(map(_digits, cuts)), tails)
 
 
-def time(place: Place) -> None:
+def time(place: TypePlace) -> None:
     if _is_comparable(place, dt.time):
         conditions = [(name, dt.datetime.combine(dt.date.min, each)) for name, each in _conditions(place, dt.time)]
         clock = _clock(place, "time", conditions)
         place.enforce(*[Language.of("a valid time", _clocks, clock._replace(is_exact=each)) for each in (False, True)])
 
 
-def date_time(place: Place) -> None:
+def date_time(place: TypePlace) -> None:
     if not _is_comparable(place, dt.datetime):
         return
     conditions = _conditions(place, dt.datetime)
@@ -142,9 +142,9 @@ def date_time(place: Place) -> None:
     place.string_or_number(usual, _timestamps(clock, _FIRST_TIMESTAMP), (exact, _timestamps(clock, -_LAST_IN_SECONDS)))
 
 
-def _clock(place: Place, shown_format: str, conditions: list[tuple[str, dt.datetime]]) -> _Clock:
+def _clock(place: TypePlace, shown_format: str, conditions: list[tuple[str, dt.datetime]]) -> _Clock:
     zone, is_lax, has_date = place.core.get("tz_constraint"), place.is_lax, shown_format == "date-time"
-    for bound in (bound for name in KEYWORDS for bound in place.pushed(name)):
+    for bound in (bound for name in BOUND_KEYWORDS for bound in place.pushed(name)):
         # Python does not compare an aware value with a naive one. In a union, a date would get a text with no time.
         zone, is_lax = zone or ("naive" if bound.utcoffset() is None else "aware"), False
     if zone == "naive" and place.schema.get("format") == shown_format:
@@ -216,7 +216,7 @@ def _timestamps(clock: _Clock, first: int) -> Schema | bool:
     return {"anyOf": [seconds, milliseconds]}
 
 
-def duration(place: Place) -> None:
+def duration(place: TypePlace) -> None:
     if not _is_comparable(place, dt.timedelta):
         return
     _conditions(place, dt.timedelta)
@@ -224,7 +224,7 @@ def duration(place: Place) -> None:
     def measure(value: Any) -> int:
         return int(_adapter(dt.timedelta).validate_python(value) // _MICROSECOND)
 
-    span = Span.of(place, measure, 1)
+    span = Interval.of(place, measure, 1)
     step = common_step(Fraction(measure(each)) for each in place.conditions("multiple_of"))
     low, high = map(int, span.within(-LONGEST, LONGEST))
     seconds: Schema = {"minimum": -_most_seconds(-low), "maximum": _most_seconds(high)}

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from constrain.pointers import json_pointer
-from constrain.schema.sources.json_syntax import Node, Number
+from constrain.schema.sources.json_syntax import JsonNode, JsonNumber
 
 
 @dataclass(frozen=True)
@@ -15,22 +15,22 @@ class Unreadable:
     text: str
 
 
-def is_container(node: Node) -> bool:
+def is_container(node: JsonNode) -> bool:
     return isinstance(node.value, list | dict)
 
 
-def members(node: Node) -> list[Node]:
+def members(node: JsonNode) -> list[JsonNode]:
     return list(node.value.values() if isinstance(node.value, dict) else node.value) if is_container(node) else []
 
 
-def set_members(container: Node, nodes: list[Node]) -> None:
+def set_members(container: JsonNode, nodes: list[JsonNode]) -> None:
     is_array = isinstance(container.value, list)
     for index, node in enumerate(nodes):
         node.parent, node.key = container, index if is_array else node.key
     container.value = nodes if is_array else {node.key: node for node in nodes}
 
 
-def walk(root: Node) -> Iterator[Node]:
+def walk(root: JsonNode) -> Iterator[JsonNode]:
     """In the order of the text."""
     pending = [root]
     while pending:
@@ -38,7 +38,7 @@ def walk(root: Node) -> Iterator[Node]:
         pending += reversed(members(node))
 
 
-def pointer(node: Node) -> str:
+def pointer(node: JsonNode) -> str:
     steps = []
     while node.parent is not None:
         steps.append(node.key)
@@ -46,9 +46,11 @@ def pointer(node: Node) -> str:
     return json_pointer(reversed(steps))
 
 
-def pieces(root: Node, members: Callable[[Node], list[Node]] = members, space: str = " ") -> Iterator[tuple[Node, str]]:
+def pieces(
+    root: JsonNode, members: Callable[[JsonNode], list[JsonNode]] = members, space: str = " "
+) -> Iterator[tuple[JsonNode, str]]:
     """The text as `json.dumps` lays it out. A key goes with its member, and punctuation with its container."""
-    pending: list[Node | tuple[Node, str]] = [root]
+    pending: list[JsonNode | tuple[JsonNode, str]] = [root]
     while pending:
         if isinstance(node := pending.pop(), tuple):
             yield node
@@ -64,10 +66,10 @@ def pieces(root: Node, members: Callable[[Node], list[Node]] = members, space: s
             yield node, _scalar(node.value)
 
 
-def dump(root: Node, space: str = " ") -> str:
+def dump(root: JsonNode, space: str = " ") -> str:
     """JSON, but for what is unreadable, which is as it was found."""
     return "".join([text for _, text in pieces(root, space=space)])
 
 
 def _scalar(value: object) -> str:
-    return value.text if isinstance(value, Number | Unreadable) else json.dumps(value, ensure_ascii=False)
+    return value.text if isinstance(value, JsonNumber | Unreadable) else json.dumps(value, ensure_ascii=False)
