@@ -1,6 +1,6 @@
 """What ten times the input costs, how soon a limit refuses, and the memory held after many distinct schemas.
 
-python benchmarks/load.py [scaling] [texts] [decoders] [refusals] [memory]
+python benchmarks/load.py scaling texts decoders refusals memory
 
 A time is the median of three runs, each in a process of its own.
 """

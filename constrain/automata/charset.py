@@ -53,12 +53,14 @@ class CharSet:
     def of(ranges: Iterable[Range]) -> CharSet:
         """The scalar values in these inclusive ranges, which may overlap and come in any order."""
         merged: list[Range] = []
-        for low, high in sorted(_without_surrogates(ranges)):
+        for low, high in sorted(ranges):
+            if low > high:
+                continue
             if not merged or low > merged[-1][1] + 1:
                 merged.append((low, high))
             elif high > merged[-1][1]:
                 merged[-1] = (merged[-1][0], high)
-        return _intern(tuple(merged))
+        return _intern(tuple(_without_surrogates(merged)))
 
     @property
     def example(self) -> int:
@@ -133,9 +135,9 @@ def _intern(ranges: tuple[Range, ...]) -> CharSet:
 
 def _without_surrogates(ranges: Iterable[Range]) -> Iterator[Range]:
     for low, high in ranges:
-        if low <= high and low <= _BELOW_SURROGATES:
+        if low <= _BELOW_SURROGATES:
             yield low, min(high, _BELOW_SURROGATES)
-        if low <= high and high >= _ABOVE_SURROGATES and low <= LAST_CODE_POINT:
+        if high >= _ABOVE_SURROGATES and low <= LAST_CODE_POINT:
             yield max(low, _ABOVE_SURROGATES), min(high, LAST_CODE_POINT)
 
 

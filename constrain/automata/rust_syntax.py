@@ -147,7 +147,8 @@ class _RustReader(PatternReader):
     def _class_escape(self) -> CharSet:
         letter = self.take_character("it ends in a backslash")
         if letter in "dswDSW":
-            known = rust_class(letter.lower()) - _too_new()
+            known = rust_class(letter.lower())
+            known = known if letter in "sS" else known - _too_new()  # No space is new, and to tell what is takes long.
             return ~known if letter.isupper() else known
         if letter in "pP":
             name = self._argument(1)

@@ -216,6 +216,7 @@ def test_with_no_dialect_lark_comes_first_and_a_difference_is_a_warning():
     with warnings.catch_warnings(action="error"):
         assert language(Lark('start: "a"{2}'))("aa")
         assert language(Lark(r"start: /\x41[a-c]/"))("Ab")
+        assert language(Lark(r"start: /[^\x00-\x1f]\/\u00e9/"))("a/é")
         assert language(Lark(r"start: /a\x2eb/", dialect="lark"))("axb")
         assert language(Lark('start: A\nA.2: /".*?"/'))('"a"')
     for text, output in (r"start: /a\x2eb/", "axb"), (r'start: "a\/b"', r"a\/b"), ("start: /a+?/", "a"):

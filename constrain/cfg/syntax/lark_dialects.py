@@ -17,8 +17,10 @@ from constrain.errors import ConstraintError, InvalidError, UnsupportedError
 from constrain.limits import Limits
 
 T = TypeVar("T")
-_MAY_DIFFER = re.compile(r"\\[xuU/b<>]|\[:|\[[^\]\n]*(?:\[|&&|--|~~)|[*+?}]\?")
-"""Escapes, classes within classes, and lazy repeats."""
+_ASCII_ESCAPE = r"\\(?:x|u00|U000000)(?:[2-7]|0[9a-dA-D])"  # Lark puts the character in, with its meaning to a regex.
+_REGEX_MAY_DIFFER = re.compile(rf"{_ASCII_ESCAPE}|\\[b<>]|\[:|\[[^\]\n]*(?:\[|&&|--|~~)|[*+?}}]\?")
+"""Escapes, classes within classes, and lazy repeats. Only such a regex is read both ways, as that is slow."""
+_STRING_MAY_DIFFER = re.compile(r"\\[xuU/b]")
 
 
 def in_either_dialect(
@@ -28,8 +30,10 @@ def in_either_dialect(
         grammar = as_lark()
     except InvalidError as error:  # What is only unsupported has a meaning to Lark, and may have another there.
         return or_else(error, as_llguidance)
+    if not (_REGEX_MAY_DIFFER.search(source.text) or _STRING_MAY_DIFFER.search(source.text)):
+        return grammar
     try:
-        notices = list(_differences(source, limits)) if _MAY_DIFFER.search(source.text) else []
+        notices = list(_differences(source, limits))
     except ConstraintError:  # Only Lark reads it.
         return grammar
     return grammar._replace(notices=(*grammar.notices, *notices))
@@ -47,7 +51,7 @@ def or_else(error: ConstraintError, read: Callable[[], T]) -> T:
 def _differences(source: Source, limits: Limits) -> Iterator[str]:
     file = parse_file(source)
     for atom in _literals([*(each.body for each in file.definitions.values()), *file.ignored]):
-        if _MAY_DIFFER.search(atom.text):
+        if (_REGEX_MAY_DIFFER if atom.kind == "regex" else _STRING_MAY_DIFFER).search(atom.text):
             theirs, (ours, order) = literal_term(atom), literal_pattern(Literal(atom.text, atom.site))
             only = (
                 automata.intersection(one, automata.complement(other))
