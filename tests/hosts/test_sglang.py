@@ -365,6 +365,20 @@ def test_a_control_token_in_a_tag_is_that_token_and_cannot_be_spelt_to_escape_it
     assert not grammar.try_accept_tokens(tokenizer.convert_tokens_to_ids(list("<repo_name>")))
 
 
+@pytest.mark.parametrize(
+    ("format", "valid", "invalid"),
+    [
+        ({"type": "json_schema", "json_schema": {"type": "string"}, "excludes": ["a"]}, '"b"', '"a"'),
+        ({**ANY_TEXT, "max_tokens": 2}, "one two", "one two three"),
+        (tag({"type": "token", "token": "<repo_name>"}, ONE, ""), "<repo_name>1", "1"),
+    ],
+)
+def test_exclusions_caps_and_tokens_in_a_tag_are_enforced(backend, tokenizer, format, valid, invalid):
+    grammar = grammar_for(backend, "structural_tag", {"format": format})
+    assert grammar.copy().try_accept_tokens([*tokenizer.encode(valid), EOS])
+    assert not grammar.try_accept_tokens([*tokenizer.encode(invalid), EOS])
+
+
 def nested(depth):
     return {"type": "optional", "content": nested(depth - 1)} if depth else ONE
 
@@ -372,10 +386,10 @@ def nested(depth):
 @pytest.mark.parametrize(
     ("format", "message"),
     [
-        ({**ONE, "style": "cohere_xml"}, "format/style: 'cohere_xml' cannot be enforced"),
-        ({**ONE, "excludes": ["a"]}, "format/excludes: this field cannot be enforced"),
-        ({**ANY_TEXT, "max_tokens": 0}, "format/max_tokens: this field cannot be enforced"),
-        (tag({"type": "token", "token": 3}, ONE, ""), "format/begin: .* Give a string"),
+        ({**ONE, "style": "toml"}, "format/style: 'toml'"),
+        ({**ONE, "includes": ["a"]}, "format/includes: "),
+        ({**ANY_TEXT, "max_tokens": -2}, "format/max_tokens: "),
+        (tag({"type": "token", "token": WIDTH}, ONE, ""), f"token {WIDTH} is not in the vocabulary"),
         (tag("", {**ONE, "json_schema": {"type": "strng"}}, ""), "format/content/json_schema, #/type"),
         ({"type": "or", "elements": [{"type": "regex", "pattern": "("}]}, "format/elements/0/pattern, "),
         ({"type": "or", "elements": []}, "format/elements: it is empty"),
