@@ -386,9 +386,9 @@ def nested(depth):
 @pytest.mark.parametrize(
     ("format", "message"),
     [
-        ({**ONE, "style": "toml"}, "format/style: 'toml'"),
-        ({**ONE, "includes": ["a"]}, "format/includes: "),
-        ({**ANY_TEXT, "max_tokens": -2}, "format/max_tokens: "),
+        ({**ONE, "style": "toml"}, "format/style: 'toml' cannot be enforced"),
+        ({**ONE, "includes": ["a"]}, "format/includes: this field cannot be enforced"),
+        ({**ANY_TEXT, "max_tokens": -2}, "format/max_tokens: -2 is not a count"),
         (tag({"type": "token", "token": WIDTH}, ONE, ""), f"token {WIDTH} is not in the vocabulary"),
         (tag("", {**ONE, "json_schema": {"type": "strng"}}, ""), "format/content/json_schema, #/type"),
         ({"type": "or", "elements": [{"type": "regex", "pattern": "("}]}, "format/elements/0/pattern, "),
