@@ -12,6 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from tokenizer_index.native import Matrix
+
 CLOSE = 0x110000
 """Not a character: what a codec reads from the byte that ends the text, such as a closing quote."""
 
@@ -25,10 +27,10 @@ BETWEEN: Partial = (0, 0)
 
 
 class CodecTables(NamedTuple):
-    target: NDArray[np.int32]  # [state, byte]; -1 where there is no edge.
-    amount: NDArray[np.int32]  # [state, byte]
+    target: Matrix[NDArray[np.int32]]  # [state, byte]; -1 where there is no edge.
+    amount: Matrix[NDArray[np.int32]]  # [state, byte]
     first_span: NDArray[np.int32]  # [state]; a state's spans run up to the next state's first.
-    spans: NDArray[np.int32]  # [span, 2]: what the rest of the character can add, as inclusive ranges.
+    spans: Matrix[NDArray[np.int32]]  # [span, 2]: what the rest of the character can add, as inclusive ranges.
     verbatim: NDArray[np.int64]  # The characters that are spelt as in UTF-8, as `character_kinds` packs them.
     closes: bool
 

@@ -1,7 +1,6 @@
 """The loops whose length grows with the vocabulary. numba checks no bounds: callers size every buffer.
 
-They allocate nothing, and call no numpy function, `min` or `max`, each of which numba would have to compile too. Each
-is always given the same types, so that `Trie` can load them all at the start.
+They call no numpy function, `min` or `max`, each of which numba would have to compile too.
 """
 
 # ruff: noqa: FURB136, SIM109
@@ -9,18 +8,15 @@ is always given the same types, so that `Trie` can load them all at the start.
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, cast
 
-import numba
 import numpy as np
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from tokenizer_index.codec import CLOSE, CodecTables
+from tokenizer_index.native import Matrix, Out, Words, kernel, nogil_kernel
 
 Ints = NDArray[np.int32]
-_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 DEAD = -1
 UNBUILT = -2
@@ -30,34 +26,7 @@ NO_DETAIL, BY_STATE, BY_LENGTH = range(3)
 """What a scan's arrivals tell apart: nothing, the states that tokens end in, or their lengths too."""
 
 _UNSEEN = -3  # In place of a state.
-_OPTIONS = {"_nrt": False, "no_cfunc_wrapper": True, "no_rewrites": True, "error_model": "numpy"}  # Quicker to compile.
 _wide = cast(Callable[[Any], int], np.int64)  # numba compiles a callee again for each width of integer.
-
-
-def kernel(function: _Function, **more: bool) -> _Function:
-    """Compile on first use, and keep the result on disk if there is anywhere to write it."""
-    options: dict[str, Any] = _OPTIONS | more
-    try:
-        return cast(_Function, numba.njit(cache=True, **options)(function))
-    except RuntimeError:
-        return cast(_Function, numba.njit(**options)(function))
-
-
-def inner_kernel(function: _Function) -> _Function:
-    """One that only other kernels call. It is kept as a part of them."""
-    options: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}
-    return cast(_Function, numba.njit(**options)(function))
-
-
-def allocating_kernel(function: _Function) -> _Function:
-    return kernel(function, _nrt=True)
-
-
-@inner_kernel
-def _word_at(packed: bytes, index: int) -> int:
-    """Of little-endian 32-bit words."""
-    at = 4 * index
-    return packed[at] | packed[at + 1] << 8 | packed[at + 2] << 16 | packed[at + 3] << 24
 
 
 class Nodes(NamedTuple):
@@ -73,7 +42,7 @@ class Nodes(NamedTuple):
 class Summaries(NamedTuple):
     """What lies below each node, so that a state which loops on all of it can take the subtree whole."""
 
-    kinds: NDArray[np.int64]  # [node, 3]: a set of characters, as `character_kinds` packs one.
+    kinds: Matrix[NDArray[np.int64]]  # [node, 3]: a set of characters, as `character_kinds` packs one.
     height: Ints  # In characters.
 
 
@@ -91,23 +60,24 @@ class Automaton(NamedTuple):
     ascii_class: Ints
     interval_start: Ints  # Ascending from 0, and ending with CLOSE.
     interval_class: Ints
-    targets: Ints  # [state, class]
+    targets: Matrix[Ints]  # [state, class]
     labels: Ints  # DEAD where the text cannot end.
     distances: Ints  # The fewest characters to acceptance.
-    loops: NDArray[np.int64]  # [state, 3]: the characters that lead back to the state.
-    tails: Ints  # [state, 2]: after any n characters the distance is at most max(first - n, second). Or UNLIMITED.
+    loops: Matrix[NDArray[np.int64]]  # [state, 3]: the characters that lead back to the state.
+    tails: Matrix[
+        Ints
+    ]  # [state, 2]: after any n characters the distance is at most max(first - n, second). Or UNLIMITED.
 
 
 class ScanBuffers(NamedTuple):
-    tokens: Ints
-    arrivals: NDArray[np.int64]  # Equal for tokens that end in the same state.
-    exits: Ints  # [exit, 3]: its node, the node that the walk began at, and its label.
-    unbuilt: Ints
-    path: Ints  # [depth, 4]: automaton state, codec state, codec sum, characters read.
-    pending: Ints  # [entry, 4], for `follow`: node, characters read, codec state, codec sum.
+    tokens: Out[Ints]
+    arrivals: Out[NDArray[np.int64]]  # Equal for tokens that end in the same state.
+    exits: Out[Matrix[Ints]]  # [exit, 3]: its node, the node that the walk began at, and its label.
+    unbuilt: Out[Ints]
+    path: Out[Matrix[Ints]]  # [depth, 4]: automaton state, codec state, codec sum, characters read.
+    pending: Out[Matrix[Ints]]  # [entry, 4], for `follow`: node, characters read, codec state, codec sum.
 
 
-@inner_kernel
 def _interval_of(interval_start: Ints, code_point: int) -> int:
     low, high = 0, len(interval_start) - 1
     while high - low > 1:
@@ -209,29 +179,26 @@ def scan(
 @kernel
 def follow(
     trie: tuple[Ints, Ints, Ints, NDArray[np.uint8], Ints],
-    codec: tuple[Ints, Ints, Ints, Ints],
+    codec: CodecTables,
     view: Ints,
     codec_state: int,
     total: int,
-    utf32: bytes,
-    pending: Ints,
-    found: Ints,
+    utf32: Words,
+    pending: Out[Matrix[Ints]],
+    found: Out[Ints],
 ) -> int:
-    """Write the tokens below `view` that spell the start of a text, in any of its spellings. Returns their count.
-
-    It is called for every key, and numba types a plain tuple several times faster than a named one.
-    """
+    """Write the tokens below `view` that spell the start of a text, in any of its spellings. Returns their count."""
     first_token, tokens, first_child, child_byte, children = trie
-    targets, amounts, first_span, spans = codec
+    targets, amounts, first_span, spans, _, _ = codec
     count, height = 0, len(view)
     for top in range(height):
         pending[top, 0], pending[top, 1], pending[top, 2], pending[top, 3] = view[top], 0, codec_state, total
     while height:
         height -= 1
         node, at, state, so_far = pending[height, 0], pending[height, 1], pending[height, 2], pending[height, 3]
-        if 4 * at == len(utf32):
+        if at == len(utf32):
             continue
-        character = _word_at(utf32, _wide(at))
+        character = utf32[at]
         for link in range(first_child[node], first_child[node + 1]):
             target = targets[state, child_byte[link]]
             if target < 0:
@@ -249,7 +216,7 @@ def follow(
 
 
 @kernel
-def spell(trie: tuple[Ints, Ints, Ints, NDArray[np.uint8], Ints], text: bytes, out: Ints) -> int:
+def spell(trie: tuple[Ints, Ints, Ints, NDArray[np.uint8], Ints], text: bytes, out: Out[Matrix[Ints]]) -> int:
     """Write the fewest tokens that spell `text`, longest first, into `out[0]`, and their count at `out[1, 0]`.
 
     Returns the most tokens that any end of the text takes. A count is UNLIMITED where there is no tokenization.
@@ -280,49 +247,37 @@ def spell(trie: tuple[Ints, Ints, Ints, NDArray[np.uint8], Ints], text: bytes, o
 
 
 @kernel
-def fill_row(row: Ints, base: Ints, packed_tokens: bytes) -> bool:
+def fill_row(row: Out[Ints], base: Ints, tokens: Words) -> bool:
     """Make `row` the bits of `base` and those of the tokens, and clear the rest. False if the row is too short."""
-    if len(row) < len(base):
-        return False
-    _fill(row, _pointer(_wide(base.ctypes.data)), len(base), packed_tokens, _wide(0), len(packed_tokens) >> 2)
+    return _fill(row, base, tokens)
+
+
+@nogil_kernel
+def fill_rows(rows: Out[Matrix[Ints]], masks: list[tuple[Ints, Words, bytes]]) -> bool:
+    """`fill_row` for a batch. A mask begins with its base and its tokens."""
+    for at in range(len(masks)):
+        base, tokens, _ = masks[at]
+        if not _fill(rows[at], base, tokens):
+            return False
     return True
 
 
-@partial(kernel, nogil=True)
-def fill_rows(rows: Ints, words: int, masks: NDArray[np.int64], packed_tokens: bytes) -> None:
-    """`fill_row` for a batch. A mask is the index of its row, the address of its base, and the bytes of its tokens.
-
-    The caller keeps the bases alive. Each has `words` words.
-    """
-    start = 0
-    for at in range(len(masks)):
-        end = start + (masks[at, 2] >> 2)
-        _fill(rows[masks[at, 0]], _pointer(masks[at, 1]), words, packed_tokens, _wide(start), end)
-        start = end
-
-
-def _as_pointer(_: Any, address: Any) -> Any:
-    """An integer as the address of some int32s."""
-    pointer = cast(Any, numba.types).CPointer(numba.int32)
-    return pointer(address), lambda context, code, _, values: code.inttoptr(values[0], context.get_value_type(pointer))
-
-
-_pointer = cast(Callable[[int], Ints], intrinsic(_as_pointer))
-
-
-@inner_kernel
-def _fill(row: Ints, base: Ints, words: int, packed_tokens: bytes, start: int, end: int) -> None:
-    for word in range(words):
+def _fill(row: Ints, base: Ints, tokens: Words) -> bool:
+    if len(row) < len(base):
+        return False
+    for word in range(len(base)):
         row[word] = base[word]
-    for word in range(words, len(row)):
+    for word in range(len(base), len(row)):
         row[word] = 0
-    for index in range(start, end):
-        token = _word_at(packed_tokens, index)
+    for token in tokens:
         row[token >> 5] |= 1 << (token & 31)
+    return True
 
 
-@partial(kernel, nogil=True)
-def fill_forbidden(logits: NDArray[np.int16], rows: Ints, bit_of: Ints, value: NDArray[np.int16]) -> None:
+@nogil_kernel
+def fill_forbidden(
+    logits: Out[Matrix[NDArray[np.int16]]], rows: Matrix[Ints], bit_of: Ints, value: NDArray[np.int16]
+) -> None:
     """Write a value over each logit whose bit is clear. Logits past the end of their row are left alone.
 
     So that one kernel serves every type of float, logits come in 16-bit pieces. For the pieces of one word's 32 logits,

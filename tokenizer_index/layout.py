@@ -6,7 +6,7 @@ This is done once, so it is numpy's work: a kernel would take far longer to comp
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import compress, pairwise
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,26 +15,24 @@ from tokenizer_index.codec import BROKEN, UTF8, character_kinds
 from tokenizer_index.kernels import Ints, Links, Nodes, Summaries
 
 _KINDS_OF_BYTE = np.array([character_kinds(1 << byte, False) for byte in range(128)] + [character_kinds(0, True)] * 128)
+_KEY_BYTES = 7
 
 
-def sorted_tokens(pieces: Sequence[bytes | None]) -> tuple[Ints, tuple[bytes, ...]]:
-    """The ids and the bytes of the tokens that are text, by their bytes and then by their ids."""
-    order = sorted(compress(range(len(pieces)), pieces), key=pieces.__getitem__)  # type: ignore[arg-type]
-    return np.array(order, np.int32), tuple(map(pieces.__getitem__, order))  # type: ignore[arg-type]
-
-
-def lay_out(tokens: Ints, pieces: Sequence[bytes]) -> tuple[Nodes, Links, Summaries]:
+def lay_out(pieces: Sequence[bytes]) -> tuple[Nodes, Links, Summaries]:
     """In sorted order, each token adds a node for each byte that it does not share with the token before it.
 
-    So `ab`, `abc` and `ad` add the nodes a and b, then c, then d. That is the preorder.
+    So `ab`, `abc` and `ad` add the nodes a and b, then c, then d. That is the preorder. An empty piece is left out.
     """
-    text, lengths = np.frombuffer(b"".join(pieces), np.uint8), np.fromiter(map(len, pieces), np.int32, len(pieces))
+    text = np.frombuffer(b"".join(pieces) + bytes(8), np.uint8)
+    lengths = np.fromiter(map(len, pieces), np.int32, len(pieces))
     starts = lengths.cumsum() - lengths
+    tokens = _sorted_tokens(text, starts, lengths)
+    starts, lengths = starts.take(tokens), lengths.take(tokens)
     added = lengths - _shared_lengths(text, starts, lengths)
-    token = np.arange(len(pieces)).repeat(added)
+    token = np.arange(len(tokens)).repeat(added)
     depth = np.arange(1, len(token) + 1) + (lengths - added.cumsum()).take(token)
     byte = np.r_[np.uint8(0), text.take(starts.take(token) + depth - 1)]
-    depth, first_token = np.r_[0, depth].astype(np.int32), np.r_[0, token, len(pieces)].astype(np.int32)
+    depth, first_token = np.r_[0, depth].astype(np.int32), np.r_[0, token, len(tokens)].astype(np.int32)
 
     # Level by level, siblings are side by side, and their groups are in the order of their parents.
     by_level = depth.astype(np.min_scalar_type(depth.max())).argsort(kind="stable")
@@ -53,6 +51,25 @@ def lay_out(tokens: Ints, pieces: Sequence[bytes]) -> tuple[Nodes, Links, Summar
     first_child = np.r_[0, np.bincount(parent[1:], minlength=len(byte)).cumsum()].astype(np.int32)
     nodes = Nodes(byte, depth, subtree_end, first_token, tokens)
     return nodes, Links(first_child, byte.take(child), child), _summaries(nodes, parent, levels)
+
+
+def _sorted_tokens(text: NDArray[np.uint8], starts: NDArray[np.int64], lengths: Ints) -> Ints:
+    """By their bytes, and then by their ids. Each round sorts those that are still tied by a few bytes more."""
+    eight_bytes_at = np.ndarray(len(text) - 7, ">u8", text, strides=(1,))
+    tokens = np.flatnonzero(lengths)
+    tied, group, at = np.arange(len(tokens)), np.zeros(len(tokens), np.uint8), 0
+    while len(tied):
+        ids = tokens.take(tied)
+        size = np.minimum(lengths.take(ids) - at, _KEY_BYTES).astype(np.uint64)
+        unused = 64 - 8 * size
+        key = eight_bytes_at[starts.take(ids) + at] >> unused << unused | size  # The size tells `a` from `a\0`.
+        order = np.lexsort((key, group))
+        tokens[tied], key = ids.take(order), key.take(order)
+        ties_next = (key[1:] == key[:-1]) & (group[1:] == group[:-1]) & (key[1:] & 0xFF == _KEY_BYTES)
+        ties_last = np.r_[False, ties_next]
+        is_tied = ties_last | np.r_[ties_next, False]
+        tied, group, at = tied[is_tied], (~ties_last[is_tied]).cumsum(), at + _KEY_BYTES
+    return tokens.astype(np.int32)
 
 
 def _shared_lengths(text: NDArray[np.uint8], starts: NDArray[np.int64], lengths: Ints) -> Ints:
@@ -77,7 +94,8 @@ def _summaries(nodes: Nodes, parent: Ints, levels: list[tuple[NDArray[np.intp], 
     for level, eldest in reversed(levels):
         own = kinds.take(level, axis=0) | _KINDS_OF_BYTE.take(nodes.byte.take(level), axis=0)
         own[:, 2] |= BROKEN * is_broken.take(level)
-        kinds[level[eldest] - 1] = np.bitwise_or.reduceat(own, eldest)
-        height[level[eldest] - 1] = np.maximum.reduceat(height.take(level) + is_between.take(level), eldest)
+        parents = level.take(eldest) - 1
+        kinds[parents] = np.bitwise_or.reduceat(own, eldest)
+        height[parents] = np.maximum.reduceat(height.take(level) + is_between.take(level), eldest)
     kinds[~is_between, 2] |= BROKEN  # For a reader who began inside the token, and is between characters here.
     return Summaries(kinds, height)

@@ -16,15 +16,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import count
 from typing import Any, TypeVar
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from tokenizer_index import kernels
+from tokenizer_index import kernels, native
 from tokenizer_index.caching import per_view
-from tokenizer_index.codec import BETWEEN, UTF8, Codec, Partial
-from tokenizer_index.kernels import UNLIMITED, Automaton, Ints, ScanBuffers
-from tokenizer_index.layout import lay_out, sorted_tokens
+from tokenizer_index.codec import Codec, Partial
+from tokenizer_index.kernels import UNLIMITED, Ints, ScanBuffers
+from tokenizer_index.layout import lay_out
 
 Packed = bytes
 """Token ids as native int32s. Bytes join quickly, and the cycle collector does not track them."""
@@ -52,32 +51,20 @@ class Trie:
     """Its arrays never change. Its views are a cache, which `within` gives each limit on memory one of."""
 
     def __init__(self, pieces: Sequence[bytes | None]) -> None:
-        tokens, self.sorted_pieces = sorted_tokens(pieces)
-        self.nodes, self.links, self.summaries = lay_out(tokens, self.sorted_pieces)
-        _, depth, subtree_end, first_token, _ = self.nodes
+        self._pieces = tuple([piece or b"" for piece in pieces])
+        self.nodes, self.links, self.summaries = lay_out(self._pieces)
+        _, depth, subtree_end, first_token, tokens = self.nodes
         self.tokens_and_links = first_token, tokens, *self.links
         self._bytes = int(depth @ np.diff(first_token).astype(np.int64))
         self.height = int(depth.max())
         self.no_tokens = np.zeros((len(pieces) + 31) // 32, np.int32)
         # Python indexes a memoryview several times faster than an array.
         self.depth, self.subtree_end, self.first_token = depth.data, subtree_end.data, first_token.data
+        self.tokens = tokens.data
         self._scratch = threading.local()
         self._twins: dict[int, Trie] = {}
         self._start_cache()
-        self._load_kernels()
-
-    def _load_kernels(self) -> None:
-        """Now, and not in the middle of some output."""
-        self.root.beginnings(UTF8, BETWEEN, "")
-        self.most_tokens(b" ")
-        self.bitmask(b"")
-        if not numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
-            kernels.fill_row.disable_compile()  # type: ignore[attr-defined] # It now refuses a row of another type.
-        one, two = np.zeros(0, np.int32), np.zeros((0, 0), np.int32)
-        automaton = Automaton(one, one, one, two, one, one, two.astype(np.int64), two)
-        kernels.scan(self.nodes, self.summaries, one, UTF8.tables, automaton, 0, 0, self.buffers)
-        kernels.fill_rows(two, 0, two.astype(np.int64), b"")
-        kernels.fill_forbidden(two.astype(np.int16), two, one, one.astype(np.int16))
+        native.load(kernels)
 
     def _start_cache(self) -> None:
         self._views: dict[tuple[int, ...], View] = {}
@@ -126,7 +113,7 @@ class Trie:
 
     def path(self, top: int, node: int) -> bytes:
         """The bytes from one node down to another."""
-        return self.sorted_pieces[self.first_token[node]][self.depth[top] : self.depth[node]]
+        return self._pieces[self.tokens[self.first_token[node]]][self.depth[top] : self.depth[node]]
 
     def bitmask(self, packed: Packed) -> Ints:
         row = np.empty_like(self.no_tokens)
@@ -156,7 +143,7 @@ class View:
         self.rank = (nodes[0] if nodes else 0) << 48 | next(_serials)
         """No other view ever has it, and the views below this one have higher ones."""
         self.array = np.array(nodes, np.int32)
-        first, ids = trie.first_token, trie.nodes.tokens.data
+        first, ids = trie.first_token, trie.tokens
         self.tokens: Packed = b"".join([ids[first[node] : first[node + 1]] for node in nodes])
         """The tokens that end exactly here."""
         self.is_leaf = all(trie.subtree_end[node] == node + 1 for node in nodes)
@@ -198,8 +185,8 @@ class View:
         """Each token that goes on below this view, with its remaining bytes."""
         trie = self.trie
         for node in self.nodes:
-            for at in range(trie.first_token[node + 1], trie.first_token[trie.subtree_end[node]]):
-                yield int(trie.nodes.tokens[at]), trie.sorted_pieces[at][trie.depth[node] :]
+            for token in trie.tokens[trie.first_token[node + 1] : trie.first_token[trie.subtree_end[node]]]:
+                yield token, trie._pieces[token][trie.depth[node] :]
 
     @per_view
     def matching(self, pattern: re.Pattern[bytes]) -> Packed:
@@ -209,12 +196,12 @@ class View:
     @per_view
     def tokens_below(self) -> Packed:
         """The tokens that go on below this view."""
-        first, end, ids = self.trie.first_token, self.trie.subtree_end, self.trie.nodes.tokens.data
+        first, end, ids = self.trie.first_token, self.trie.subtree_end, self.trie.tokens
         return b"".join([ids[first[node + 1] : first[end[node]]] for node in self.nodes])
 
     def beginnings(self, codec: Codec, partial: Partial, text: str) -> Packed:
         """The tokens whose remainder spells the start of `text`, or all of it."""
         trie, (found, *_, pending) = self.trie, self.trie.buffers
         utf32 = text[: trie.height].encode("utf-32-le")
-        count = kernels.follow(trie.tokens_and_links, codec.tables[:4], self.array, *partial, utf32, pending, found)
+        count = kernels.follow(trie.tokens_and_links, codec.tables, self.array, *partial, utf32, pending, found)
         return found[:count].tobytes()

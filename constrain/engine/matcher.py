@@ -6,7 +6,6 @@ keeps. So a mask is never empty, and its tokens can be followed to a valid end.
 
 from __future__ import annotations
 
-from array import array
 from collections.abc import Iterable
 from operator import index
 from typing import Any, Literal, NoReturn
@@ -14,7 +13,7 @@ from typing import Any, Literal, NoReturn
 import numpy as np
 
 from constrain.engine.completion import Completion
-from constrain.engine.dfa import FINISHED, NUMBER_BITS, TokenDfa
+from constrain.engine.dfa import FINISHED, NUMBER_BITS, Mask, TokenDfa
 from constrain.engine.lookahead import forced_bytes
 from constrain.engine.protocol import UNKNOWN, State
 from constrain.errors import BudgetError, LimitError
@@ -22,6 +21,7 @@ from tokenizer_index.kernels import Ints, fill_row, fill_rows
 from tokenizer_index.trie import pack
 
 _INT32 = np.dtype(np.int32)
+_NO_TOKENS: Mask = np.zeros(0, np.int32), b"", b""
 
 Position = tuple[int, State, int | None, Completion | None]
 """A state's number, the state, the tokens that remain, and the completion that is kept."""
@@ -74,7 +74,7 @@ class Matcher:
         dfa, (number, state, remaining, _) = self._dfa, self._at
         base, listed, _ = dfa.masks.get(number) or dfa.mask(number, state, remaining)
         try:
-            is_filled = type(row) is np.ndarray and fill_row(row, base, listed)
+            is_filled = fill_row(row, base, listed)
         except TypeError:  # The kernel tells a row's type quicker than Python can.
             is_filled = False
         if not is_filled:
@@ -198,29 +198,26 @@ class Matcher:
 def fill_bitmasks(matchers: Iterable[Matcher], rows: Any) -> None:
     """Fill one row of a 2-D int32 array for each matcher.
 
-    One kernel call, without the GIL, fills all the rows but those that are near their budget.
+    One kernel call, without the GIL, fills them all. Only a row that is near its budget takes more.
     """
     matchers = list(matchers)
     if getattr(rows, "ndim", 2) != 2 or len(rows) != len(matchers):
         raise ValueError(f"{len(matchers)} matchers need a 2-D bitmask with as many rows, not shape {np.shape(rows)}")
     rows = rows.numpy() if hasattr(rows, "numpy") else rows
-    is_usual = type(rows) is np.ndarray and rows.dtype == _INT32 and rows.flags.carray
-    addresses: dict[int, int] = {}
-    bases, lists, fields, words = [], [], array("q"), 0
-    for at, matcher in enumerate(matchers):
-        if type(matcher) is not Matcher:  # A caller's own wrapper.
-            matcher.fill_bitmask(rows[at])
-            continue
-        dfa, (number, state, remaining, _) = matcher._dfa, matcher._at
-        base, listed, _ = dfa.masks.get(number) or dfa.mask(number, state, remaining)
-        address = addresses.get(id(base))
-        if address is None and is_usual and len(base) <= rows.shape[1] and len(base) == (words := words or len(base)):
-            address = addresses[id(base)] = base.ctypes.data
-            bases.append(base)  # Its DFA may forget it meanwhile.
-        if address and (remaining is None or dfa.bounds.get(number, UNKNOWN) < remaining):
-            fields.extend((at, address, len(listed)))
-            lists.append(listed)
-        else:
-            matcher.fill_bitmask(rows[at])
-    if lists:
-        fill_rows(rows, words, np.frombuffer(fields, np.int64).reshape(-1, 3), b"".join(lists))
+    masks: list[Mask] = []
+    unfinished: list[int] = []
+    for matcher in matchers:
+        if type(matcher) is Matcher:  # Or else it is a caller's own wrapper.
+            dfa, (number, state, remaining, _) = matcher._dfa, matcher._at
+            mask = dfa.masks.get(number) or dfa.mask(number, state, remaining)
+            if remaining is None or dfa.bounds.get(number, UNKNOWN) < remaining:
+                masks.append(mask)
+                continue
+        unfinished.append(len(masks))
+        masks.append(_NO_TOKENS)
+    try:
+        is_filled = fill_rows(rows, masks)
+    except TypeError:  # Each row is then converted, or refused with a reason.
+        is_filled = False
+    for at in unfinished if is_filled else range(len(matchers)):
+        matchers[at].fill_bitmask(rows[at])

@@ -9,6 +9,7 @@ Invariant: the answers are exact for that product, restricted to the fillings th
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
@@ -19,9 +20,11 @@ from constrain.engine.alphabet import Alphabet
 from constrain.infilling.canvas import MASK, PAD, Canvas, Slots
 from constrain.infilling.token_graph import TokenGraph, owners
 from constrain.locks import cached_property
-from tokenizer_index.kernels import DEAD, Ints, allocating_kernel
+from tokenizer_index.kernels import DEAD, Ints
+from tokenizer_index.native import Out, kernel
 
 Weights: TypeAlias = NDArray[np.floating[Any]]
+_Doubles: TypeAlias = NDArray[np.float64]
 
 _NEGLIGIBLE = -40.0  # A term this far below the largest changes no bit of a float64 sum.
 
@@ -40,10 +43,10 @@ class _Column(NamedTuple):
 class _Sweep(NamedTuple):
     """The weights of a column's classes and groups, and of all that follows it from each state and from its twin."""
 
-    classes: Weights
-    groups: Weights
-    after_text: Weights
-    after_padding: Weights
+    classes: _Doubles
+    groups: _Doubles
+    after_text: _Doubles
+    after_padding: _Doubles
 
 
 class Lattice:
@@ -101,10 +104,10 @@ class Lattice:
         return np.where(tokens == PAD, padding_shares, text)
 
     @cached_property
-    def _class_weights(self) -> list[tuple[Weights, Weights]]:
+    def _class_weights(self) -> list[tuple[_Doubles, _Doubles]]:
         """For each column, the heaviest token of each class, and all of its tokens together."""
         starts, tokens = self._graph.classes
-        firsts, sizes, found = starts[:-1], np.diff(starts), list[tuple[Weights, Weights]]()
+        firsts, sizes, found = starts[:-1], np.diff(starts), list[tuple[_Doubles, _Doubles]]()
         for row in self._weights:
             ordered = row.take(tokens)
             highest = np.maximum.reduceat(ordered, firsts)
@@ -183,35 +186,45 @@ def draw(weights: Weights, rng: np.random.Generator) -> int:
     return int(totals.searchsorted(rng.random() * totals[-1], side="right"))
 
 
-def _through(entry: Ints | None, weights: Weights) -> Weights:
+def _through(entry: Ints | None, weights: _Doubles) -> _Doubles:
     return weights if entry is None else weights[entry]
 
 
-@allocating_kernel
 def _relax(
-    into: Ints, left: Weights, at_left: Ints, right: Weights, at_right: Ints, size: int, is_max: bool
-) -> Weights:
+    into: Ints, left: _Doubles, at_left: Ints, right: _Doubles, at_right: Ints, size: int, is_max: bool
+) -> _Doubles:
     """One step of the recurrence: each edge brings the product of two weights to its entry of `into`."""
-    terms = np.empty(len(into))
-    for edge in range(len(into)):
-        terms[edge] = left[at_left[edge]] + right[at_right[edge]]
+    _multiply(left, at_left, right, at_right, terms := np.empty(len(into)))
     return _fold(into, terms, size, is_max)
 
 
-@allocating_kernel
-def _fold(into: Ints, terms: Weights, size: int, is_max: bool) -> Weights:
+def _fold(into: Ints, terms: _Doubles, size: int, is_max: bool) -> _Doubles:
     """For each number below `size`, the largest or the sum of the terms that `into` gives it."""
-    folded = np.full(size, -np.inf)
-    for at in range(len(into)):
-        folded[into[at]] = max(folded[into[at]], terms[at])
-    if is_max:
-        return folded
-    sums = np.zeros(size)
-    for at in range(len(into)):
-        below = terms[at] - folded[into[at]]  # Not a number where there is no weight at all.
-        if below > _NEGLIGIBLE:
-            sums[into[at]] += np.exp(below) if below else 1.0
-    for at in range(size):
-        if sums[at] > 1:
-            folded[at] += np.log(sums[at])
+    _take_largest(into, terms, folded := np.full(size, -np.inf))
+    if not is_max:
+        _add_the_rest(into, terms, folded, np.zeros(size))
     return folded
+
+
+@kernel
+def _multiply(left: _Doubles, at_left: Ints, right: _Doubles, at_right: Ints, terms: Out[_Doubles]) -> None:
+    for edge in range(len(terms)):
+        terms[edge] = left[at_left[edge]] + right[at_right[edge]]
+
+
+@kernel
+def _take_largest(into: Ints, terms: _Doubles, largest: Out[_Doubles]) -> None:
+    for at in range(len(into)):
+        term, known = terms[at], largest[into[at]]
+        largest[into[at]] = max(known, term)
+
+
+@kernel
+def _add_the_rest(into: Ints, terms: _Doubles, largest: Out[_Doubles], sums: Out[_Doubles]) -> None:
+    for at in range(len(into)):
+        below = terms[at] - largest[into[at]]  # Not a number where there is no weight at all.
+        if below > _NEGLIGIBLE:
+            sums[into[at]] += math.exp(below) if below else 1.0
+    for at in range(len(sums)):
+        if sums[at] > 1:
+            largest[at] += math.log(sums[at])

@@ -22,7 +22,8 @@ from constrain.errors import LimitError
 from constrain.guard import guarded
 from constrain.infilling.futures import Futures
 from constrain.limits import Limits
-from tokenizer_index.kernels import DEAD, Ints, Nodes, allocating_kernel, inner_kernel, kernel
+from tokenizer_index.kernels import DEAD, Ints, Nodes
+from tokenizer_index.native import Matrix, Out, kernel
 
 # Shares of the limits. Each denoising step passes over all the edges a few times for each slot.
 _SHARE_OF_STATES, _SHARE_FOR_EDGES = 4, 2
@@ -140,7 +141,7 @@ def _rows(packed: list[bytes]) -> Rows:
 
 
 @kernel
-def _sign(nodes: Nodes, table: Ints, state_at_depth: Ints, signatures: NDArray[np.uint64]) -> None:
+def _sign(nodes: Nodes, table: Matrix[Ints], state_at_depth: Out[Ints], signatures: Out[NDArray[np.uint64]]) -> None:
     """Add to each token a 64-bit hash of every edge that it lies on. Tokens that no state reads stay at zero."""
     for start in range(len(table)):
         state_at_depth[0] = start
@@ -157,7 +158,6 @@ def _sign(nodes: Nodes, table: Ints, state_at_depth: Ints, signatures: NDArray[n
             node += 1
 
 
-@inner_kernel
 def _mixed(number: np.uint64) -> np.uint64:
     """The finaliser of SplitMix64."""
     number = (number ^ number >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
@@ -165,20 +165,26 @@ def _mixed(number: np.uint64) -> np.uint64:
     return number ^ number >> np.uint64(31)
 
 
-@allocating_kernel
-def _sort_classes(table: Ints, spellings: Rows, start: int) -> tuple[Ints, Ints, Ints]:
+def _sort_classes(table: Ints, spellings: Rows, start: int) -> tuple[Ints, Ints, NDArray[np.intp]]:
     """The classes that a state reads, by where they lead; those places; and where each one's classes begin and end."""
-    count = len(spellings.starts) - 1
-    moves, found = np.empty(count, np.int64), 0
-    for each in range(count):
+    moves = np.empty(len(spellings.starts), np.int64)
+    moves = np.sort(moves[: _moves(table, spellings, start, moves)])
+    targets = np.concatenate([[DEAD], moves >> 32, [DEAD]])
+    cuts = np.flatnonzero(targets[1:] != targets[:-1])
+    return moves.astype(np.int32), targets.take(cuts[1:]), cuts
+
+
+@kernel
+def _moves(table: Matrix[Ints], spellings: Rows, start: int, moves: Out[NDArray[np.int64]]) -> int:
+    """Write `target << 32 | class` for each class that a state reads. Returns their count."""
+    found = 0
+    for each in range(len(spellings.starts) - 1):
         state = start if spellings.starts[each] < spellings.starts[each + 1] else DEAD
         for at in range(spellings.starts[each], spellings.starts[each + 1]):
             state = table[state, spellings.members[at]]
             if state == DEAD:
                 break
         if state != DEAD:
-            moves[found] = state * count + each
+            moves[found] = state << 32 | each
             found += 1
-    moves = np.sort(moves[:found])
-    cuts = np.array([at for at in range(found + 1) if at in (0, found) or moves[at] // count != moves[at - 1] // count])
-    return (moves % count).astype(np.int32), (moves[cuts[:-1]] // count).astype(np.int32), cuts.astype(np.int32)
+    return found

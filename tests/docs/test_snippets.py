@@ -42,7 +42,6 @@ NOT_RUN = {
     "export CONSTRAIN_LIMITS=": "only a server reads it",
     "export NUMBA_CPU_NAME=": "tests/engine/test_start_up.py does the same",
     "NUMBA_CACHE_DIR=": "tests/engine/test_start_up.py does the same",
-    "cp -r /opt/kernels ": "tests/engine/test_start_up.py does the same",
     "constrain extract invoice.json ": "tests/extraction/test_commands.py does the same",
     "constrain evaluate invoice.json ": "tests/extraction/test_commands.py does the same",
     "jsonschemabench quality --data ": "it takes minutes, on a data set",
@@ -181,8 +180,6 @@ def test_a_command_that_is_not_run_names_what_exists(text):
                 }
         case _ if settings := re.findall(r"NUMBA_(\w+)=", text):
             assert all(hasattr(numba.config, name) for name in settings)
-        case ["cp", "-r", *folders]:
-            assert all(f"NUMBA_CACHE_DIR={folder} " in read("docs/matcher.md") for folder in folders)
         case ["export", setting]:
             assert constrain.Limits(**json.loads(setting.partition("=")[2])) != constrain.Limits()
         case ["vllm", "serve", _, "--logits-processors", processor]:

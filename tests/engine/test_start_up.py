@@ -4,21 +4,15 @@ import os
 import subprocess
 import sys
 
-import pytest
-
 COUNTING = """
-import gc
-import numba
+import sys
 import numpy as np
 import constrain
 from constrain import Contains, JsonSchema, Regex
-from tokenizer_index import Vocabulary
-
-def kernels():
-    return [each for each in gc.get_objects() if type(each) is numba.core.registry.CPUDispatcher]
+from tokenizer_index import Vocabulary, native
 
 def loaded():
-    return {(each.__name__, types) for each in kernels() for types in each.signatures}
+    return native.load.cache_info().currsize
 
 vocabulary = Vocabulary([*(bytes([byte]) for byte in range(256)), b'":', b"ab", None, None], [258])
 """
@@ -38,19 +32,14 @@ for constraint in JsonSchema(schema), JsonSchema.exact(schema), grammar, grammar
             for logits in np.zeros((2, 260), kind), np.zeros((2, 3, 260), kind)[:, -1], np.zeros((260, 2), kind).T:
                 constrain.apply_bitmask(logits, rows)
                 constrain.apply_bitmask(logits, np.frombuffer(rows.tobytes(), np.int32).reshape(2, 9))
-assert loaded() == before, loaded() - before
+assert loaded() == before == 1
 
 masked = constrain.load(lambda ids: np.zeros((len(ids), 260), np.float32), tokenizer=vocabulary, mask_id=259)
 before = loaded()
 for constraint in Regex("(ab)+c"), JsonSchema({"enum": [1, "a"]}), grammar:
     constrain.generate(masked, constraint, max_tokens=8)
 constrain.infill(masked, Regex("(ab)+c"), ["a", constrain.Hole(3), "c"])
-assert loaded() == before, loaded() - before
-"""
-
-COMPILED = """
-constrain.compile(Regex("a"), vocabulary)
-print(sum(len(each.stats.cache_misses) for each in kernels()))
+assert loaded() == before == 3
 """
 
 
@@ -61,13 +50,8 @@ def run(script, **settings):
     return result.stdout
 
 
-def test_no_kernel_is_compiled_in_the_middle_of_an_output():
-    run(OUTPUTS)
-
-
-@pytest.mark.skipif(sys.platform == "win32", reason="the manual's commands are for a POSIX shell")
-def test_a_copy_of_the_kernels_spares_their_compilation(tmp_path):
-    built, copy = str(tmp_path / "built"), str(tmp_path / "copy")
-    assert int(run(COMPILED, NUMBA_CACHE_DIR=built, NUMBA_CPU_NAME="generic")) > 0
-    subprocess.run(["cp", "-r", built, copy], check=True)
-    assert int(run(COMPILED, NUMBA_CACHE_DIR=copy, NUMBA_CPU_NAME="generic")) == 0
+def test_kernels_are_loaded_before_any_output_and_a_second_start_needs_no_numba(tmp_path):
+    script, settings = OUTPUTS + "print('numba' in sys.modules)", {"NUMBA_CPU_NAME": "generic"}
+    assert run(script, NUMBA_CACHE_DIR=str(tmp_path / "built"), **settings) == "True\n"
+    moved = (tmp_path / "built").rename(tmp_path / "moved")
+    assert run(script, NUMBA_CACHE_DIR=str(moved), **settings) == "False\n"

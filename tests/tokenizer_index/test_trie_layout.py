@@ -6,7 +6,7 @@ import random
 import pytest
 
 from tokenizer_index.codec import BROKEN, NON_ASCII
-from tokenizer_index.layout import lay_out, sorted_tokens
+from tokenizer_index.layout import lay_out
 
 FRAGMENTS = [b"a", b"b", b"\0", b"?", b"\x7f", "é".encode(), "語".encode(), b"\xc3", b"\xe8", b"\xa9", b"\xff"]
 
@@ -24,11 +24,19 @@ def is_whole(data):
     return bool((found := decoded(data)) and found[1])
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_tokens_that_share_long_beginnings_are_in_the_order_of_their_bytes_and_ids(seed):
+    rng = random.Random(seed)
+    stems = [bytes(rng.choices(b"\0a\xff", k=30)) for _ in range(3)] + [bytes(30)]
+    pieces = [rng.choice(stems)[: rng.randrange(31)] + rng.choice([b"", b"", b"\0", b"b"]) for _ in range(400)]
+    assert lay_out(pieces)[0].tokens.tolist() == sorted(filter(pieces.__getitem__, range(400)), key=pieces.__getitem__)
+
+
 @pytest.mark.parametrize("size", [0, 1, 2, 5, 30, 200])
 def test_each_node_is_a_prefix_of_some_token(size):
     rng = random.Random(size)
     pieces = [b"".join(rng.choices(FRAGMENTS, k=rng.randrange(5))) or None for _ in range(size)]
-    nodes, links, summaries = lay_out(*sorted_tokens(pieces))
+    nodes, links, summaries = lay_out([piece or b"" for piece in pieces])
     prefixes = sorted({b"", *(piece[:end] for piece in pieces if piece for end in range(len(piece) + 1))})
     assert len(nodes.byte) == len(prefixes)
     for node, prefix in enumerate(prefixes):
