@@ -61,7 +61,7 @@ def _member_texts(context: Context, atoms: list[Members | DerivedMembers]) -> Me
 class PlainObject:
     """The rest of an object in which no member has a say in another's value, or in whether another must come."""
 
-    __slots__ = ("keys", "order", "required", "texts")
+    __slots__ = ("declares_required", "keys", "order", "required", "texts")
 
     def __init__(self, texts: MemberTexts, required: tuple[str, ...], order: OrderedKeys | None) -> None:
         self.texts, self.order = texts, order
@@ -69,6 +69,8 @@ class PlainObject:
         """In the order in which they are written."""
         self.keys: Any = None
         """The keys that may come, once they are known."""
+        self.declares_required = False
+        """True once all the required keys are known to be declared. The rest of the object is then spared the check."""
 
     def next_member(self, context: Context, key: str) -> tuple[Formula, Formula, bool]:
         """As `steps.next_member` and `steps.is_passed` would answer, for a key that may come."""
@@ -80,7 +82,8 @@ class PlainObject:
             order = algebra.make(OrderedKeys, order.ranks, order.position_after(key))
         rest = algebra.all_of((self.texts.members, order or TRUE, algebra.required(required)))
         if rest not in context.plain_objects:
-            context.plain_objects[rest] = PlainObject(self.texts, required, order)
+            after = context.plain_objects[rest] = PlainObject(self.texts, required, order)
+            after.declares_required = self.declares_required
         return self.texts.value_at(key), rest, order is not None and order.has_passed(key)
 
 

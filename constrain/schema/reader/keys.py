@@ -86,7 +86,8 @@ def _window(context: Context, plain: PlainObject) -> NextKeys | None:
         context.facts[link] = known
     keys, ordered, others = known
     _, special, node, room = keys.options
-    if not all(map(special.__contains__, plain.required)):
+    plain.declares_required = plain.declares_required or all(map(special.__contains__, plain.required))
+    if not plain.declares_required:
         return None
     if order is None:
         return keys
