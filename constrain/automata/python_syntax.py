@@ -9,6 +9,7 @@ from functools import cache, lru_cache
 from importlib import import_module
 from itertools import groupby
 from operator import itemgetter
+from string import ascii_letters
 from typing import Any, TypeVar
 
 from constrain.automata import assertions
@@ -33,6 +34,9 @@ _compiler: Any = import_module("re._compiler")
 _Result = TypeVar("_Result")
 _NEWLINE = one_of("\n")
 _IGNORECASE, _MULTILINE, _DOTALL, _ASCII = map(int, (re.IGNORECASE, re.MULTILINE, re.DOTALL, re.ASCII))
+_ASCII_CHARACTERS = CharSet.of([(0, 0x7F)])
+_CASED_FOR_ASCII = ascii_letters + "İıſ\N{KELVIN SIGN}"  # No other character is an ASCII letter in another case.
+_set_of = cache(one_of)
 _CATEGORY_LETTERS = {"DIGIT": "d", "SPACE": "s", "WORD": "w"}
 _ORDINARY = r"[^\\^$.*+?()\[\]{}|]"
 # The middle of a long run of ordinary characters. Its start may end an escape, and its last may be repeated.
@@ -227,12 +231,8 @@ def _charset(operator: Any, operand: Any, flags: int) -> CharSet:
         return charset
     # Only cased characters can be affected, and there are few enough to put each of them to `re`.
     probe = _compiler.compile(_parser.SubPattern(_parser.State(), [(operator, operand)]), flags & ~re.DEBUG)
-    return (charset - _cased()) | one_of("".join(probe.findall(cased_characters())))
-
-
-@cache
-def _cased() -> CharSet:
-    return one_of(cased_characters())
+    cased = cased_characters() if charset - _ASCII_CHARACTERS else _CASED_FOR_ASCII
+    return (charset - _set_of(cased)) | one_of("".join(probe.findall(cased)))
 
 
 def _class_members(items: Any, flags: int) -> CharSet:

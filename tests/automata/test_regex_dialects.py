@@ -95,7 +95,27 @@ def test_python_regexes_match_as_re_does(seed: int) -> None:
         assert not lengths if best is None else compiled.fullmatch(best) and len(best) <= min(lengths, default=999)
 
 
-@pytest.mark.parametrize("source", ["k", "[^s]", "ß", "İ", "[ı-ſ]", "ǅ", "[\U00010400x]", r"[\Wµ]", "ς", r"\w", r"\s"])
+@pytest.mark.parametrize(
+    "source",
+    [
+        "k",
+        "[a-z]",
+        "I",
+        "[@-_]",
+        r"[^\x80-\U0010ffff]",
+        r"(?a)[\w]",
+        "[^s]",
+        "ß",
+        "İ",
+        "[ı-ſ]",
+        "ǅ",
+        "[\U00010400x]",
+        r"[\Wµ]",
+        "ς",
+        r"\w",
+        r"\s",
+    ],
+)
 def test_cases_fold_as_in_re(source: str) -> None:
     ((charset, _),) = automata.moves(python_regex(source, re.IGNORECASE))
     text = "".join(map(chr, [*range(0xD800), *range(0xE000, 0x20000)]))
