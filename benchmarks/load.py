@@ -77,6 +77,10 @@ CASES: dict[str, tuple[int, Callable[[int], Case]]] = {
         100,
         lambda n: (JsonSchema(record(words(n), required=words(n))), dict.fromkeys(words(n), 1), 1),
     ),
+    "output: required, any order": (
+        100,
+        lambda n: (JsonSchema.exact(record(words(n), required=words(n))), dict.fromkeys(words(n), 1), 1),
+    ),
     "output: unique strings": (100, lambda n: unique(STRING, words(n))),
     "output: unique numbers": (50, lambda n: unique(INTEGER, random.Random(0).sample(range(10**6), n))),
     "output: unique objects": (20, lambda n: unique(record(["a"], STRING), [{"a": word} for word in words(n)])),
@@ -94,7 +98,10 @@ def read(constraint: Constraint, tokens: list[int], count: int = 1) -> None:
 
 
 def seconds(name: str, size: int) -> float:
-    constraint, value, count = CASES[name][1](size)
+    small, make = CASES[name]
+    constraint, value, count = make(small // 5)  # The first scans of the vocabulary would flatter the ratio.
+    read(constraint, ENCODING.encode(json.dumps(value)), count)
+    constraint, value, count = make(size)
     tokens = ENCODING.encode(json.dumps(value))
     gc.collect()
     start = time.process_time()

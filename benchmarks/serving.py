@@ -240,20 +240,22 @@ def batch(options):
         print(f"{threads} threads:", *(f"{name} {1e6 * time:.0f}" for name, time in zip(calls, times, strict=True)))
 
 
-def start(_):
-    """From `import constrain` to the twelfth mask, in new processes."""
+def start(options):
+    """From `import constrain` to the twelfth mask, in new processes that have bytecode, as an installed package does."""
     tokens = Tokens.load(LLAMA3)
     given = pickle.dumps((tokens.vocabulary.tokens, tokens.vocabulary.eos_ids, tokens.encode(FIRST_TEXT)[:12]))
+    checkouts = [Path(__file__).parents[1], *filter(None, [options.beside])]
 
-    def seconds(folder):
-        command, settings = [sys.executable, "-c", FIRST_MASKS], os.environ | {"NUMBA_CACHE_DIR": folder}
-        return float(subprocess.check_output(command, input=given, env=settings, cwd=folder))
+    def cold_and_warm(checkout):
+        with TemporaryDirectory() as kernels:
+            command, own = [sys.executable, "-c", FIRST_MASKS], settings | {"NUMBA_CACHE_DIR": kernels}
+            return [float(subprocess.check_output(command, input=given, env=own, cwd=checkout)) for _ in range(2)]
 
-    times = []
-    for _ in range(3):
-        with TemporaryDirectory() as folder:
-            times.append((seconds(folder), seconds(folder)))
-    print("median seconds: {:.2f} with no kernels kept, and {:.2f} with them".format(*np.median(times, axis=0)))
+    with TemporaryDirectory() as bytecode:
+        settings = os.environ | {"PYTHONPYCACHEPREFIX": bytecode, "PYTHONDONTWRITEBYTECODE": ""}
+        _, *rounds = [[cold_and_warm(checkout) for checkout in checkouts] for _ in range(6)]
+    for checkout, (cold, warm) in zip(checkouts, np.median(rounds, axis=0), strict=True):
+        print(f"{checkout}: median seconds: {cold:.2f} with no kernels kept, and {warm:.2f} with them")
 
 
 def main():
@@ -265,6 +267,8 @@ def main():
         if sample:
             part.add_argument("data", type=Path)
             part.add_argument("--sample", type=int, default=sample)
+        if function is start:
+            part.add_argument("--beside", type=Path, help="another checkout, to time in turns with this one")
         if function is processors:
             part.add_argument("--tokenizer", default="HuggingFaceTB/SmolLM2-135M-Instruct")
     options = parser.parse_args()

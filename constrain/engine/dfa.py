@@ -19,6 +19,7 @@ from threading import RLock
 from typing import Any, TypeVar, TypeVarTuple
 
 import numpy as np
+import numpy.ma  # Or else `np.unique` imports it, in the middle of some mask.
 
 from constrain.engine.budget import Budgeting, Prices
 from constrain.engine.completion import Completion, Completions

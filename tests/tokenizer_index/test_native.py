@@ -5,6 +5,7 @@ import pickle
 import subprocess
 import sys
 import tracemalloc
+import zipapp
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
@@ -176,8 +177,8 @@ def start(tmp_path):
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA")}
     inherited |= {"XDG_CACHE_HOME": str(tmp_path / "home"), "PYTHONDONTWRITEBYTECODE": "1"}
 
-    def run(at=0, **settings):
-        command = [sys.executable, tmp_path / "program.py", str(at)]
+    def run(at=0, program=tmp_path / "program.py", **settings):
+        command = [sys.executable, program, str(at)]
         result = subprocess.run(command, env=inherited | settings, capture_output=True, text=True, check=False)
         return (result.stdout or result.stderr).splitlines()[-1]
 
@@ -200,6 +201,12 @@ def test_where_a_folder_cannot_be_written(start, tmp_path):
     assert [start(), start()] == ["98 True", "98 False"]
     assert len(list(tmp_path.glob("home/constrain/*.kernels"))) == 1
     assert start(NUMBA_CACHE_DIR=str(blocked)) == "98 True"
+
+
+def test_a_program_with_no_source_files(start, tmp_path, tmp_path_factory):
+    (tmp_path / "program.py").rename(tmp_path / "__main__.py")
+    zipapp.create_archive(tmp_path, zipped := tmp_path_factory.mktemp("zipped") / "program.pyz")
+    assert start(program=zipped) == "98 True"
 
 
 def test_the_settings_of_numba(start):

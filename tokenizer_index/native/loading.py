@@ -86,8 +86,10 @@ def load(module: ModuleType) -> None:
 
 def _machine_code(module: ModuleType, signatures: dict[Callable[..., Any], Signature]) -> bytes:
     """A kept file begins with a digest of the rest: to load one that is cut short would crash the process."""
-    source = Path(str(module.__file__))
-    paths = [folder / f"{source.stem}.{_fingerprint(module, signatures)}.kernels" for folder in _folders(source)]
+    source, paths = Path(str(module.__file__)), []
+    with suppress(OSError):  # Nothing is kept for a program that is zipped or frozen, and has no source files.
+        name = f"{source.stem}.{_fingerprint(module, signatures)}.kernels"
+        paths = [folder / name for folder in _folders(source)]
     for path in paths:
         with suppress(OSError):
             kept = path.read_bytes()
