@@ -241,7 +241,7 @@ def batch(options):
 
 
 def start(options):
-    """From `import constrain` to the twelfth mask, in new processes that have bytecode, as an installed package does."""
+    """From `import constrain` to the twelfth mask, in new processes. They have bytecode, as after an install."""
     tokens = Tokens.load(LLAMA3)
     given = pickle.dumps((tokens.vocabulary.tokens, tokens.vocabulary.eos_ids, tokens.encode(FIRST_TEXT)[:12]))
     checkouts = [Path(__file__).parents[1], *filter(None, [options.beside])]

@@ -1,6 +1,6 @@
 """Kernels: Python functions that numba turns into machine code once, and that later processes load without numba.
 
-To import numba and let it read its own cache takes longer than all the rest of start-up. It also leaves 100,000 objects
+To import numba and let it read its own cache takes longer than all the rest of start-up. It also leaves 75,000 objects
 for the cycle collector to walk, in the middle of some mask.
 """
 
