@@ -15,7 +15,6 @@ cycle collector are taken out: a full collection walks all of the process's obje
 """
 
 import argparse
-import gc
 import multiprocessing
 import os
 import random
@@ -28,6 +27,7 @@ os.environ["RAYON_NUM_THREADS"] = "1"
 import lark
 import llguidance
 import numpy as np
+from collector import Collector
 from grammar_cases import JSON, SQL, declarations, documents
 from llama_models.llama3.tokenizer import Tokenizer
 from llguidance.tiktoken import lltokenizer_from_encoding
@@ -127,16 +127,6 @@ class Llguidance:
         return start
 
 
-class Collector:
-    """Adds up the time of Python's cycle collector."""
-
-    seconds = 0.0
-
-    @classmethod
-    def note(cls, phase, _):
-        cls.seconds += thread_time() if phase == "stop" else -thread_time()
-
-
 def replay(start, tokens, row):
     """The time of each token, with and without the collector's share. None if a token is refused."""
     (fill, advance), times = start(), []
@@ -202,7 +192,6 @@ def main():
     encoding, eos = tokenizer.model, tokenizer.eos_id
     ours, theirs = Ours(encoding, eos, DISTANT_BUDGET if arguments.budget else None), Llguidance(encoding, eos)
     row = np.zeros(ours.vocabulary.bitmask_words, np.int32)
-    gc.callbacks.append(Collector.note)
     for engine in ours, theirs:
         measure(engine, TINY, {}, [encoding.encode("((1))")], row)
 

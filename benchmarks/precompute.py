@@ -19,6 +19,7 @@ os.environ["RAYON_NUM_THREADS"] = "1"
 
 import glrmask
 import numpy as np
+from collector import Collector
 from llama_models.llama3.tokenizer import Tokenizer
 from llguidance.tiktoken import lltokenizer_from_encoding
 
@@ -73,7 +74,7 @@ def main():
     vocabulary = time_vocabularies(encoding, pieces, eos)
     peer_vocabulary = glrmask.Vocab.from_id_to_bytes({token: piece for token, piece in enumerate(pieces) if piece})
 
-    ours, theirs, compiling = [], [], []
+    ours, theirs, compiling, collecting = [], [], [], 0.0
     for path in random.Random(0).sample(sorted(arguments.clone.glob("maskbench/data/*.json")), arguments.sample):
         case = json.loads(path.read_text(encoding="utf-8"))
         texts = [json.dumps(test["data"], ensure_ascii=False) for test in case["tests"] if test["valid"]]
@@ -87,16 +88,22 @@ def main():
         compiling.append(perf_counter() - began)
         for tokens in map(encoding.encode_ordinary, texts):
             matcher, state = compiled.matcher(), peer.start()
+            before = Collector.seconds
             mine = replay(matcher.fill_bitmask, matcher.advance, tokens, vocabulary)
+            paused = Collector.seconds - before
             other = replay(state.fill_mask, state.commit_token, tokens, vocabulary)
             if mine and other:
                 ours += mine
                 theirs += other
+                collecting += paused
     print(f"{len(compiling)} schemas, {len(ours)} tokens")
     print(f"precomputing: median {statistics.median(compiling):.2f} s, longest {max(compiling):.1f} s")
     for name, summary in ("mean", np.mean), ("median", np.median), ("99th percentile", partial(np.percentile, q=99)):
         mine, other = 1e6 * summary(ours), 1e6 * summary(theirs)
         print(f"{name}: {mine:.1f} µs, GLRMask {other:.1f} µs, ratio {mine / other:.2f}")
+    own = (sum(ours) - collecting) / len(ours)
+    print(f"mean without the cycle collector: {1e6 * own:.1f} µs, ratio {own / np.mean(theirs):.2f}")
+    print(f"slowest: {1e3 * max(ours):.0f} ms, and all the collector's pauses: {1e3 * collecting:.0f} ms")
 
 
 if __name__ == "__main__":
