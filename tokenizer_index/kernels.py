@@ -254,10 +254,10 @@ def fill_row(row: Out[Ints], base: Ints, tokens: Words) -> bool:
 
 @nogil_kernel
 def fill_rows(rows: Out[Matrix[Ints]], masks: list[tuple[Ints, Words, bytes]]) -> bool:
-    """`fill_row` for a batch. A mask begins with its base and its tokens."""
+    """`fill_row` for a batch. A mask begins with its base and its tokens. With no base, its row is left alone."""
     for at in range(len(masks)):
         base, tokens, _ = masks[at]
-        if not _fill(rows[at], base, tokens):
+        if len(base) and not _fill(rows[at], base, tokens):
             return False
     return True
 

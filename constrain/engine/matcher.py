@@ -21,7 +21,7 @@ from tokenizer_index.kernels import Ints, fill_row, fill_rows
 from tokenizer_index.trie import pack
 
 _INT32 = np.dtype(np.int32)
-_NO_TOKENS: Mask = np.zeros(0, np.int32), b"", b""
+_SKIPPED_ROW: Mask = np.zeros(0, np.int32), b"", b""
 
 Position = tuple[int, State, int | None, Completion | None]
 """A state's number, the state, the tokens that remain, and the completion that is kept."""
@@ -198,7 +198,7 @@ class Matcher:
 def fill_bitmasks(matchers: Iterable[Matcher], rows: Any) -> None:
     """Fill one row of a 2-D int32 array for each matcher.
 
-    One kernel call, without the GIL, fills them all. Only a row that is near its budget takes more.
+    One kernel call, without the GIL, fills all the rows but those that are near their budget.
     """
     matchers = list(matchers)
     if getattr(rows, "ndim", 2) != 2 or len(rows) != len(matchers):
@@ -214,7 +214,7 @@ def fill_bitmasks(matchers: Iterable[Matcher], rows: Any) -> None:
                 masks.append(mask)
                 continue
         unfinished.append(len(masks))
-        masks.append(_NO_TOKENS)
+        masks.append(_SKIPPED_ROW)
     try:
         is_filled = fill_rows(rows, masks)
     except TypeError:  # Each row is then converted, or refused with a reason.

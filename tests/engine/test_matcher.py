@@ -231,3 +231,11 @@ def test_threads_share_compiled_constraints():
     finally:
         sys.setswitchinterval(interval)
     assert threaded == run(map)
+
+
+def test_a_batch_leaves_the_row_of_a_callers_own_matcher_to_it():
+    unconstrained = SimpleNamespace(fill_bitmask=lambda row: None)
+    matcher, rows = constrain.compile(Regex("a"), BYTES).matcher(), np.full((2, BYTES.bitmask_words), -1, np.int32)
+    constrain.fill_bitmasks([unconstrained, matcher], rows)
+    assert (rows[0] == -1).all()
+    assert np.unpackbits(rows[1].view(np.uint8), bitorder="little").nonzero()[0].tolist() == [ord("a")]
