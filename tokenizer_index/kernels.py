@@ -64,9 +64,8 @@ class Automaton(NamedTuple):
     labels: Ints  # DEAD where the text cannot end.
     distances: Ints  # The fewest characters to acceptance.
     loops: Matrix[NDArray[np.int64]]  # [state, 3]: the characters that lead back to the state.
-    tails: Matrix[
-        Ints
-    ]  # [state, 2]: after any n characters the distance is at most max(first - n, second). Or UNLIMITED.
+    # [state, 2]: after any n characters the distance is at most max(first - n, second). Or UNLIMITED.
+    tails: Matrix[Ints]
 
 
 class ScanBuffers(NamedTuple):
@@ -178,7 +177,8 @@ def scan(
 
 @kernel
 def follow(
-    trie: tuple[Ints, Ints, Ints, NDArray[np.uint8], Ints],
+    nodes: Nodes,
+    links: Links,
     codec: CodecTables,
     view: Ints,
     codec_state: int,
@@ -188,7 +188,8 @@ def follow(
     found: Out[Ints],
 ) -> int:
     """Write the tokens below `view` that spell the start of a text, in any of its spellings. Returns their count."""
-    first_token, tokens, first_child, child_byte, children = trie
+    _, _, _, first_token, tokens = nodes
+    first_child, child_byte, children = links
     targets, amounts, first_span, spans, _, _ = codec
     count, height = 0, len(view)
     for top in range(height):
@@ -216,12 +217,13 @@ def follow(
 
 
 @kernel
-def spell(trie: tuple[Ints, Ints, Ints, NDArray[np.uint8], Ints], text: bytes, out: Out[Matrix[Ints]]) -> int:
+def spell(nodes: Nodes, links: Links, text: bytes, out: Out[Matrix[Ints]]) -> int:
     """Write the fewest tokens that spell `text`, longest first, into `out[0]`, and their count at `out[1, 0]`.
 
     Returns the most tokens that any end of the text takes. A count is UNLIMITED where there is no tokenization.
     """
-    first_token, tokens, first_child, child_byte, children = trie
+    _, _, _, first_token, tokens = nodes
+    first_child, child_byte, children = links
     chosen, cost, end = out[0], out[1], out[2]
     cost[len(text)] = most = 0
     for start in range(len(text) - 1, -1, -1):

@@ -54,7 +54,6 @@ class Trie:
         self._pieces = tuple([piece or b"" for piece in pieces])
         self.nodes, self.links, self.summaries = lay_out(self._pieces)
         _, depth, subtree_end, first_token, tokens = self.nodes
-        self.tokens_and_links = first_token, tokens, *self.links
         self._bytes = int(depth @ np.diff(first_token).astype(np.int64))
         self.height = int(depth.max())
         self.no_tokens = np.zeros((len(pieces) + 31) // 32, np.int32)
@@ -122,12 +121,12 @@ class Trie:
 
     def tokenize(self, text: bytes) -> tuple[int, ...] | None:
         """The fewest tokens that spell `text`; None if the vocabulary cannot."""
-        kernels.spell(self.tokens_and_links, text, out := np.empty((3, len(text) + 1), np.int32))
+        kernels.spell(self.nodes, self.links, text, out := np.empty((3, len(text) + 1), np.int32))
         return None if (count := out.item(1, 0)) == UNLIMITED else tuple(out[0, :count].tolist())
 
     def most_tokens(self, text: bytes) -> int:
         """The most tokens that `tokenize` takes for `text`, or for any end of it. `UNLIMITED` if it fails for one."""
-        return kernels.spell(self.tokens_and_links, text, np.empty((3, len(text) + 1), np.int32))
+        return kernels.spell(self.nodes, self.links, text, np.empty((3, len(text) + 1), np.int32))
 
     def forget(self) -> None:
         views, self._views, self.bytes_held = self._views, {self.root.nodes: self.root}, 0
@@ -203,5 +202,5 @@ class View:
         """The tokens whose remainder spells the start of `text`, or all of it."""
         trie, (found, *_, pending) = self.trie, self.trie.buffers
         utf32 = text[: trie.height].encode("utf-32-le")
-        count = kernels.follow(trie.tokens_and_links, codec.tables, self.array, *partial, utf32, pending, found)
+        count = kernels.follow(trie.nodes, trie.links, codec.tables, self.array, *partial, utf32, pending, found)
         return found[:count].tobytes()

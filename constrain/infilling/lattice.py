@@ -215,8 +215,7 @@ def _multiply(left: _Doubles, at_left: Ints, right: _Doubles, at_right: Ints, te
 @kernel
 def _take_largest(into: Ints, terms: _Doubles, largest: Out[_Doubles]) -> None:
     for at in range(len(into)):
-        term, known = terms[at], largest[into[at]]
-        largest[into[at]] = max(known, term)
+        largest[into[at]] = max(largest[into[at]], terms[at])
 
 
 @kernel

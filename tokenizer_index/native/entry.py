@@ -116,9 +116,8 @@ class _Entry:
         if kind == types.none:
             self.call("Py_IncRef", ir.VoidType(), self._constants["None"])
             return self._constants["None"]
-        python = self._context.get_python_api(self.code)
         if kind == types.boolean:
-            return python.bool_from_bool(value)
+            return self._context.get_python_api(self.code).bool_from_bool(value)
         is_tuple = isinstance(kind, types.BaseTuple)
         parts = zip(kind, cgutils.unpack_tuple(self.code, value), strict=True) if is_tuple else [(kind, value)]
         numbers = [self._context.cast(self.code, part, its_kind, types.int64) for its_kind, part in parts]

@@ -145,7 +145,7 @@ class Scanners:
     def _walk(self, start: Scanner, view: View) -> Survey:
         trie, steps = view.trie, self.steps
         byte_at = trie.nodes.byte.data
-        ids = trie.nodes.tokens.data
+        ids = trie.tokens
         first_token = trie.first_token
         subtree_end = trie.subtree_end
         inside: list[int] = []

@@ -325,7 +325,7 @@ class Language:
             )
             if not unbuilt:
                 return KernelRun(count, exit_count, room_used, table)
-            missing = np.bincount(buffers.unbuilt[:unbuilt]).nonzero()[0].tolist()
+            missing = np.unique(buffers.unbuilt[:unbuilt]).tolist()
             batch = min(4 * batch, 256)
 
 

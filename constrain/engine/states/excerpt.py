@@ -115,7 +115,7 @@ class Excerpts:
         """The nodes below a view where the text can end, their tokens, and the other tokens that stay inside."""
         trie = view.trie
         first_child, child_byte, children = [column.data for column in trie.links]
-        first_token, tokens = trie.first_token, trie.nodes.tokens.data
+        first_token, tokens = trie.first_token, trie.tokens
         ends, whole, unfinished = [], b"", b""
         pending = [(node, start) for node in view.nodes]
         for node, place in pending:
