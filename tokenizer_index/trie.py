@@ -14,7 +14,7 @@ from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import count
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,9 +28,7 @@ from tokenizer_index.layout import lay_out
 Packed = bytes
 """Token ids as native int32s. Bytes join quickly, and the cycle collector does not track them."""
 
-_Owner = TypeVar("_Owner")
 _VIEW_BYTES, _BYTES_A_NODE = 700, 48
-_MOST_LIMITS = 8
 _serials = count()
 
 
@@ -48,7 +46,7 @@ def bit_flags(row: Ints) -> NDArray[np.bool_]:
 
 
 class Trie:
-    """Its arrays never change. Its views are a cache, which `within` gives each limit on memory one of."""
+    """Its arrays never change. Its views are a cache, and a `twin` has its own."""
 
     def __init__(self, pieces: Sequence[bytes | None]) -> None:
         self._pieces = tuple([piece or b"" for piece in pieces])
@@ -61,30 +59,18 @@ class Trie:
         self.depth, self.subtree_end, self.first_token = depth.data, subtree_end.data, first_token.data
         self.tokens = tokens.data
         self._scratch = threading.local()
-        self._twins: dict[int, Trie] = {}
         self._start_cache()
         native.load(kernels)
 
     def _start_cache(self) -> None:
         self._views: dict[tuple[int, ...], View] = {}
-        self._owners: dict[type, Any] = {}
         self.bytes_held = 0
         self.root = self.view([0])
 
-    def within(self, most_bytes: int) -> Trie:
-        """The same trie with views of its own, so that one caller's small limit never empties another's cache."""
-        if (twin := self._twins.get(most_bytes)) is None:
-            twin = copy.copy(self)
-            twin._start_cache()
-            for oldest in list(self._twins)[1:-_MOST_LIMITS]:  # The first is most likely the usual one.
-                self._twins.pop(oldest, None)
-            twin = self._twins.setdefault(most_bytes, twin)
+    def twin(self) -> Trie:
+        twin = copy.copy(self)
+        twin._start_cache()
         return twin
-
-    def own(self, kind: type[_Owner]) -> _Owner:
-        """This cache's one object of a class. It lives as long as the trie does, and keeps no vocabulary alive."""
-        owner: _Owner = self._owners.get(kind) or self._owners.setdefault(kind, kind())
-        return owner
 
     @property
     def buffers(self) -> ScanBuffers:

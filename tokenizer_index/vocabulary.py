@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from typing import Any
+from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
 from tokenizer_index.loaders import TokenTable, read_llama_cpp, read_sentencepiece, read_tiktoken, read_transformers
 from tokenizer_index.trie import Trie
+
+_Owner = TypeVar("_Owner")
+_MOST_LIMITS = 8
 
 
 class Vocabulary:
@@ -79,7 +82,7 @@ class Vocabulary:
         return f"<Vocabulary of {len(self)} tokens>"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "trie"}
+        return {name: value for name, value in vars(self).items() if name not in ("trie", "_stores")}
 
     @property
     def bitmask_words(self) -> int:
@@ -98,6 +101,31 @@ class Vocabulary:
             raise IndexError(f"{outside[0]} is not a token id: ids run from 0 to {len(self.tokens) - 1}")
         text = b"".join(self.tokens[token] or b"" for token in ids)
         return text.removeprefix(b" ") if self.strips_leading_space else text
+
+
+class Store:
+    """What a vocabulary keeps under one limit on memory: a trie's views, and one object of each class that asks.
+
+    The trie knows nothing of those objects, so to hold a view keeps neither them nor the vocabulary alive.
+    """
+
+    def __init__(self, trie: Trie) -> None:
+        self.trie = trie
+        self._owners: dict[type, Any] = {}
+
+    def own(self, kind: type[_Owner]) -> _Owner:
+        owner: _Owner = self._owners.get(kind) or self._owners.setdefault(kind, kind())
+        return owner
+
+
+def store_of(vocabulary: Vocabulary, most_bytes: int) -> Store:
+    """Each limit has its own, so that one caller's small limit never empties another's cache."""
+    stores: dict[int, Store] = vars(vocabulary).setdefault("_stores", {})
+    if (store := stores.get(most_bytes)) is None:
+        for oldest in list(stores)[1:-_MOST_LIMITS]:  # The first is most likely the usual one.
+            stores.pop(oldest, None)
+        store = stores.setdefault(most_bytes, Store(vocabulary.trie.twin()))
+    return store
 
 
 # Masks are memoised on the Vocabulary, so a tokenizer keeps giving the same one for as long as it lives.

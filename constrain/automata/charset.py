@@ -13,6 +13,7 @@ from itertools import chain
 from weakref import WeakValueDictionary
 
 from constrain.locks import new_lock
+from constrain.untracked import untracked
 
 SURROGATE = re.compile(r"[\ud800-\udfff]")
 """No text that can be written has one."""
@@ -20,7 +21,7 @@ SURROGATE = re.compile(r"[\ud800-\udfff]")
 Range = tuple[int, int]
 
 LAST_CODE_POINT = 0x10FFFF
-_BELOW_SURROGATES, _ABOVE_SURROGATES = 0xD7FF, 0xE000
+_PAST_ASCII, _BELOW_SURROGATES, _ABOVE_SURROGATES = 0x80, 0xD7FF, 0xE000
 
 # Every scalar value once, best first: readable ASCII, then the rest by its length in a JSON string.
 _PREFERENCE: tuple[Range, ...] = (
@@ -41,13 +42,19 @@ _PREFERENCE: tuple[Range, ...] = (
 class CharSet:
     """An immutable set of characters. Make one with `of`, `single` or the operators."""
 
-    __slots__ = ("__weakref__", "_bounds", "fingerprint", "ranges", "rank")
+    __slots__ = ("__weakref__", "_bounds", "_sketch", "fingerprint", "ranges", "rank")
 
     def __init__(self, ranges: tuple[Range, ...]) -> None:
         self.ranges = ranges
         self.fingerprint = hash(ranges)  # The same in every process, unlike the identity hash.
         self._bounds = tuple([bound for low, high in ranges for bound in (low, high + 1)])
         self.rank = self._best_rank()
+        self._sketch = 0
+        """A bit for each member in ASCII, and one for all others."""
+        for low, high in ranges:
+            self._sketch |= (2 << min(high, _PAST_ASCII)) - (1 << min(low, _PAST_ASCII))
+            if high >= _PAST_ASCII:
+                break
 
     @staticmethod
     def of(ranges: Iterable[Range]) -> CharSet:
@@ -92,13 +99,17 @@ class CharSet:
         return self is not NO_CHAR
 
     def __and__(self, other: CharSet) -> CharSet:
-        return self if other is self or other is ANY_CHAR else _common(self, other)
+        if not (shared := self._sketch & other._sketch):
+            return NO_CHAR
+        if other is self or other is ANY_CHAR or (shared == self._sketch and not shared >> _PAST_ASCII):
+            return self
+        return other if shared == other._sketch and not shared >> _PAST_ASCII else _common(self, other)
 
     def __or__(self, other: CharSet) -> CharSet:
         return self if other is self else _either(self, other)
 
     def __sub__(self, other: CharSet) -> CharSet:
-        return _common(self, _others(other))
+        return self & _others(other)
 
     def __invert__(self) -> CharSet:
         return _others(self)
@@ -129,7 +140,7 @@ def _intern(ranges: tuple[Range, ...]) -> CharSet:
     with _interning:
         charset = _interned.get(ranges)
         if charset is None:
-            charset = _interned[ranges] = CharSet(ranges)
+            charset = _interned[ranges] = untracked(CharSet(ranges))
         return charset
 
 
@@ -202,7 +213,7 @@ def regions(sets: tuple[CharSet, ...]) -> tuple[tuple[CharSet, tuple[int, ...]],
         holders ^= toggles[bound]
         start = bound
     found = [(_intern(tuple(ranges)), tuple(_set_bits(holders))) for holders, ranges in ranges_by_holders.items()]
-    return tuple(sorted(found, key=lambda region: region[0].rank))
+    return untracked(tuple(sorted(found, key=lambda region: region[0].rank)))
 
 
 def _set_bits(bits: int) -> Iterator[int]:

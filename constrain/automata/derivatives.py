@@ -50,6 +50,7 @@ from constrain.automata.terms import (
     node,
 )
 from constrain.guard import tick
+from constrain.untracked import untracked
 
 Edge = tuple[CharSet, Term]
 Edges = tuple[Edge, ...]
@@ -63,13 +64,13 @@ _join, _union, _intersection = [lru_cache(maxsize=CACHED_STATES // 4)(each) for 
 @lru_cache(maxsize=CACHED_STATES)
 def moves(term: Term) -> Edges:
     """Disjoint sets, best example first, each with its own derivative. Other characters lead to `NOTHING`."""
-    return _find_moves(term, ())
+    return untracked(_find_moves(term, ()))
 
 
 @lru_cache(maxsize=CACHED_STATES)
 def edges(term: Term) -> Edges:
     """Like `moves`, but the sets may overlap: a derivative is the union of the targets that hold its character."""
-    return tuple(into(_find_edges, term, ()))
+    return untracked(tuple(into(_find_edges, term, ())))
 
 
 def derive(term: Term, code_point: int) -> Term:
@@ -144,7 +145,7 @@ def _edges_in(term: Term, watchers: Watchers) -> Iterable[Edge]:
 
 @lru_cache(maxsize=CACHED_STATES // 4)
 def _watched_moves(term: Term, watchers: Watchers) -> Edges:
-    return _find_moves(term, watchers)
+    return untracked(_find_moves(term, watchers))
 
 
 def _find_moves(term: Term, watchers: Watchers) -> Edges:

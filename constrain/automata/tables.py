@@ -19,6 +19,7 @@ from constrain.automata.terms import UNBOUNDED, Term
 from constrain.errors import LimitError
 from constrain.guard import tick
 from constrain.limits import Limits
+from constrain.untracked import untracked
 
 _State = TypeVar("_State", bound=Hashable)
 _Label = TypeVar("_Label", bound=Hashable)
@@ -122,7 +123,7 @@ def _minimal(rows: list[_Row], sources: list[list[int]], distances: dict[int, in
     shortest = {block: distances[state] for state, block in blocks.items()}
     key = tuple((shortest[block], tuple((cs, places[target]) for cs, target in merged[block])) for block in order)
     if (table := _tables.get(key)) is None:
-        table = _tables[key] = _Table(key)
+        table = _tables[key] = _Table(untracked(key))
     return table.term(0)
 
 

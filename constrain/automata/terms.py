@@ -18,6 +18,7 @@ from constrain.errors import UnsupportedError
 from constrain.guard import tick
 from constrain.locks import new_lock
 from constrain.stack import descend
+from constrain.untracked import UntrackedTable, untracked
 
 _Result = TypeVar("_Result")
 
@@ -347,7 +348,7 @@ def factors(term: Term) -> list[Term]:
 
 _Node = TypeVar("_Node", bound=Term)
 _MIN_SWEEP_SIZE = 1 << 14
-_interned: dict[tuple[Any, ...], ref[Any]] = {}
+_interned: dict[tuple[Any, ...], ref[Any]] = UntrackedTable()
 _interning = new_lock()
 _sweep_size = _MIN_SWEEP_SIZE
 
@@ -364,7 +365,7 @@ def node(kind: type[_Node], *fields: object) -> _Node:
         reference = _interned.get(key)
         term = reference() if reference is not None else None
         if term is None:
-            term = kind(*fields)
+            term = untracked(kind(*fields))
             _interned[key] = ref(term)
             if len(_interned) > _sweep_size:
                 _sweep()

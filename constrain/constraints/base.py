@@ -26,6 +26,7 @@ from constrain.limits import DEFAULT_LIMITS, Limits, checked_limits
 from constrain.schema.sources.hints import Language
 from constrain.stack import too_deep
 from tokenizer_index import Vocabulary
+from tokenizer_index.vocabulary import store_of
 
 OPERATORS: dict[str, Callable[..., Constraint]] = {}
 """The combinations are constraints themselves, so their module comes after this one, and enters them here."""
@@ -175,9 +176,9 @@ def _compile(
     limits = checked_limits(limits)
     key = _key_of(constraint, limits)
     allowed = limits_for(key, limits)
-    trie = vocabulary.trie.within(limits.cache_bytes)
-    make = partial(_blueprint, constraint, Alphabet(vocabulary, trie), allowed, lead)
-    compiled = guarded(allowed, trie.own(CompileCache).get, (lead, limits, key), make, keeps_masks)
+    store = store_of(vocabulary, limits.cache_bytes)
+    make = partial(_blueprint, constraint, Alphabet(vocabulary, store), allowed, lead)
+    compiled = guarded(allowed, store.own(CompileCache).get, (lead, limits, key), make, keeps_masks)
     compiled._reduced = partial(_reduced, constraint, key, vocabulary, limits, lead)
     return compiled
 

@@ -11,7 +11,7 @@ from collections.abc import Iterable
 
 from constrain.errors import UnsupportedError
 from tokenizer_index import Vocabulary
-from tokenizer_index.trie import Trie
+from tokenizer_index.vocabulary import Store
 
 OPEN_CONTROL, CLOSE_CONTROL = 0xFF, 0xFE
 _BRACKETS = bytes([OPEN_CONTROL, CLOSE_CONTROL])
@@ -25,10 +25,11 @@ def as_text(data: bytes) -> bytes:
 class Alphabet:
     """A vocabulary's text tokens, and the control tokens that one constraint has named."""
 
-    __slots__ = ("named", "trie", "vocabulary")
+    __slots__ = ("named", "store", "trie", "vocabulary")
 
-    def __init__(self, vocabulary: Vocabulary, trie: Trie | None = None) -> None:
-        self.vocabulary, self.trie = vocabulary, trie or vocabulary.trie
+    def __init__(self, vocabulary: Vocabulary, store: Store | None = None) -> None:
+        self.vocabulary, self.store = vocabulary, store or Store(vocabulary.trie)
+        self.trie = self.store.trie
         self.named: dict[int, bytes] = {}
 
     def admit(self, name: str) -> tuple[int, bytes]:

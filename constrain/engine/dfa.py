@@ -100,7 +100,7 @@ class TokenDfa:
         self._eos = pack(self.vocabulary.eos_ids)
         self._is_plain = not (self.completions.may_fail or self.reader.ends_tokens or alphabet.named)
         self._misses, self.last_used = cycle(range(_MISSES_BETWEEN_TRIMS)), next(_uses)
-        self._meter = self.trie.own(Meter)
+        self._meter = alphabet.store.own(Meter)
         self._release = _Release(workspace, lock, self._meter, id(self))
         self.fixed_bytes = 0
         """What it cannot forget: precomputed masks, and a token graph."""

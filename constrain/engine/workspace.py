@@ -7,6 +7,7 @@ from typing import Any
 from constrain.engine.alphabet import Alphabet
 from constrain.engine.scan.masks import SparseMask
 from constrain.limits import Limits
+from constrain.untracked import UntrackedTable
 
 _SLOW_TO_FREE = 5_000  # Entries of a table, which take about a millisecond.
 
@@ -54,9 +55,14 @@ class Workspace:
         self._tables.append({})
         return self._tables[-1]
 
+    def untracked_table(self) -> dict[Any, Any]:
+        """For entries that hold no state: see `untracked`."""
+        self._tables.append(UntrackedTable())
+        return self._tables[-1]
+
     def lasting_table(self) -> dict[Any, Any]:
-        """For what holds wherever an output goes, such as what a grammar's lexer makes of the vocabulary."""
-        self._lasting.add(id(table := self.table()))
+        """An untracked one, for what holds wherever an output goes, such as what a lexer makes of the vocabulary."""
+        self._lasting.add(id(table := self.untracked_table()))
         return table
 
     def counted(self, mask: SparseMask) -> SparseMask:

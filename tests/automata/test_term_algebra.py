@@ -146,7 +146,7 @@ def test_far_counters_clamp_to_one_term() -> None:
 
 def test_char_sets_follow_set_algebra() -> None:
     rng = random.Random(2)
-    points = [*range(12), 0xD7FF, 0xE000, 0x10FFFF]
+    points = [*range(8), *range(0x7E, 0x83), 0xD7FF, 0xE000, 0x10FFFF]
     for _ in range(300):
         first, second = (CharSet.of(sorted(rng.sample(points, 2)) for _ in range(rng.randrange(4))) for _ in "12")
         for point in points:

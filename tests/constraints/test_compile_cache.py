@@ -18,6 +18,7 @@ from constrain.engine.compiled import dfa_of
 from support.random_schemas import random_schema, random_value
 from support.reference import BYTES, accepts, allowed, vocabulary_from
 from tokenizer_index import Vocabulary
+from tokenizer_index.vocabulary import store_of
 
 
 def link_type():
@@ -124,7 +125,7 @@ def test_constraints_used_once_are_dropped_and_do_not_push_out_those_in_use():
     in_use = [constrain.compile(Regex("x"), vocabulary) for _ in range(2)][-1]
     once = [weakref.ref(dfa_of(constrain.compile(Regex(str(number)), vocabulary))) for number in range(100)]
     assert not any(reference() for reference in once)
-    assert vocabulary.trie.within(Limits().cache_bytes).own(CompileCache)._blueprints.cache_info().currsize < 20
+    assert store_of(vocabulary, Limits().cache_bytes).own(CompileCache)._blueprints.cache_info().currsize < 20
     assert constrain.compile(Regex("x"), vocabulary) is in_use
 
     second_round = [constrain.compile(Regex(str(number)), vocabulary) for number in range(100)]

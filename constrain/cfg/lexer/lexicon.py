@@ -19,6 +19,7 @@ from constrain.automata.tables import canonical, split
 from constrain.cfg.grammar import Terminal
 from constrain.cfg.lexer.longest import LongestMatch
 from constrain.limits import Limits
+from constrain.untracked import UntrackedTable, untracked
 
 _PRINTABLE = CharSet.of([(ord(" "), ord("~"))])
 
@@ -60,8 +61,8 @@ class Lexicon:
         self._comments: dict[int, Cuts] = {}
         self._watched: dict[int, slice] = {}
         self._lookarounds: dict[tuple[Term, tuple[Term, ...], int], Lookaround] = {}
-        self._own: dict[tuple[int, tuple[Term, ...], int], Cuts] = {}
-        self._readings: dict[tuple[int, Lookaround, int], Readings] = {}
+        self._own: dict[tuple[int, tuple[Term, ...], int], Cuts] = UntrackedTable()
+        self._readings: dict[tuple[int, Lookaround, int], Readings] = UntrackedTable()
         behind: list[Term] = []
         for number, terminal in enumerate(terminals):
             if terminal.pattern is not None:
@@ -154,7 +155,8 @@ class Lexicon:
         if (readings := self._readings.get((number, lookaround, winners))) is None:
             readings = {}
             for ahead, term in self._own_cuts(number, lookaround.behind, winners).items():
-                for (left, behind), texts in _across(term, lookaround.ahead, lookaround.behind, self.limits).items():
+                across = untracked(_across(term, lookaround.ahead, lookaround.behind, self.limits))
+                for (left, behind), texts in across.items():
                     if (both := canonical(automata.intersection(ahead, left), self.limits)) is not NOTHING:
                         after = self.lookaround(both, behind)
                         readings[after] = automata.union(readings.get(after, NOTHING), texts)

@@ -15,6 +15,7 @@ from constrain.cfg.lexer.lexicon import Lookaround
 from constrain.cfg.lexer.scans import not_in, scan_terminal
 from constrain.engine.scan.language import TermNode
 from constrain.engine.workspace import Workspace
+from constrain.untracked import untracked
 from tokenizer_index.caching import per_view
 from tokenizer_index.codec import BETWEEN, UTF8, Partial
 from tokenizer_index.kernels import UNLIMITED, Ints
@@ -72,7 +73,7 @@ class Scanner:
         """Adding a byte to it gives a key of `Scanners.steps`."""
         self.first_bytes = first_bytes
         """A bit for each byte that it may take next."""
-        self.threads = tuple([thread for thread in threads if thread.node.terms[0].max_length])
+        self.threads = untracked(tuple([thread for thread in threads if thread.node.terms[0].max_length]))
 
 
 class Survey(NamedTuple):
@@ -106,7 +107,9 @@ class Scanners:
         return scanner
 
     def endings(self, *each: Ending) -> Endings:
-        return self._endings.get(each) or self._endings.setdefault(each, Endings(each))
+        if (endings := self._endings.get(each)) is None:
+            endings = self._endings[each] = Endings(each)
+        return endings
 
     def step(self, scanner: Scanner, byte: int) -> Scanner | None:
         after = None

@@ -17,6 +17,7 @@ from constrain.automata import Term
 from constrain.engine.scan.language import TermNode, start_node
 from constrain.engine.scan.masks import listed_or_dense
 from constrain.limits import Limits
+from constrain.untracked import untracked
 from tokenizer_index.caching import ViewTable, per_view
 from tokenizer_index.codec import BETWEEN, SEALED, UTF8, Partial
 from tokenizer_index.kernels import NO_DETAIL, UNLIMITED, Ints
@@ -52,7 +53,7 @@ def scan_terminal(node: TermNode, partial: Partial, view: View, outline: Term | 
             row = dense[0] if dense else view.trie.bitmask(inside)
             candidates = _candidates(view, outline if dense else None, node)  # For few tokens it would not pay.
             scan = TerminalScan(listed, dense, *_useful_exits(exits, row, view, candidates))
-        _SCANS.put(view, key, scan)
+        _SCANS.put(view, untracked(key), scan)
     return scan
 
 

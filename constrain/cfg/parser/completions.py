@@ -36,8 +36,8 @@ _ARRIVED = _Way(0, 0, (), None)
 class ShortCompletions:
     def __init__(self, analysis: Analysis, planner: Planner, recogniser: Recogniser, workspace: Workspace) -> None:
         self._analysis, self._planner, self._recogniser = analysis, planner, recogniser
-        self._ways: dict[_Point, _Way | None] = workspace.table()
-        self._below: dict[EarleySet, int] = workspace.table()
+        self._ways: dict[_Point, _Way | None] = workspace.untracked_table()
+        self._below: dict[EarleySet, int] = workspace.untracked_table()
         self._within: dict[tuple[int, int], int] = workspace.lasting_table()
         self._verdicts: dict[tuple[Lookaround, int], bool | None] = workspace.lasting_table()
 
@@ -144,4 +144,4 @@ class ShortCompletions:
                 for source in sources[point]:
                     offer(*source, way)
         for point in points:
-            ways.setdefault(point, None)
+            ways[point] = ways.get(point)

@@ -22,8 +22,7 @@ _serials = count()
 class EarleySet(dict["EarleySet | None", int]):
     """The parser's state between two terminals: the items that began at each origin.
 
-    Equal ones are one object, until the workspace forgets them. Each mask makes a dozen, and the cycle collector walks
-    them all. So a set is its own dictionary, and tables know it by its number: keys of integers are not tracked.
+    Equal ones are one object, until the workspace forgets them.
     """
 
     __slots__ = ("number", "prediction")
@@ -60,10 +59,10 @@ class Recogniser:
         for item, symbol in enumerate(productions.symbol_at):
             self._waiting[symbol] = self._waiting.get(symbol, 0) | 1 << item
         self._openings: dict[int, tuple[int, set[int]]] = {}
-        self._earley_sets: dict[tuple[int, ...], EarleySet] = workspace.table()
+        self._earley_sets: dict[tuple[int, ...], EarleySet] = workspace.untracked_table()
         # Odd, so that keys differ in their low bits.
         self._symbols = max([productions.end, *productions.bodies]) + 1 | 1
-        self._after: dict[int, EarleySet] = workspace.table()
+        self._after: dict[int, EarleySet] = workspace.untracked_table()
         self._predictions: dict[int, Prediction] = workspace.lasting_table()
         self._advanced: dict[int, tuple[int, tuple[int, ...]]] = workspace.lasting_table()
         self._local: dict[tuple[int, int], tuple[int, int]] = workspace.lasting_table()

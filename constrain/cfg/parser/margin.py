@@ -99,7 +99,7 @@ class Margin(State):
         return self._line, self._column
 
     def step(self, byte: int) -> State | None:
-        state = self._line.state(self._column)
+        state = self._line.state(self._column) if self._line.first_bytes(self._column) >> byte & 1 else None
         return either([self._after_blank(byte), state and state.step(byte)])
 
     def mask(self, view: View) -> SparseMask:

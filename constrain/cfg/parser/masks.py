@@ -22,6 +22,7 @@ from constrain.engine.protocol import State
 from constrain.engine.scan.masks import Dense, SparseMask, listed_or_dense, united
 from constrain.engine.workspace import Workspace
 from constrain.guard import tick
+from constrain.untracked import untracked
 from tokenizer_index.trie import Packed, View, pack, unpack
 
 _DEEPEST = 60  # Summaries within summaries, each of which takes Python frames. Past this, every exit is left open.
@@ -52,7 +53,7 @@ Visits = tuple[Any, ...]
 
 
 def visited(visits: Visits) -> Iterator[tuple[Place, Summary]]:
-    """They are not kept as pairs, which would be most of what the cycle collector walks."""
+    """They are not kept as pairs, which would take four times the memory."""
     return zip(visits[::2], visits[1::2])  # noqa: B905
 
 
@@ -60,9 +61,9 @@ class Masks:
     def __init__(self, places: Places, workspace: Workspace) -> None:
         self.places, self._workspace = places, workspace
         self._summaries: dict[tuple[int, int, int], Summary] = workspace.lasting_table()
-        self._joined: dict[tuple[Summary, ...], tuple[Packed, Dense]] = workspace.table()
+        self._joined: dict[tuple[Summary, ...], tuple[Packed, Dense]] = workspace.untracked_table()
         """Stacks that differ only where no token reaches pass the same summaries."""
-        self._whole: dict[tuple[int, int, int, int], tuple[Any, ...]] = workspace.table()
+        self._whole: dict[tuple[int, int, int, int], tuple[Any, ...]] = workspace.untracked_table()
         """A sparse mask, and then its visits."""
 
     def of(self, scanner: Scanner, place: Place, view: View, beside: Outside | None) -> tuple[SparseMask, Visits]:
@@ -103,10 +104,10 @@ class Masks:
                 summary.listed, summary.dense = self._compact(
                     view, listed + more_listed, dense + more_dense, lasts=True
                 )
-                summary.visits = visits
+                summary.visits = untracked(visits)
                 self._workspace.lasting_bytes += _BYTES_A_VISIT * len(visits) // 2
             if blocked:
-                summary.open = _left_open(exits, blocked, summary)
+                summary.open = untracked(_left_open(exits, blocked, summary))
                 self._workspace.lasting_bytes += sum([len(tokens) for _, _, tokens in summary.open])
         self._summaries[scanner.number, stub.number, view.rank] = summary
         return summary
@@ -127,7 +128,7 @@ class Masks:
         Views are taken in the trie's order, so all the ways to one have met before it is left. Otherwise the stacks
         for `--------`, as `-` and `--`, would multiply at each step.
         """
-        places, summaries, land = self.places, self._summaries, self.places.land
+        places, summary_of, landing = self.places, self._summaries.get, self.places.landings.get
         visits: list[Place | Summary] = []
         blocked: dict[int, list[Packed]] = {}
         arrivals: dict[int, tuple[View, tuple[Place, ...], int]] = {}  # By the view's rank.
@@ -136,7 +137,7 @@ class Masks:
         taking = [(start, exit_, 1 << number) for number, exit_ in enumerate(first_exits)]
         while True:
             for place, (endings, view, undecided), sources in taking:  # `sources` has a bit for each first exit.
-                if (landed := land(place, endings)) is NEEDS_STACK:
+                if (landed := landing(place.number + endings.key) or places.land(place, endings)) is NEEDS_STACK:
                     blocked.setdefault(sources, []).append(undecided)
                 elif (earlier := arrivals.get(rank := view.rank)) is None:
                     arrivals[rank] = view, landed, sources
@@ -145,15 +146,16 @@ class Masks:
                     arrivals[rank] = view, places.merge(earlier[1] + landed), earlier[2] | sources
             if not queue:
                 return tuple(visits), blocked
-            view, landed, sources = arrivals.pop(heappop(queue))
+            view, landed, sources = arrivals.pop(rank := heappop(queue))
             taking = []
             for place in landed:
-                if (summary := summaries.get((place.scanner.number, place.stub.number, view.rank))) is None:
+                if (summary := summary_of((place.scanner.number, place.stub.number, rank))) is None:
                     if not (place.has_outside or place.scanner.first_bytes & next_bytes(view)):
                         continue
                     tick()
                     summary = self._summarise(place.scanner, place.stub, view, depth)
-                visits += place, summary
+                if summary.listed or summary.dense or place.has_outside:
+                    visits += place, summary
                 if summary.open and start.is_real and sources not in wanted:
                     wanted[sources] = _few_tokens([first_exits[number][2] for number in bits(sources)])
                 among = wanted.get(sources)

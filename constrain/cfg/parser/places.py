@@ -19,6 +19,7 @@ from constrain.cfg.parser.plans import FREE, Planner
 from constrain.cfg.productions import bits
 from constrain.engine.scan.language import start_node
 from constrain.engine.workspace import Workspace
+from constrain.untracked import untracked
 from tokenizer_index.codec import BETWEEN
 
 _IN_BRACKETS = 1 << 30
@@ -46,7 +47,7 @@ class Place:
     def __init__(
         self, earley_set: EarleySet, lookaround: Lookaround, layout: Nesting, scanner: Scanner, is_real: bool
     ) -> None:
-        self.earley_set, self.lookaround, self.layout, self.scanner = earley_set, lookaround, layout, scanner
+        self.earley_set, self.lookaround, self.layout, self.scanner = earley_set, lookaround, untracked(layout), scanner
         self.number, self.is_real = next(_serials), is_real
         """False for a stub, and for the places that it leads to."""
         self.can_end = self.needs_stack = False
@@ -68,17 +69,16 @@ class Places:
         self.recogniser = Recogniser(analysis.productions, workspace)
         self.completions = ShortCompletions(analysis, planner, self.recogniser, workspace)
         self.scanners = Scanners(workspace)
-        self._interned: dict[tuple[int, int, tuple[int, ...], int], Place] = workspace.table()
+        self._interned: dict[tuple[int, int, tuple[int, ...], int], Place] = workspace.untracked_table()
         self._stubs: dict[tuple[int, int], Place] = workspace.lasting_table()
         self._menus: dict[tuple[int, Lookaround, bool, bool], tuple[Scanner, frozenset[Ending]]] = (
             workspace.lasting_table()
         )
         self._threads: dict[tuple[int, Lookaround, int], list[Thread]] = workspace.lasting_table()
-        self._completion_texts: dict[Place, bytes] = workspace.table()
-        self._merged: dict[tuple[int, ...], tuple[Place, ...]] = workspace.table()
-        self._layouts: dict[Nesting, Nesting] = workspace.table()
-        self._landings: dict[int, Place | tuple[Place, ...]] = workspace.table()
-        """From `land`. A single place is kept without a tuple, which the cycle collector would have to walk."""
+        self._completion_texts: dict[Place, bytes] = workspace.untracked_table()
+        self._merged: dict[tuple[int, ...], tuple[Place, ...]] = workspace.untracked_table()
+        self.landings: dict[int, tuple[Place, ...]] = workspace.untracked_table()
+        """From `land`, for a loop in which a call is too dear."""
 
     def at(self, earley_set: EarleySet, lookaround: Lookaround, layout: Nesting, is_real: bool = True) -> Place:
         if (place := self._interned.get(point := (earley_set.number, id(lookaround), *layout))) is not None:
@@ -89,7 +89,7 @@ class Places:
         scanner, doubtful = self._menus.get(key) or self._menu(*key)
         if is_real and doubtful and (dead := {ending for ending in doubtful if not self.can_take(earley_set, ending)}):
             scanner = self.scanners.of(tuple([each for each in scanner.threads if each.ending not in dead]))
-        place = Place(earley_set, lookaround, self._layouts.setdefault(layout, layout), scanner, is_real)
+        place = Place(earley_set, lookaround, layout, scanner, is_real)
         place.has_outside = bool(lookaround.margin or expected & self._foreign)
         if not is_real:
             place.needs_stack = place.has_outside or bool(doubtful)
@@ -114,8 +114,8 @@ class Places:
 
     def land(self, place: Place, endings: Endings) -> tuple[Place, ...]:
         """The places after some terminals that began at one place and end together."""
-        if (known := self._landings.get(key := place.number + endings.key)) is not None:
-            return known if isinstance(known, tuple) else (known,)
+        if (known := self.landings.get(key := place.number + endings.key)) is not None:
+            return known
         indentation, points = self._analysis.indentation, []
         for terminal, lookaround in endings.each:
             earley_set, layout = place.earley_set, place.layout
@@ -131,7 +131,7 @@ class Places:
             landed = (self.at(*points[0], place.is_real),) if len(points) == 1 else self._unite(points, place.is_real)
             if not place.is_real and any(each.needs_stack for each in landed):
                 landed = NEEDS_STACK
-        self._landings[key] = landed[0] if len(landed) == 1 and landed is not NEEDS_STACK else landed
+        self.landings[key] = landed
         return landed
 
     def merge(self, places: Iterable[Place]) -> tuple[Place, ...]:

@@ -20,6 +20,7 @@ from constrain.cfg.lexer.lexicon import Lookaround, Readings
 from constrain.cfg.lexer.scans import shortest_text
 from constrain.cfg.productions import DONE, bits
 from constrain.errors import LimitError
+from constrain.untracked import UntrackedTable, untracked
 
 FREE = Lookaround(ANYTHING, (), -1)
 
@@ -41,11 +42,11 @@ class Planner:
     def __init__(self, analysis: Analysis, embedded_texts: Mapping[int, bytes]) -> None:
         self._analysis, self._embedded_texts = analysis, embedded_texts
         self._productions, self._lexicon, self._limits = analysis.productions, analysis.lexicon, analysis.limits
-        self._gaps: dict[Lookaround, dict[Lookaround, bytes]] = {}
-        self._spellings: dict[tuple[Lookaround, int], dict[Lookaround, bytes]] = {}
-        self._terminal_plans: dict[tuple[int, Lookaround], Plans] = {}
+        self._gaps: dict[Lookaround, dict[Lookaround, bytes]] = UntrackedTable()
+        self._spellings: dict[tuple[Lookaround, int], dict[Lookaround, bytes]] = UntrackedTable()
+        self._terminal_plans: dict[tuple[int, Lookaround], Plans] = UntrackedTable()
         self._rule_plans: dict[tuple[int, Lookaround], Plans] = {}
-        self._item_plans: dict[tuple[int, Lookaround], Plans] = {}
+        self._item_plans: dict[tuple[int, Lookaround], Plans] = UntrackedTable()
         self._avoided = 0
         """A bit for each terminal that no plan has after a harmless lookaround."""
         self._harmless = self._find_harmless() if self._lexicon.has_lookarounds else None
@@ -203,7 +204,7 @@ class Planner:
     def _rule(self, rule: int, lookaround: Lookaround) -> Plans:
         if (rule, lookaround) not in self._rule_plans:
             rules = self._productions.bodies if lookaround is FREE else [rule]
-            self._rule_plans.update(self._solve([(each, lookaround) for each in rules]))
+            self._rule_plans.update(untracked(self._solve([(each, lookaround) for each in rules])))
         return self._rule_plans[rule, lookaround]
 
     def _solve(self, wanted: list[tuple[int, Lookaround]]) -> dict[tuple[int, Lookaround], Plans]:

@@ -28,6 +28,7 @@ from constrain.engine.states.either import Either, whole_completion
 from constrain.engine.token_classes import is_small
 from constrain.engine.workspace import Workspace
 from constrain.errors import LimitError
+from constrain.untracked import untracked
 from tokenizer_index.codec import BETWEEN, UTF8
 from tokenizer_index.kernels import UNLIMITED, Ints
 from tokenizer_index.trie import View
@@ -139,6 +140,24 @@ class Reader:
 
     def state(self, pairs: Collection[_Pair], others: Iterable[State | None]) -> State | None:
         """Scanners, and states of other kinds, that read side by side."""
+        pairs, kept = self._gathered(pairs, others)
+        if not pairs and (not kept or (len(kept) == 1 and self._embedded)):
+            return next(iter(kept.values()), None)
+        return self.parse(frozenset(pairs), kept)
+
+    def step(
+        self, pairs: Collection[_Pair], others: Iterable[State], byte: int
+    ) -> tuple[Collection[_Pair], dict[Hashable, State]]:
+        """The parts of the state after a byte, from those before it."""
+        beside = list(others)
+        if not self.is_closed:
+            beside += [state for scanner, place in pairs if scanner.is_fresh for state in self.outside(place)]
+        return self._gathered(self.advance(pairs, [byte]), [other.step(byte) for other in beside])
+
+    def _gathered(
+        self, pairs: Collection[_Pair], others: Iterable[State | None]
+    ) -> tuple[Collection[_Pair], dict[Hashable, State]]:
+        """With this reader's own states taken apart, and the rest by their keys."""
         kept: dict[Hashable, State] = {}
         pending = [other for other in others if other is not None]
         for other in pending:
@@ -149,9 +168,7 @@ class Reader:
                 pending += other.others
             else:
                 kept.setdefault(other.key, other)
-        if not pairs and (not kept or (len(kept) == 1 and self._embedded)):
-            return next(iter(kept.values()), None)
-        return self.parse(frozenset(pairs), kept)
+        return pairs, kept
 
     def outside(self, place: Place) -> tuple[State, ...]:
         """What can read on from a place, apart from its scanner."""
@@ -193,9 +210,10 @@ class Reader:
         return self.parse(frozenset([(place.scanner, place)]), {})
 
     def parse(self, pairs: frozenset[_Pair], others: dict[Hashable, State]) -> Parse:
-        key = (self, pairs, frozenset(others)) if others else (self, pairs)
+        key = (self.number, pairs, frozenset(others)) if others else (self.number, pairs)
         if (state := self._states.get(key)) is None:
-            state = self._states[key] = Parse(self, pairs, tuple(others.values()))
+            state = Parse(self, untracked(pairs), tuple(others.values()))
+            self._states[key if others else untracked(key)] = state
         return state
 
     def _with_places_merged(self, pairs: list[_Pair]) -> list[_Pair]:
@@ -234,12 +252,8 @@ class Parse(State):
     def step(self, byte: int) -> State | None:
         reader = self.reader
         if (key := self.number * BYTE_STRIDE + byte) not in reader.steps:
-            others = list(self.others)
-            if not reader.is_closed:
-                others += [
-                    state for scanner, place in self.pairs if scanner.is_fresh for state in reader.outside(place)
-                ]
-            reader.steps[key] = reader.state(reader.advance(self.pairs, [byte]), [o.step(byte) for o in others])
+            pairs, others = reader.step(self.pairs, self.others, byte)
+            reader.steps[key] = reader.state(pairs, others.values())
         return reader.steps[key]
 
     def read(self, data: bytes) -> State | None:
@@ -253,12 +267,20 @@ class Parse(State):
         return self if pairs == self.pairs else self.reader.parse(frozenset(pairs), {}) if pairs else None
 
     def _read_beside_others(self, data: bytes) -> State | None:
-        """Only the bytes that another kind of state may read need a state each."""
-        reader, pairs, at = self.reader, self.pairs, 0
-        while at < len(data) and not self.others and not any(each.is_fresh and to.has_outside for each, to in pairs):
-            if not (pairs := frozenset(reader.advance(pairs, data[at : (at := at + 1)]))):
+        """Only the bytes that another constraint may read need a state each."""
+        reader, others = self.reader, self.others
+        pairs: Collection[_Pair] = self.pairs
+        for at, byte in enumerate(data):
+            if not others and not any(scanner.is_fresh and place.has_outside for scanner, place in pairs):
+                pairs = reader.advance(pairs, [byte])
+            elif reader.is_alone:  # Only a line's margin reads beside the scanners.
+                pairs, kept = reader.step(pairs, others, byte)
+                others = tuple(kept.values())
+            else:
+                return State.read(reader.parse(frozenset(pairs), {}) if at else self, data[at:])
+            if not pairs and not others:
                 return None
-        return State.read(reader.parse(pairs, {}) if at else self, data[at:])
+        return reader.state(pairs, others)
 
     def mask(self, view: View) -> SparseMask:
         parts = [self.reader.mask(scanner, place, view) for scanner, place in self.pairs]

@@ -29,6 +29,7 @@ from constrain.engine.scan.tables import KernelTable, Terms, table_for
 from constrain.errors import LimitError
 from constrain.limits import Limits
 from constrain.locks import cached_property
+from constrain.untracked import untracked
 from tokenizer_index import kernels
 from tokenizer_index.caching import ViewTable, per_view
 from tokenizer_index.codec import BETWEEN, Codec, Partial
@@ -60,7 +61,7 @@ class TermNode:
     __slots__ = ("distance", "language", "links", "terms", "verdicts")
 
     def __init__(self, language: Language, terms: Terms, distance: int) -> None:
-        self.language, self.terms, self.distance = language, terms, distance
+        self.language, self.terms, self.distance = language, untracked(terms), distance
         self.verdicts = tuple([term.accepts_empty for term in terms[1:]]) if terms[0].accepts_empty else None
         self.links: dict[int, TermNode | None] = {}
 

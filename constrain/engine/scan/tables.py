@@ -33,7 +33,7 @@ class LazyTable:
         self._indices: dict[Terms, int] = {}
         classes = automata.partition(set().union(*map(automata.char_sets, start)))
         self._examples = [charset.example for charset in classes]
-        self._classes_in: dict[CharSet, list[int]] = {}
+        self._classes_in: dict[CharSet, tuple[int, ...]] = {}
         self.automaton = _blank(classes, 16)
 
     def index(self, state: Terms) -> int:
@@ -88,7 +88,7 @@ class LazyTable:
         targets = [NOTHING] * len(self._examples)
         for charset, target in automata.moves(term):
             if (classes := self._classes_in.get(charset)) is None:
-                classes = [number for number, example in enumerate(self._examples) if example in charset]
+                classes = tuple([number for number, example in enumerate(self._examples) if example in charset])
                 self._classes_in[charset] = classes
             for number in classes:
                 targets[number] = target
