@@ -1,6 +1,6 @@
 """What ten times the input costs, how soon a limit refuses, and the memory held after many distinct schemas.
 
-python benchmarks/load.py scaling texts decoders refusals memory
+python benchmarks/load.py scaling texts decoders networks refusals memory
 
 A time is the median of three runs, each in a process of its own.
 """
@@ -194,6 +194,43 @@ def decoders() -> None:
         compare(decoding_seconds, name, 1000)
 
 
+def network_seconds(name: str, length: int) -> float:
+    """Outside the passes of a transformers network, which has one idle layer and recites a list of words."""
+    import torch
+    import transformers
+
+    tokenizer = transformers.AutoTokenizer.from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct")
+    pieces = Vocabulary.from_transformers(tokenizer).tokens
+    first, *tokens = [token for token, piece in enumerate(pieces) if re.fullmatch(b" [a-z]+", piece or b"")][
+        : length + 1
+    ]
+    sizes = {"hidden_size": 64, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
+    torch.manual_seed(0)
+    config = transformers.LlamaConfig(vocab_size=len(pieces), max_position_embeddings=2 * length + 8, **sizes)
+    network = transformers.LlamaForCausalLM(config).eval().requires_grad_(False)
+    for weight in network.model.layers[0].self_attn.o_proj.weight, network.model.layers[0].mlp.down_proj.weight:
+        weight.zero_()
+    following = network.model.norm(network.model.embed_tokens.weight[[first, *tokens]])
+    network.lm_head.weight[[*tokens, tokenizer.eos_token_id]] = following
+    passes: list[float] = []
+    network.register_forward_pre_hook(lambda *_: passes.append(-time.process_time()))
+    network.register_forward_hook(lambda *_: passes.append(time.process_time()))
+    model, decoder = constrain.load(network, tokenizer), DECODERS[name]()
+    constrain.generate(model, Regex("[ -~]*"), [tokens[-3]], decoder=decoder, seed=0)
+    passes.clear()
+    gc.collect()
+    start = time.process_time()
+    result = constrain.generate(model, Regex("[ -~]*"), [first], decoder=decoder, max_tokens=length + 8, seed=0)
+    if result.token_ids != tokens:
+        raise AssertionError(f"{name} strays from the words")
+    return time.process_time() - start - sum(passes)
+
+
+def networks() -> None:
+    for name in DECODERS:
+        compare(network_seconds, name, 1000)
+
+
 REFUSALS: dict[str, tuple[Callable[[], Any], Callable[[Any], Constraint]]] = {
     "10^8 rounds of a schema": (lambda: INTEGER, lambda item: JsonSchema(item).repeat(10**8)),
     "10^8 rounds, with a lookahead": (lambda: "(?=.*x)(ab|c){100000000}", Regex),
@@ -243,7 +280,7 @@ def memory() -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (scaling, texts, decoders, refusals, memory)}
+    parts = {part.__name__: part for part in (scaling, texts, decoders, networks, refusals, memory)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="+", choices=parts)
     for name in parser.parse_args().parts:

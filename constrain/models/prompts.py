@@ -31,10 +31,12 @@ def without_last(prompt_ids: list[int]) -> list[int]:
 
 def shared_length(tokens: Sequence[int], others: Sequence[int]) -> int:
     """How many tokens two texts of one type have in common at their start."""
-    length = min(len(tokens), len(others))
-    if tokens[:length] == others[:length]:
-        return length
-    return next(position for position in range(length) if tokens[position] != others[position])
+    low, high = 0, min(len(tokens), len(others))
+    middle = high  # Often one is the start of the other.
+    while low < high:  # Slices are compared far faster than a loop over their tokens.
+        low, high = (middle, high) if tokens[low:middle] == others[low:middle] else (low, middle - 1)
+        middle = (low + high + 1) // 2
+    return low
 
 
 def as_token_ids(prompt: Any, vocabulary_size: int) -> list[int] | None:

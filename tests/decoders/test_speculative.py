@@ -14,6 +14,7 @@ from constrain.api.job import prepare
 from constrain.decoders import Beam, Greedy, JumpForward, Sample, Speculative
 from constrain.decoders.drafters import DraftModel, ForcedText, PromptLookup, TokenRecycling
 from constrain.decoders.drafters.speller import Speller
+from constrain.decoders.drafters.translation import TokenTranslation
 from constrain.engine import Cursor
 from constrain.engine.lookahead import Lookahead
 from constrain.models.pass_cost import pass_cost
@@ -279,6 +280,19 @@ def test_text_is_split_as_the_tokenizer_splits_it(smollm2_tokenizer, t5_tokenize
     for model, _ in reciting(smollm2_tokenizer, ""), reciting(t5_tokenizer, ""):
         for text in b"name", b" name", b"a  b", "é".encode():
             assert b"".join(model.vocabulary.tokens[token] for token in Speller(model).tokens(text)) == text
+
+
+@pytest.mark.parametrize("text", ["The ferry carried 204511 passengers, and twice as many later. ", "渡船载着乘客🙂"])
+def test_a_long_output_goes_to_the_drafts_tokenizer_block_by_block(smollm2_tokenizer, gpt2_tokenizer, text):
+    (target, _), (draft, _) = reciting(smollm2_tokenizer, ""), reciting(gpt2_tokenizer, "")
+    translation, output = TokenTranslation(target, draft), tuple(smollm2_tokenizer.encode(text * 150))
+    translated = translation.output_to_draft(output)
+    assert draft.vocabulary.decode(translated) == (text * 150).encode()
+    assert not text.isascii() or list(translated) == gpt2_tokenizer.encode(text * 150)
+    lengths, to_draft = [], translation.to_draft
+    translation.to_draft = lambda tokens: lengths.append(len(tokens)) or to_draft(tokens)
+    assert translation.output_to_draft(output) == translated
+    assert sum(lengths) < 300 < len(output) / 5
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """Whatever a session was asked before, alone or in a batch, it answers as an uncached pass does."""
 
+import os
 import random
 import weakref
 
@@ -7,6 +8,7 @@ import numpy as np
 import pytest
 
 from constrain import FunctionModel, load
+from constrain.models.prompts import shared_length
 from constrain.models.transformers import token_tree, trees
 from support.questions import random_question
 from support.tiny_models import ARCHITECTURES, record_passes, tiny_network, tiny_tokenizer, uncached_logits
@@ -93,6 +95,32 @@ def test_a_search_comes_back_to_a_branch_and_memory_stays_bounded(tokenizer, mon
         session.score([(5,) * step])
     assert [inputs["input_ids"].shape[1] for inputs in passes[1::2]] == [1] * 39
     assert max(inputs["attention_mask"].shape[-1] for inputs in passes[1:]) <= len(PROMPT) + 39 + 44
+
+
+def test_an_output_that_grows_is_not_walked_again_from_its_start():
+    class Counting(dict):
+        steps = 0
+
+        def get(self, key):
+            self.steps += 1
+            return super().get(key)
+
+    tree = token_tree.TokenTree(1)
+    tree._children = Counting()
+    for length in range(0, 900, 3):
+        output = tuple(range(length))
+        growth = tree.grow(
+            [output, (*output, 1000), (*output, length), (*output, length, 1000), (*output, length, length + 1)]
+        )
+        assert [tree.depths[node] - length for node in growth.asked] == [0, 1, 1, 2, 2]
+    assert tree._children.steps < 3000
+
+
+def test_shared_length():
+    rng = random.Random(0)
+    for _ in range(500):
+        one, other = ([int(rng.random() < 0.1) for _ in range(rng.randrange(20))] for _ in "12")
+        assert shared_length(one, other) == len(os.path.commonprefix([one, other]))  # noqa: RUF071
 
 
 def test_a_failed_pass_spoils_no_later_answer(tokenizer):

@@ -62,7 +62,7 @@ class _Modelling(Drafting):
         if chance < self._options.min_chance or node.draws is not None:
             return
         translation, width = self._translation, self._options.width
-        output = tuple(translation.to_draft(node.output))
+        output = translation.output_to_draft(node.output)
         if (logits := self._masked(output, node.cursor)) is None:
             return
         own, probabilities = (self._sample or Sample()).distribution(logits)

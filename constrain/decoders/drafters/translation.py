@@ -11,10 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from constrain.decoders.drafters.speller import Speller
-from constrain.models.protocol import Model
+from constrain.models.protocol import Model, Output
 from tokenizer_index import Vocabulary
 from tokenizer_index.trie import View
 
+_BLOCK, _SLACK = 256, 32  # Tokens of an output that are split anew together, and how far the cut may move to a word.
 _tables: WeakKeyDictionary[Vocabulary, WeakKeyDictionary[Vocabulary, NDArray[np.intp]]] = WeakKeyDictionary()
 
 
@@ -27,6 +28,7 @@ class TokenTranslation:
         self.is_alike = self._target.tokens[: self._shared] == self._draft.tokens[: self._shared]
         self._target_speller = Speller(target)
         self._names = {token: name for name, token in self._target.control.items()}
+        self._blocks: dict[Output, list[int]] = {}
         known = _tables.setdefault(self._target, WeakKeyDictionary())
         if self._draft not in known:
             known[self._draft] = self._table()
@@ -45,6 +47,24 @@ class TokenTranslation:
             else:
                 result += self._speller.tokens(b"".join(pieces[token] or b"" for token in run))
         return [token for token in result if token < self._readable]
+
+    def output_to_draft(self, output: Output) -> Output:
+        """Block by block, so that only the last goes to the draft's tokenizer again as the output grows."""
+        translated, start = list[int](), 0
+        for near in range(_BLOCK, len(output) - _SLACK, _BLOCK):
+            block = output[start : (start := self._cut(output, near))]
+            translated += self._blocks.get(block) or self._blocks.setdefault(block, self.to_draft(block))
+        return (*translated, *self.to_draft(output[start:]))
+
+    def _cut(self, output: Output, near: int) -> int:
+        """Before a word, where every tokenizer splits. Failing that, between two characters."""
+        pieces, between = self._target.tokens, near
+        for at in range(near, near + _SLACK):
+            piece = pieces[output[at]] or b""
+            if piece[:1] == b" " and piece[1:2].isalpha():
+                return at
+            between = at if piece[:1] < b"\x80" or piece[:1] >= b"\xc0" else between
+        return between
 
     def first_of_target(self, tokens: Iterable[int]) -> int | None:
         """The first target token of the text of some draft tokens, of which no more are read than it could span."""

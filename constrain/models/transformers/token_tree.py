@@ -4,6 +4,7 @@ Invariant: a node's number is above its parent's, and the numbers have no gaps. 
 Dropping a node costs time if it is asked about again, and changes no answer.
 """
 
+from array import array
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -31,43 +32,47 @@ class Growth(NamedTuple):
 
 
 class _Node:
-    __slots__ = ("depth", "last_used", "lineage", "parent", "token")
+    __slots__ = ("last_used", "lineage", "parent", "token")
 
-    def __init__(self, token: int, parent: int, depth: int, lineage: int) -> None:
-        self.token, self.parent, self.depth = token, parent, depth
+    def __init__(self, token: int, parent: int, lineage: int) -> None:
+        self.token, self.parent = token, parent
         self.lineage = lineage  # A bit for itself and each ancestor.
         self.last_used = 0
 
 
 class TokenTree:
     def __init__(self, last_prompt_token: int) -> None:
-        self.nodes = [_Node(last_prompt_token, -1, 0, 1)]
+        self.nodes = [_Node(last_prompt_token, -1, 1)]
+        self.depths = array("q", [0])
+        """Of each node. numpy reads an array without a step in Python for each."""
+        self._recent: dict[Output, int] = {}
+        """The outputs of the last question. Most of the next go on from these, and need no walk from the root."""
         self._children: dict[tuple[int, int], int] = {}
         self._drafts: list[int] = []
         self._clock = 0
 
     @property
     def is_straight(self) -> bool:
-        return self.nodes[-1].depth == len(self.nodes) - 1
+        return self.depths[-1] == len(self.nodes) - 1
 
     def grow(self, outputs: Sequence[Output]) -> Growth:
         """Add what `outputs` lack, and drop the branches that are unlikely to be asked about again."""
         known = len(self.nodes)
         found: dict[Output, int] = {}
-        drafts = []
-        for output in sorted(set(outputs), key=len):
-            parent = found.get(output[:-1])
-            if parent is None:
-                found[output] = self._descend(0, output)
-            else:
+        drafts, nodes = [], [0] * len(outputs)
+        for index, output in sorted(enumerate(outputs), key=lambda each: len(each[1])):
+            if output and (parent := found.get(output[:-1])) is not None:
                 # Asked about before its parent's logits are known, so it is a guess, and dead if not taken up next.
-                found[output] = self._descend(parent, output[-1:])
-                drafts.append(found[output])
-        dead = self._dead(list(found.values()))
+                drafts.append(node := self._descend(parent, output[-1:]))
+            else:
+                node = self._find(output)
+            nodes[index] = found[output] = node
+        dead = self._dead(nodes)
         numbers = self._drop(dead)
         first_moved = min(dead, default=known)
         moved = [old for old in numbers if old < known]
-        asked = [numbers.get(found[output], found[output]) for output in outputs]
+        asked = [numbers.get(node, node) for node in nodes]
+        self._recent = dict(zip(outputs, asked, strict=True)) if numbers else found
         self._drafts = [numbers.get(node, node) for node in drafts]
         return Growth(moved, first_moved, sorted({*asked, *range(known - len(dead), len(self.nodes))}), asked)
 
@@ -78,6 +83,12 @@ class TokenTree:
         rows = np.frombuffer(packed, np.uint8).reshape(len(nodes), width)
         return np.unpackbits(rows, axis=1, count=len(self.nodes), bitorder="little").view(np.bool_)
 
+    def _find(self, output: Output) -> int:
+        length = max([len(recent) for recent in self._recent if len(recent) < len(output)], default=0)
+        if (node := self._recent.get(output[:length])) is None:
+            return self._descend(0, output)
+        return self._descend(node, output[length:])
+
     def _descend(self, node: int, tokens: Output) -> int:
         children = self._children
         for token in tokens:
@@ -86,7 +97,8 @@ class TokenTree:
 
     def _add(self, parent: int, token: int) -> int:
         number, above = len(self.nodes), self.nodes[parent]
-        self.nodes.append(_Node(token, parent, above.depth + 1, above.lineage | 1 << number))
+        self.nodes.append(_Node(token, parent, above.lineage | 1 << number))
+        self.depths.append(self.depths[parent] + 1)
         self._children[parent, token] = number
         return number
 
@@ -113,7 +125,7 @@ class TokenTree:
         numbers: dict[int, int] = {}
         first = min(dead, default=len(self.nodes))
         tail = self.nodes[first:]
-        del self.nodes[first:]
+        del self.nodes[first:], self.depths[first:]
         for node in tail:
             del self._children[node.parent, node.token]
         for old, node in enumerate(tail, first):

@@ -247,7 +247,7 @@ class TreeBatch(Batch):
             sight[row, real, : lane.root] = np.arange(lane.root) <= slots[row, real, None]
             sight[row, length - len(nodes) :, lane.root : reading.width] = lane.tree.sight(nodes)
             depths[row, : lane.root] = np.arange(lane.root)
-            depths[row, lane.root : reading.width] = [lane.root + node.depth for node in lane.tree.nodes]
+            depths[row, lane.root : reading.width] = lane.root + np.array(lane.tree.depths)
         positions = np.take_along_axis(depths, slots, axis=1)
         masks = {
             name: self._mask(
