@@ -30,6 +30,7 @@ def assert_uncached(network, prompt, outputs, logits):
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 def test_random_trees(tokenizer, monkeypatch, architecture):
     monkeypatch.setattr(token_tree, "SPARE_NODES", 6)
+    monkeypatch.setattr(token_tree, "_END", 1)
     network, rng, history = tiny_network(architecture), random.Random(architecture), [()]
     model = load(network, tokenizer)
     session = model.start(PROMPT)

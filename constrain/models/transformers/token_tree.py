@@ -15,6 +15,7 @@ from constrain.models.protocol import Output
 
 # How many nodes off the paths now asked about are kept, for a search that comes back. Attention pays for each.
 SPARE_NODES = 256
+_END = 32  # Tokens. Outputs of one length seldom have more in common at their ends.
 
 
 class Growth(NamedTuple):
@@ -40,12 +41,31 @@ class _Node:
         self.last_used = 0
 
 
+class _Asked:
+    """The outputs of one question, with their nodes. They are listed by their ends: a hash would read every token."""
+
+    def __init__(self) -> None:
+        self._by_end: dict[tuple[int, Output], list[tuple[Output, int]]] = {}
+
+    def add(self, output: Output, node: int) -> None:
+        self._by_end.setdefault((len(output), output[-_END:]), []).append((output, node))
+
+    def node_of_start(self, output: Output, length: int) -> int | None:
+        if not (alike := self._by_end.get((length, output[max(0, length - _END) : length]))):
+            return None
+        start = output[:length]
+        return next((node for each, node in alike if each == start), None)
+
+    def longest_below(self, most: int) -> int:
+        return max([length for length, _ in self._by_end if length < most], default=0)
+
+
 class TokenTree:
     def __init__(self, last_prompt_token: int) -> None:
         self.nodes = [_Node(last_prompt_token, -1, 1)]
         self.depths = array("q", [0])
         """Of each node. numpy reads an array without a step in Python for each."""
-        self._recent: dict[Output, int] = {}
+        self._recent = _Asked()
         """The outputs of the last question. Most of the next go on from these, and need no walk from the root."""
         self._children: dict[tuple[int, int], int] = {}
         self._drafts: list[int] = []
@@ -58,21 +78,23 @@ class TokenTree:
     def grow(self, outputs: Sequence[Output]) -> Growth:
         """Add what `outputs` lack, and drop the branches that are unlikely to be asked about again."""
         known = len(self.nodes)
-        found: dict[Output, int] = {}
-        drafts, nodes = [], [0] * len(outputs)
+        found, drafts, nodes = _Asked(), [], [0] * len(outputs)
         for index, output in sorted(enumerate(outputs), key=lambda each: len(each[1])):
-            if output and (parent := found.get(output[:-1])) is not None:
+            if (parent := found.node_of_start(output, len(output) - 1)) is not None:
                 # Asked about before its parent's logits are known, so it is a guess, and dead if not taken up next.
                 drafts.append(node := self._descend(parent, output[-1:]))
             else:
                 node = self._find(output)
-            nodes[index] = found[output] = node
+            nodes[index] = node
+            found.add(output, node)
         dead = self._dead(nodes)
         numbers = self._drop(dead)
         first_moved = min(dead, default=known)
         moved = [old for old in numbers if old < known]
         asked = [numbers.get(node, node) for node in nodes]
-        self._recent = dict(zip(outputs, asked, strict=True)) if numbers else found
+        self._recent = _Asked()
+        for output, node in zip(outputs, asked, strict=True):
+            self._recent.add(output, node)
         self._drafts = [numbers.get(node, node) for node in drafts]
         return Growth(moved, first_moved, sorted({*asked, *range(known - len(dead), len(self.nodes))}), asked)
 
@@ -84,8 +106,8 @@ class TokenTree:
         return np.unpackbits(rows, axis=1, count=len(self.nodes), bitorder="little").view(np.bool_)
 
     def _find(self, output: Output) -> int:
-        length = max([len(recent) for recent in self._recent if len(recent) < len(output)], default=0)
-        if (node := self._recent.get(output[:length])) is None:
+        length = self._recent.longest_below(len(output))
+        if (node := self._recent.node_of_start(output, length)) is None:
             return self._descend(0, output)
         return self._descend(node, output[length:])
 
