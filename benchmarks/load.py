@@ -236,6 +236,7 @@ REFUSALS: dict[str, tuple[Callable[[], Any], Callable[[Any], Constraint]]] = {
     "10^8 rounds, with a lookahead": (lambda: "(?=.*x)(ab|c){100000000}", Regex),
     "an option of 3 MB": (lambda: ["ab" * 1_500_000], constrain.Choice),
     "a regex of 3 MB": (lambda: "ab" * 1_500_000, Regex),
+    "3 MB of escaped prose": (lambda: re.escape((PROSE * 10)[:3_000_000]), Regex),
     "40 MB of properties": (
         lambda: record([f"a property with the number {number}" for number in range(1_100_000)]),
         JsonSchema,

@@ -39,8 +39,9 @@ _CASED_FOR_ASCII = ascii_letters + "İıſ\N{KELVIN SIGN}"  # No other character
 _set_of = cache(one_of)
 _CATEGORY_LETTERS = {"DIGIT": "d", "SPACE": "s", "WORD": "w"}
 _ORDINARY = r"[^\\^$.*+?()\[\]{}|]"
-# The middle of a long run of ordinary characters. Its start may end an escape, and its last may be repeated.
-_LONG_RUN = re.compile(rf"(?<!{_ORDINARY}|\{{)({_ORDINARY}{{16}})({_ORDINARY}{{{LONGEST_SPELT},}})(?={_ORDINARY})")
+_ESCAPED = r"\\[^0-9A-Za-z]"  # As `re.escape` writes a character.
+_RUN_OR_ESCAPE = re.compile(rf"(?:{_ORDINARY}++|{_ESCAPED})++|\\.")
+_START_OF_RUN = re.compile(rf"(?:{_ORDINARY}|{_ESCAPED}){{16}}")
 _MARK, _OWN_MARK = "\ud800", re.compile(r"\ud800|\\[uU]0*[dD]800")
 _NON_BOUNDARY_FITS_EMPTY_TEXT = re.fullmatch(r"\B", "") is not None  # True from Python 3.14 on.
 _REFUSALS = {
@@ -88,7 +89,19 @@ def _around_long_runs(source: str, flags: int) -> list[Term] | None:
 
     None unless every mark comes back as a literal of the outermost sequence.
     """
-    runs = [found[2] for found in _LONG_RUN.finditer(source)]
+    runs: list[str] = []
+
+    def shortened(run: re.Match[str]) -> str:
+        """Its start may end an escape, and its last character may be repeated, so those stay."""
+        if len(run[0]) <= LONGEST_SPELT or source.endswith("{", 0, run.start()):
+            return run[0]
+        start = _START_OF_RUN.match(run[0])
+        assert start is not None
+        text = run[0][start.end() :].replace("\\\\", _MARK).replace("\\", "").replace(_MARK, "\\")
+        runs.append(text[:-1])
+        return start[0] + _MARK + re.escape(text[-1])
+
+    marked = _RUN_OR_ESCAPE.sub(shortened, source)
     if not runs or _OWN_MARK.search(source):
         return None
 
@@ -99,7 +112,7 @@ def _around_long_runs(source: str, flags: int) -> list[Term] | None:
         return [literal(next(texts)) if each == mark else _item(each[0], each[1], flags) for each in tree.data]
 
     try:
-        return _parse(_LONG_RUN.sub(rf"\1{_MARK}", source), flags, build)
+        return _parse(marked, flags, build)
     except InvalidError:  # Its column would be wrong.
         return None
 

@@ -1,5 +1,6 @@
 """Input that is past a limit is refused by that limit's name, before the work that it asks for."""
 
+import random
 import re
 from functools import reduce
 
@@ -111,6 +112,29 @@ def test_a_long_pattern_means_what_it_means_to_re(form):
     expected = [bool(re.fullmatch(pattern, text)) for text in texts]
     assert any(expected)
     assert [bool(constrain.validate(text, Regex(pattern))) for text in texts] == expected
+
+
+@pytest.mark.parametrize(
+    ("form", "before", "after"),
+    [("{0}", "", ""), ("{0}?x", "", "x"), (r"\d{0}\d", "1", "2"), (r"\\{0}|y", "\\", ""), (r"\x5c{0}\x5c", "\\", "\\")],
+)
+def test_a_long_escaped_text_means_what_it_means_to_re(form, before, after):
+    rng = random.Random(form)
+    text = "".join(rng.choices("\\\\dx4é.()[]{}|*? \n", k=5000))
+    pattern = form.format(re.escape(text))
+    texts = [before + each + after for each in (text, text[:-1], text[1:], text.replace("\\\\", "\\"), re.escape(text))]
+    expected = [bool(re.fullmatch(pattern, each)) for each in texts]
+    assert expected[0]
+    assert [bool(constrain.validate(each, Regex(pattern))) for each in texts] == expected
+
+
+def test_a_long_escaped_text_is_not_shown_to_re(monkeypatch):
+    parse, lengths = re._parser.parse, []
+    monkeypatch.setattr(re._parser, "parse", lambda source, *rest: lengths.append(len(source)) or parse(source, *rest))
+    compiled = constrain.compile(Regex(re.escape("Is it (so)?\n" * 200_000)), BYTES)
+    with pytest.raises(LimitError, match=r"^Limits\.instance_length"):
+        compiled.matcher().completion()
+    assert 0 < max(lengths) < 1000
 
 
 def test_a_flaw_after_a_long_run_has_its_own_column():
