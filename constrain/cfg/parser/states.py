@@ -13,7 +13,7 @@ from operator import or_
 from typing import NamedTuple
 
 from constrain.cfg.analysis import Analysis
-from constrain.cfg.indentation import Nesting
+from constrain.cfg.indentation import Indentation, Nesting
 from constrain.cfg.lexer.scanner import BYTE_STRIDE, SKIPPED, Scanner
 from constrain.cfg.lexer.scans import shortest_text
 from constrain.cfg.parser.bounds import Bounds
@@ -56,7 +56,7 @@ def entrance(analysis: Analysis, planner: Planner, embedded: Mapping[int, Enter]
             reader = readers[then] = Reader(analysis, *walks(then is None and not embedded), embedded, then, tables)
             if analysis.indentation and reader.is_alone and workspace.alphabet is not None:
                 with suppress(LimitError):  # The output may never come to it.
-                    reader.rehearse(workspace.alphabet.trie.root)
+                    reader.rehearse(workspace.alphabet.trie.root, analysis.indentation)
         return reader.start()
 
     places = walks(not embedded)[0].places
@@ -98,22 +98,18 @@ class Reader:
     def start(self) -> Parse:
         return self._state_at(self._places.at(self._places.recogniser.start, self.analysis.lexicon.start, Nesting()))
 
-    def rehearse(self, root: View) -> None:
-        """Make the masks along a few short texts: a name, a number and a string, each as a whole line.
+    def rehearse(self, root: View, indentation: Indentation) -> None:
+        """Make the masks along a few short texts: a name, a number and a string, each as a line and in brackets.
 
         The first mask after an operand follows every token of punctuation, and later ones reuse much of that. In a
         programming language it takes as long as a step of the model, so it is done before any row of a batch waits.
         """
-        start = self.start()
+        start, limits, terminals = self.start(), self.analysis.limits, self.analysis.lexicon.terminals
         ((scanner, _),) = start.pairs
-        terminals = self.analysis.lexicon.terminals
-        patterns = {
-            ending[0]: node
-            for node, ending, _ in scanner.threads
-            if ending[0] != SKIPPED and terminals[ending[0]].regex
-        }
-        for node in [*patterns.values()][:_REHEARSED]:
-            text = shortest_text(node.terms[0], self.analysis.limits)
+        firsts = {ending[0]: node.terms[0] for node, ending, _ in scanner.threads if ending[0] != SKIPPED}
+        operands = [shortest_text(term, limits) for each, term in firsts.items() if terminals[each].regex][:_REHEARSED]
+        openers = [shortest_text(term, limits) for each, term in firsts.items() if indentation.nesting.get(each, 0) > 0]
+        for text in operands + [opener + operand for opener in openers[:1] for operand in operands]:
             state: State | None = start
             for byte in (text + whole_completion(after)[0])[:_REHEARSED] if (after := start.read(text)) else b"":
                 if state := state and state.step(byte):
