@@ -42,17 +42,17 @@ _PREFERENCE: tuple[Range, ...] = (
 class CharSet:
     """An immutable set of characters. Make one with `of`, `single` or the operators."""
 
-    __slots__ = ("__weakref__", "_bounds", "_sketch", "fingerprint", "ranges", "rank")
+    __slots__ = ("__weakref__", "_bounds", "fingerprint", "ranges", "rank", "sketch")
 
     def __init__(self, ranges: tuple[Range, ...]) -> None:
         self.ranges = ranges
         self.fingerprint = hash(ranges)  # The same in every process, unlike the identity hash.
         self._bounds = tuple([bound for low, high in ranges for bound in (low, high + 1)])
         self.rank = self._best_rank()
-        self._sketch = 0
-        """A bit for each member in ASCII, and one for all others."""
+        self.sketch = 0
+        """A bit for each member in ASCII, and bit 128 if it has any other."""
         for low, high in ranges:
-            self._sketch |= (2 << min(high, _PAST_ASCII)) - (1 << min(low, _PAST_ASCII))
+            self.sketch |= (2 << min(high, _PAST_ASCII)) - (1 << min(low, _PAST_ASCII))
             if high >= _PAST_ASCII:
                 break
 
@@ -99,11 +99,11 @@ class CharSet:
         return self is not NO_CHAR
 
     def __and__(self, other: CharSet) -> CharSet:
-        if not (shared := self._sketch & other._sketch):
+        if not (shared := self.sketch & other.sketch):
             return NO_CHAR
-        if other is self or other is ANY_CHAR or (shared == self._sketch and not shared >> _PAST_ASCII):
+        if other is self or other is ANY_CHAR or (shared == self.sketch and not shared >> _PAST_ASCII):
             return self
-        return other if shared == other._sketch and not shared >> _PAST_ASCII else _common(self, other)
+        return other if shared == other.sketch and not shared >> _PAST_ASCII else _common(self, other)
 
     def __or__(self, other: CharSet) -> CharSet:
         return self if other is self else _either(self, other)

@@ -209,12 +209,9 @@ class Scanners:
     def _first(self, node: TermNode) -> int:
         mask = 0
         for charset, _ in automata.moves(node.terms[0]):
-            for low, high in charset.ranges:
-                if low < 128:
-                    mask |= (2 << min(high, 127)) - (1 << low)
-                if high >= 128:
-                    mask |= _NOT_ASCII
-                    break
+            mask |= charset.sketch
+        if mask & _NOT_ASCII:
+            mask |= _NOT_ASCII
         self._first_bytes[node] = mask
         return mask
 

@@ -136,21 +136,21 @@ class Reader:
 
     def state(self, pairs: Collection[_Pair], others: Iterable[State | None]) -> State | None:
         """Scanners, and states of other kinds, that read side by side."""
-        pairs, kept = self._gathered(pairs, others)
+        pairs, kept = self.gathered(pairs, others)
         if not pairs and (not kept or (len(kept) == 1 and self._embedded)):
             return next(iter(kept.values()), None)
         return self.parse(frozenset(pairs), kept)
 
     def step(
         self, pairs: Collection[_Pair], others: Iterable[State], byte: int
-    ) -> tuple[Collection[_Pair], dict[Hashable, State]]:
-        """The parts of the state after a byte, from those before it."""
+    ) -> tuple[Collection[_Pair], list[State | None]]:
+        """What a byte makes of each part of a state."""
         beside = list(others)
         if not self.is_closed:
             beside += [state for scanner, place in pairs if scanner.is_fresh for state in self.outside(place)]
-        return self._gathered(self.advance(pairs, [byte]), [other.step(byte) for other in beside])
+        return self.advance(pairs, [byte]), [other.step(byte) for other in beside]
 
-    def _gathered(
+    def gathered(
         self, pairs: Collection[_Pair], others: Iterable[State | None]
     ) -> tuple[Collection[_Pair], dict[Hashable, State]]:
         """With this reader's own states taken apart, and the rest by their keys."""
@@ -248,8 +248,7 @@ class Parse(State):
     def step(self, byte: int) -> State | None:
         reader = self.reader
         if (key := self.number * BYTE_STRIDE + byte) not in reader.steps:
-            pairs, others = reader.step(self.pairs, self.others, byte)
-            reader.steps[key] = reader.state(pairs, others.values())
+            reader.steps[key] = reader.state(*reader.step(self.pairs, self.others, byte))
         return reader.steps[key]
 
     def read(self, data: bytes) -> State | None:
@@ -270,7 +269,7 @@ class Parse(State):
             if not others and not any(scanner.is_fresh and place.has_outside for scanner, place in pairs):
                 pairs = reader.advance(pairs, [byte])
             elif reader.is_alone:  # Only a line's margin reads beside the scanners.
-                pairs, kept = reader.step(pairs, others, byte)
+                pairs, kept = reader.gathered(*reader.step(pairs, others, byte))
                 others = tuple(kept.values())
             else:
                 return State.read(reader.parse(frozenset(pairs), {}) if at else self, data[at:])
