@@ -237,6 +237,12 @@ REFUSALS: dict[str, tuple[Callable[[], Any], Callable[[Any], Constraint]]] = {
     "an option of 3 MB": (lambda: ["ab" * 1_500_000], constrain.Choice),
     "a regex of 3 MB": (lambda: "ab" * 1_500_000, Regex),
     "3 MB of escaped prose": (lambda: re.escape((PROSE * 10)[:3_000_000]), Regex),
+    "a const of 2.1 million items": (lambda: {"const": [1] * 2_100_000}, JsonSchema),
+    "1.1 million prefixItems": (
+        lambda: {"type": "array", "minItems": 1_100_000, "prefixItems": [{} for _ in range(1_100_000)]},
+        JsonSchema,
+    ),
+    "a pattern of 8 MB, in a schema": (lambda: STRING | {"pattern": "[ab]" * 2_100_000}, JsonSchema),
     "40 MB of properties": (
         lambda: record([f"a property with the number {number}" for number in range(1_100_000)]),
         JsonSchema,

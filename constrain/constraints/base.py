@@ -11,7 +11,7 @@ from typing import Any
 
 from constrain.automata import Term
 from constrain.constraints.cache import CompileCache
-from constrain.constraints.keys import limits_for
+from constrain.constraints.keys import size_of_key
 from constrain.engine.alphabet import Alphabet
 from constrain.engine.compiled import Blueprint, CompiledConstraint, dfa_of
 from constrain.engine.dfa import TokenDfa
@@ -24,6 +24,7 @@ from constrain.engine.workspace import Workspace
 from constrain.guard import guarded, tick
 from constrain.limits import DEFAULT_LIMITS, Limits, checked_limits
 from constrain.schema.sources.hints import Language
+from constrain.schema.sources.size import limits_for_size
 from constrain.stack import too_deep
 from tokenizer_index import Vocabulary
 from tokenizer_index.vocabulary import store_of
@@ -91,8 +92,9 @@ class Constraint(ABC):
         return term
 
     def start(self, limits: Limits) -> State:
-        limits = limits_for(_key_of(self, limits), limits)
-        return guarded(limits, lambda: self._open(Workspace(limits)).enter(None))
+        size = size_of_key(_key_of(self, limits), limits.size)
+        limits = limits_for_size(size, limits)
+        return guarded(limits, lambda: self._open(Workspace(limits, size=size)).enter(None))
 
     def parse(self, text: str) -> Any:
         """The value that a valid text stands for."""
@@ -175,9 +177,9 @@ def _compile(
         raise TypeError(f"{type(vocabulary).__name__} is not a Vocabulary: use Vocabulary.from_transformers(tokenizer)")
     limits = checked_limits(limits)
     key = _key_of(constraint, limits)
-    allowed = limits_for(key, limits)
+    allowed = limits_for_size(size := size_of_key(key, limits.size), limits)
     store = store_of(vocabulary, limits.cache_bytes)
-    make = partial(_blueprint, constraint, Alphabet(vocabulary, store), allowed, lead)
+    make = partial(_blueprint, constraint, Alphabet(vocabulary, store), allowed, size, lead)
     compiled = guarded(allowed, store.own(CompileCache).get, (lead, limits, key), make, keeps_masks)
     compiled._reduced = partial(_reduced, constraint, key, vocabulary, limits, lead)
     return compiled
@@ -192,8 +194,8 @@ def _reduced(
     return compile_and_keep, (constraint, vocabulary, limits, lead)
 
 
-def _blueprint(constraint: Constraint, alphabet: Alphabet, limits: Limits, lead: bytes) -> Blueprint:
-    vocabulary, workspace = alphabet.vocabulary, Workspace(limits, alphabet)
+def _blueprint(constraint: Constraint, alphabet: Alphabet, limits: Limits, size: int, lead: bytes) -> Blueprint:
+    vocabulary, workspace = alphabet.vocabulary, Workspace(limits, alphabet, size)
     enter, completion_bytes = constraint._open(workspace)
     missing = missing_bytes(alphabet.trie.root)
     is_at_risk = bool(missing) and may_be_unspellable(missing, lead + completion_bytes())

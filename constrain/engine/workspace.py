@@ -30,10 +30,13 @@ class Workspace:
         "is_searching",
         "lasting_bytes",
         "limits",
+        "size",
     )
 
-    def __init__(self, limits: Limits, alphabet: Alphabet | None = None) -> None:
+    def __init__(self, limits: Limits, alphabet: Alphabet | None = None, size: int = 0) -> None:
         self.limits = limits
+        self.size = size
+        """About the bytes of the constraint's text."""
         self.alphabet = alphabet
         """None where only text is read, as in validation."""
         self.counts_tokens = self.intersects = False

@@ -27,11 +27,13 @@ from constrain.schema.reader.other_syntax import OtherSyntax
 from constrain.schema.reader.whitespace import Spacing
 from constrain.schema.syntax import Syntax
 from constrain.schema.translation.conflicts import unsatisfiable
+from constrain.schema.translation.overlong import refuse_overlong
 from constrain.schema.translation.scopes import pointer
 from constrain.schema.translation.site import Mentions
 from constrain.schema.translation.translator import Translator
 from tokenizer_index.kernels import UNLIMITED
 
+_SLOW_TO_TRANSLATE = 100_000  # Bytes. A smaller schema is refused soon enough by the solver.
 _STRUCTURAL = frozenset(
     ["$schema", "$id", "id", "$anchor", "$dynamicAnchor", "$recursiveAnchor", "$defs", "definitions"]
 )
@@ -62,6 +64,8 @@ class Translation:
             nullable=reading.nullable,
             needs_agreement=not reading.is_exact,
         )
+        if workspace.size > _SLOW_TO_TRANSLATE:
+            refuse_overlong(self._translator)
         self._formula = self._translator.formula(self._translator.scopes.root)
 
     def fragment(self, syntax: Syntax | None = None) -> Fragment:
