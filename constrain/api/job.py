@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from numbers import Integral
@@ -38,7 +39,7 @@ from constrain.decoders.sampling.penalties import Penalized
 from constrain.decoders.search.mbr import Mbr
 from constrain.engine import CompiledConstraint, Cursor
 from constrain.engine.checked import CheckedCursor
-from constrain.errors import BudgetError, UnsupportedError
+from constrain.errors import BudgetError, UnsatisfiableError, UnsupportedError
 from constrain.limits import Limits
 from constrain.models.loading import load_or_reuse
 from constrain.models.prompts import Prompt, as_messages, as_token_ids
@@ -157,9 +158,15 @@ def prepare(
     is_encoded = bool(as_token_ids(prompt, len(loaded.vocabulary)))
     masked = in_own_form(masked, loaded.template, loaded.vocabulary, for_host=is_encoded)
     answering = Answering.of(loaded, masked, reasons=reasoning_tokens is not None)
-    prompt_ids = encode_prompt(loaded, prompt, masked if schema_in_prompt else None, answering)
-    prompt_ids, lead, covers = healed(loaded, prompt_ids, heal)
-    decoder = decoder or default_decoder(loaded)
+    decoder, shown = decoder or default_decoder(loaded), masked if schema_in_prompt else None
+    masked = for_canvas(masked) if isinstance(decoder, Diffusion) else masked
+    # Before the prompt, which takes long to make for a constraint that is past a limit.
+    compiled = None
+    with suppress(UnsatisfiableError):  # Tokens that begin in a healed prompt may yet spell an output.
+        compiled = compile_and_keep(masked, loaded.vocabulary, limits)
+    prompt_ids, lead, covers = healed(loaded, encode_prompt(loaded, prompt, shown, answering), heal)
+    if lead or compiled is None:
+        compiled = compile_and_keep(masked, loaded.vocabulary, limits, lead)
     reasoner = None
     if answering.thought and reasoning_tokens:
         _check_opens_turn(loaded, prompt, heal)
@@ -167,8 +174,6 @@ def prepare(
     mending = Mending.of(loops, retries, decoder, masked)
     if explain:
         check_explainable(decoder)
-    masked = for_canvas(masked) if isinstance(decoder, Diffusion) else masked
-    compiled = compile_and_keep(masked, loaded.vocabulary, limits, lead)
     if max_tokens is None and isinstance(decoder, Diffusion):
         max_tokens = max(DEFAULT_SLOTS, 2 * len(Cursor.start(compiled, None).completion))
     start = _start(compiled, loaded, prompt_ids, max_tokens, reasoner.longest if reasoner else 0)

@@ -110,3 +110,11 @@ def test_healing_with_real_models(smollm2_model, t5_model):
     assert constrain.generate(smollm2_model, Text(max_tokens=1), prompt, heal=True).text == "ris"
     with pytest.raises(UnsupportedError, match="heal"):
         constrain.generate(t5_model, Text(), "Pa", heal=True)
+
+
+def test_an_output_that_only_a_healed_prompt_can_spell():
+    vocabulary = Vocabulary([b"a", b"ab", None], eos_ids=[2])
+    model = constrain.FunctionModel(vocabulary, lambda ids: np.zeros(3))
+    assert constrain.generate(model, constrain.Regex("b"), [0, 0], heal=True).text == "b"
+    with pytest.raises(constrain.UnsatisfiableError):
+        constrain.generate(model, constrain.Regex("b"), [0, 0])

@@ -11,6 +11,7 @@ from constrain import Choice, Contains, Excludes, JsonSchema, Lark, LimitError, 
 from constrain.schema.document import Document
 from constrain.schema.sources import schema_text
 from support.reference import BYTES, accepts
+from support.scripted_models import wanting
 
 INTEGER = JsonSchema({"type": "integer"})
 
@@ -68,6 +69,13 @@ def test_a_part_counts_each_time_that_it_is_used():
     doubled = reduce(lambda inner, _: (inner + "a") | (inner + "b"), range(40), INTEGER)
     with pytest.raises(LimitError, match=r"^Limits\.size"):
         constrain.compile(doubled, BYTES)
+
+
+@pytest.mark.parametrize("limit", ["size", "instance_length"])
+def test_no_prompt_is_made_for_a_schema_that_is_past_a_limit(limit):
+    model = wanting("[]", encode=lambda _: pytest.fail("it was encoded"))
+    with pytest.raises(LimitError, match=rf"^Limits\.{limit}"):
+        constrain.generate_json(model, {"const": [1] * 100}, "A list.", limits=Limits(**{limit: 50}))
 
 
 def test_a_schema_is_measured_before_it_is_parsed(tmp_path, monkeypatch):
