@@ -16,6 +16,7 @@ from math import inf
 from typing import Any
 
 from constrain.errors import LimitError
+from constrain.guard import tick
 from constrain.schema.translation.scopes import Scope
 from constrain.schema.translation.site import LISTS, Site, Translating
 from constrain.schema.translation.unevaluated import tuple_keywords
@@ -26,6 +27,9 @@ _FREE_VALUE = len("null")  # What the solver writes where no keyword applies.
 _SHORTEST_OF_TYPE = {"null": 4, "boolean": 4, "string": 2, "array": 2, "object": 2}
 # Beside these alone, each item or member has one schema.
 _SEPARATE = frozenset(["type", "properties", "required", "prefixItems", "items", "minItems", "maxItems"])
+# Without these, only a subschema's type tells how long its value is.
+_TELLING = frozenset(["$ref", "$schema", "allOf", "anyOf", "oneOf", "const", "enum", "nullable"])
+_TELLING |= {"required", "minItems", "minLength", "pattern"}
 
 _CLASS_OR_ESCAPE = re.compile(r"\[(?:[^\]\\]++|\\.)*+\]?|\\[dDsSwWfnrtv\W]", re.DOTALL)
 _GROUP_OF_WORDS = re.compile(r"\((?:\?:)?(?:[^\\()|*?{^$]++\|?)++(?<!\|)\)")
@@ -68,9 +72,8 @@ class _Outline:
         if "$ref" in in_force:
             schema, scope, path = site.translator.target(site, "$ref")
             if type(schema) is dict:
-                found.append(
-                    self.least(Site(site.translator, schema, scope, path), is_alone and len(in_force) == 1, depth)
-                )
+                target = Site(site.translator, schema, scope, path)
+                found.append(self.least(target, is_alone and len(in_force) == 1, depth))
         if "type" in in_force and not (site.translator.nullable and site.schema.get("nullable")):
             found.append(self._typed(site, is_alone and in_force <= _SEPARATE, depth))
         if "const" in in_force:
@@ -112,8 +115,8 @@ class _Outline:
             return _FREE_VALUE if is_alone else 1
         if type(schema) is not dict:
             return 1
-        if len(schema) == 1 and "type" in schema and site.has("type"):  # There may be a million, and a Site is slow.
-            return _of_type(schema["type"])
+        if _TELLING.isdisjoint(schema):  # There may be a million such, and a Site is slow.
+            return _of_type(schema.get("type")) if site.has("type") else 1
         return self.least(Site(site.translator, *site.below(keyword, *segment)), is_alone, depth)
 
     def _written(self, value: Any, depth: int) -> float:
@@ -125,6 +128,7 @@ class _Outline:
         return len(value) + 2 if type(value) is str else 4 if value is None or type(value) is bool else 1
 
     def _container(self, count: int, lengths: Iterable[float], keys: Iterable[str] = ()) -> float:
+        tick()
         total: float = 0
         if count > self._limit or any((total := total + length) > self._limit for length in lengths):
             return inf
