@@ -36,7 +36,11 @@ def untranslated(monkeypatch):
         {"type": "array", "minItems": 1000, "items": {"const": [1] * 100}, "description": "a" * 2 * MANY},
         {"type": "object", "required": NAMES},
         {"type": "object", "required": ["a"], "properties": {"a": {"$ref": "#/$defs/a"}}, "$defs": {"a": LONG_LIST}},
-        {"allOf": [{}, {"anyOf": [LONG_LIST, {"type": "string", "minLength": MANY}]}]},
+        {
+            "type": "array",
+            "minItems": 1,
+            "items": {"allOf": [{}, {"anyOf": [LONG_LIST, {"type": "string", "minLength": MANY}]}]},
+        },
         {"type": "string", "pattern": "^" + r"[ab]\d+(c|de)f?" * (MANY // 2) + "$"},
     ],
     ids=lambda schema: "-".join(schema),
@@ -53,8 +57,10 @@ def test_it_is_not_translated(schema, read, untranslated):
         (LONG_LIST, {"draft": "4"}, "0"),
         (LONG_LIST | {"$ref": "#/definitions/a", "definitions": {"a": {}}}, {"draft": "7"}, "0"),
         ({"const": "a" * 2 * MANY}, {}, '"'),
+        ({"const": "a" * 2 * MANY, "type": "string", "minLength": MANY}, {}, '"'),
+        ({"allOf": [{"type": "string", "minLength": MANY}, {"enum": ["a" * 2 * MANY]}]}, {}, '"'),
     ],
-    ids=range(3),
+    ids=range(5),
 )
 def test_what_the_solver_does_not_count(schema, options, first):
     assert constrain.compile(JsonSchema.exact(schema, **options), BYTES, limits=LIMITS).matcher().advance(ord(first))

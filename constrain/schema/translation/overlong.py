@@ -25,8 +25,9 @@ _DEEPEST = 40
 _MOST_ALTERNATIVES = 100  # Each takes a visit and adds nothing.
 _FREE_VALUE = len("null")  # What the solver writes where no keyword applies.
 _SHORTEST_OF_TYPE = {"null": 4, "boolean": 4, "string": 2, "array": 2, "object": 2}
-# Beside these alone, each item or member has one schema.
+# Beside these alone, a value and each of its items or members has one schema.
 _SEPARATE = frozenset(["type", "properties", "required", "prefixItems", "items", "minItems", "maxItems"])
+_SEPARATE |= {"minLength", "maxLength", "pattern"}
 # Without these, only a subschema's type tells how long its value is.
 _TELLING = frozenset(["$ref", "$schema", "allOf", "anyOf", "oneOf", "const", "enum", "nullable"])
 _TELLING |= {"required", "minItems", "minLength", "pattern"}
@@ -92,7 +93,8 @@ class _Outline:
             case "string":
                 pattern = site.schema["pattern"] if site.has("pattern") else ""
                 length = max(site.count("minLength") or 0, fewest_characters(pattern) if type(pattern) is str else 0)
-                return inf if length > self._limit else length + 2
+                # The solver takes a string of any length from a `const`, which another schema may have.
+                return inf if length > self._limit and is_alone else length + 2
             case "array":
                 (listed, rest), count = tuple_keywords(site), site.count("minItems") or 0
                 head = min(count, len(site.schema[listed])) if listed and isinstance(site.schema[listed], LISTS) else 0
