@@ -26,6 +26,7 @@ from xgrammar.contrib.hf import LogitsProcessor as XgrammarProcessor
 
 import constrain
 from constrain.decoders import Greedy, Sample
+from tokenizer_index import Vocabulary
 
 # Layers, width, width of the feed-forward part.
 SHAPES = {"tiny": (1, 64, 64), "1B": (16, 2048, 8192), "8B": (32, 4096, 14336)}
@@ -76,7 +77,7 @@ def medians(calls, rounds):
 def masking(options):
     """The masks are those at the start of a value, which allow a few tokens, and inside a string, which allow most."""
     tokenizer = llama3_tokenizer()
-    vocabulary = constrain.load(random_network("tiny", "cpu"), tokenizer).vocabulary
+    vocabulary = Vocabulary.from_transformers(tokenizer)
     print("| rows | logits | mask | it is on the | constrain, µs | XGrammar | ratio |\n" + "|---" * 7 + "|")
     places = {"few": '[{"name":', "most": '[{"name": "Mar'}
     for count, dtype, place in product(options.rows, (torch.bfloat16, torch.float32), places):

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from numbers import Integral
@@ -161,9 +160,12 @@ def prepare(
     decoder, shown = decoder or default_decoder(loaded), masked if schema_in_prompt else None
     masked = for_canvas(masked) if isinstance(decoder, Diffusion) else masked
     # Before the prompt, which takes long to make for a constraint that is past a limit.
-    compiled = None
-    with suppress(UnsatisfiableError):  # Tokens that begin in a healed prompt may yet spell an output.
+    try:
         compiled = compile_and_keep(masked, loaded.vocabulary, limits)
+    except UnsatisfiableError:
+        if not heal:
+            raise
+        compiled = None  # Tokens that begin in the prompt may yet spell an output.
     prompt_ids, lead, covers = healed(loaded, encode_prompt(loaded, prompt, shown, answering), heal)
     if lead or compiled is None:
         compiled = compile_and_keep(masked, loaded.vocabulary, limits, lead)
