@@ -41,7 +41,7 @@ from constrain.engine.checked import CheckedCursor
 from constrain.errors import BudgetError, UnsatisfiableError, UnsupportedError
 from constrain.limits import Limits
 from constrain.models.loading import load_or_reuse
-from constrain.models.prompts import Prompt, as_messages, as_token_ids
+from constrain.models.prompts import Overflowing, Prompt, as_messages, as_token_ids
 from constrain.models.protocol import Model, Session
 from constrain.models.widths import check_named
 
@@ -259,7 +259,8 @@ def small_budget_error(argument: str, budget: int | None, needed: int) -> Budget
 
 def long_prompt_error(prompt_ids: list[int], room: int, output: str, needed: int, remedy: str) -> BudgetError:
     if room < 0:
-        problem = f"it takes {len(prompt_ids)} tokens, {-room} more than the model's context holds"
+        part = "its start alone" if isinstance(prompt_ids, Overflowing) else "it"
+        problem = f"{part} takes {len(prompt_ids)} tokens, {-room} more than the model's context holds"
     else:
         problem = f"it takes {len(prompt_ids)} tokens and leaves room for {room}, but {output} needs {needed}"
     return BudgetError("prompt", problem, remedy, needed)

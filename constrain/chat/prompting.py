@@ -7,10 +7,21 @@ from constrain.chat.brief import in_few_tokens
 from constrain.constraints import Constraint, JsonSchema, Tools
 from constrain.constraints.base import walk
 from constrain.errors import UnsatisfiableError
-from constrain.models.prompts import Prompt, as_messages, as_token_ids, with_instruction
+from constrain.models.prompts import (
+    Overflowing,
+    Prompt,
+    as_messages,
+    as_token_ids,
+    first_image,
+    plain_text,
+    with_instruction,
+)
 from constrain.models.protocol import Model, Output
 from constrain.models.widths import check_embedded
 from constrain.templates.calls import shows_tools
+
+_QUICK_TO_TOKENIZE = 50_000  # Characters.
+_CUT_ADDS = 256  # More tokens than a text gains by being cut in a word, or loses by healing.
 
 
 def encode_prompt(
@@ -35,10 +46,28 @@ def _encoded(model: Model, prompt: Prompt | None, shown: Constraint | None, answ
     if toolboxes and (template is None or not shows_tools(template)):
         messages = with_instruction(messages, "\n".join(tools._instruction() for tools in toolboxes))
         definitions = []
+    is_long = model.reads_text and len(repr((messages, definitions))) > _QUICK_TO_TOKENIZE
+    if is_long and first_image(messages) is None and (template is None or template.source):
+        text = plain_text(messages) if template is None else template.render(messages, definitions or None)
+        if start := _overflowing_start(model, text):
+            return start
     if template is None:
         return model.encode(messages)
     is_new_turn = messages[-1]["role"] != "assistant"
     return model.encode_chat(template, messages, definitions or None, answering.ending if is_new_turn else None)
+
+
+def _overflowing_start(model: Model, text: str) -> Overflowing | None:
+    """A megabyte takes a second to tokenize, so no more is tried than seems to fill the context."""
+    length = _QUICK_TO_TOKENIZE
+    while length < len(text):
+        tokens = model.tokenize(text[:length])
+        if (room := model.room(tokens)) is None:
+            break
+        if room < -_CUT_ADDS:
+            return Overflowing(tokens)
+        length = int(1.2 * length * (1 + (room + _CUT_ADDS) / (len(tokens) + 1)))
+    return None
 
 
 def usual_tokens(model: Model, text: str, where: str) -> Output:

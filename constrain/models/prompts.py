@@ -25,7 +25,13 @@ class Illustrated(list[int]):
         self.inputs = inputs
 
 
+class Overflowing(list[int]):
+    """The token ids of only the start of a prompt, which are already too many for the model."""
+
+
 def without_last(prompt_ids: list[int]) -> list[int]:
+    if isinstance(prompt_ids, Overflowing):
+        return prompt_ids
     return Illustrated(prompt_ids[:-1], prompt_ids.inputs) if isinstance(prompt_ids, Illustrated) else prompt_ids[:-1]
 
 
@@ -41,22 +47,22 @@ def shared_length(tokens: Sequence[int], others: Sequence[int]) -> int:
 
 def as_token_ids(prompt: Any, vocabulary_size: int) -> list[int] | None:
     """The prompt's ids, or None if it is in another form."""
-    if isinstance(prompt, Illustrated):
+    if isinstance(prompt, Illustrated | Overflowing):
         return prompt
     items = prompt.tolist() if hasattr(prompt, "tolist") else prompt
-    if not isinstance(items, list | tuple) or not all(isinstance(item, Integral) for item in items):
+    if not isinstance(items, list | tuple) or not all(issubclass(kind, Integral) for kind in set(map(type, items))):
         return None
     return checked_ids(items, vocabulary_size, "prompt")
 
 
 def checked_ids(tokens: Iterable[Any], vocabulary_size: int, where: str) -> list[int]:
-    ids = [int(token) for token in tokens]
-    for position, token in enumerate(ids):
-        if not 0 <= token < vocabulary_size:
-            raise ValueError(
-                f"{where}[{position}]: {token} is outside the vocabulary of {vocabulary_size} tokens. "
-                "Encode the text with the model's own tokenizer."
-            )
+    ids = list(map(int, tokens))
+    if outside := {token for token in set(ids) if not 0 <= token < vocabulary_size}:
+        position, token = next(found for found in enumerate(ids) if found[1] in outside)
+        raise ValueError(
+            f"{where}[{position}]: {token} is outside the vocabulary of {vocabulary_size} tokens. "
+            "Encode the text with the model's own tokenizer."
+        )
     return ids
 
 
