@@ -26,7 +26,7 @@ from constrain.api.rewriting import Attempt
 from constrain.chat.answering import Answering
 from constrain.chat.prompting import encode_prompt
 from constrain.constraints import Constraint, JsonSchema
-from constrain.constraints.base import compile_and_keep
+from constrain.constraints.base import check_ending, compile_and_keep
 from constrain.constraints.combinations import split_checks
 from constrain.constraints.json_schema import for_canvas
 from constrain.constraints.tools import in_own_form
@@ -160,6 +160,7 @@ def prepare(
     decoder, shown = decoder or default_decoder(loaded), masked if schema_in_prompt else None
     masked = for_canvas(masked) if isinstance(decoder, Diffusion) else masked
     # Before the prompt, which takes long to make for a constraint that is past a limit.
+    check_ending(masked, limits)
     try:
         compiled = compile_and_keep(masked, loaded.vocabulary, limits)
     except UnsatisfiableError:

@@ -11,7 +11,6 @@ from typing import Any
 
 from constrain.automata import Term
 from constrain.constraints.cache import CompileCache
-from constrain.constraints.keys import size_of_key
 from constrain.engine.alphabet import Alphabet
 from constrain.engine.compiled import Blueprint, CompiledConstraint, dfa_of
 from constrain.engine.dfa import TokenDfa
@@ -21,9 +20,11 @@ from constrain.engine.spelling import may_be_unspellable, missing_bytes
 from constrain.engine.states.exact_bytes import ExactBytes
 from constrain.engine.states.leading_space import LeadingSpace
 from constrain.engine.workspace import Workspace
+from constrain.errors import LimitError
 from constrain.guard import guarded, tick
 from constrain.limits import DEFAULT_LIMITS, Limits, checked_limits
 from constrain.schema.sources.hints import Language
+from constrain.schema.sources.keys import size_of_key
 from constrain.schema.sources.size import limits_for_size
 from constrain.stack import too_deep
 from tokenizer_index import Vocabulary
@@ -42,6 +43,8 @@ class Constraint(ABC):
 
     _parts: tuple[Constraint, ...] = ()
     _nesting = 1
+    _least_length: float = 0
+    """A lower bound on its texts, if that was past `Limits.instance_length` when it was made. It is then read late."""
 
     @abstractmethod
     def _open(self, workspace: Workspace) -> Fragment: ...
@@ -63,6 +66,10 @@ class Constraint(ABC):
     def _with_parts(self, change: Callable[[Constraint], Constraint]) -> Constraint:
         """The same constraint, with each one that it is made of replaced."""
         return self
+
+    def _is_longer_than(self, most: int) -> bool:
+        """Whether all its texts are, as far as can be told at a glance."""
+        return self._least_length > most
 
     @property
     def _may_be_regular(self) -> bool:
@@ -154,6 +161,13 @@ def compile(
     if precompute:
         precompute_masks(dfa_of(compiled))
     return compiled
+
+
+def check_ending(constraint: Constraint, limits: Limits | None) -> None:
+    """For a call that needs an ending. Masks and validation need none, so `compile` would read all of it first."""
+    limits = checked_limits(limits)
+    if constraint._nesting <= limits.depth and guarded(limits, constraint._is_longer_than, limits.instance_length):
+        raise LimitError.exceeded("instance_length", limits.instance_length, "the shortest text of the constraint")
 
 
 def compile_and_keep(

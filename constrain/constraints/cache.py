@@ -10,9 +10,9 @@ from collections.abc import Callable, Hashable, Iterator
 from functools import lru_cache
 from itertools import count
 
-from constrain.constraints.keys import size_of_key
 from constrain.engine.compiled import Blueprint, CompiledConstraint, dfa_of
 from constrain.locks import new_lock
+from constrain.schema.sources.keys import size_of_key
 
 _NEW_CONSTRAINTS = 8
 _COUNTED_KEYS = 4096

@@ -15,13 +15,13 @@ from constrain.automata import Term
 from constrain.constraints import spans
 from constrain.constraints.base import OPERATORS, Constraint
 from constrain.constraints.check import Check, refusal_of_check
-from constrain.constraints.keys import Oversized
 from constrain.constraints.regular import Substring, Verbatim, control_names, live_node, open_term
 from constrain.constraints.text import Text
 from constrain.engine.protocol import Fragment
 from constrain.engine.states import combinators
 from constrain.engine.workspace import Workspace
 from constrain.errors import InvalidError, UnsatisfiableError, UnsupportedError
+from constrain.schema.sources.keys import Oversized
 from constrain.stack import descend
 
 _MOST_LISTED, _BYTES_A_PART = 1 << 20, 32
@@ -88,6 +88,14 @@ class Combination(Constraint):
             terms.append(term)
         return self._fold(terms)
 
+    def _is_longer_than(self, most: int) -> bool:
+        return self._all_parts <= _MOST_LISTED and self._is_made_long(
+            descend(part._is_longer_than, most) for part in self._parts
+        )
+
+    def _is_made_long(self, are_long: Iterable[bool]) -> bool:
+        return any(are_long)
+
     def _with_parts(self, change: Callable[[Constraint], Constraint]) -> Constraint:
         changed = copy.copy(self)
         changed._parts = descend(tuple, map(change, self._parts))
@@ -136,6 +144,9 @@ class Alternation(Combination):
 
     def _fold(self, terms: list[Term]) -> Term:
         return automata.union(*terms)
+
+    def _is_made_long(self, are_long: Iterable[bool]) -> bool:
+        return all(are_long)
 
     def _open(self, workspace: Workspace) -> Fragment:
         terms, ways, errors = self._terms(workspace), [], []
@@ -213,6 +224,9 @@ class Repeated(Combination):
 
     def _fold(self, terms: list[Term]) -> Term:
         return automata.repeat(terms[0], self._low, self._high)
+
+    def _is_made_long(self, are_long: Iterable[bool]) -> bool:
+        return self._low > 0 and any(are_long)
 
     def _open(self, workspace: Workspace) -> Fragment:
         if (term := self._as_term(control_names(workspace))) is not None:

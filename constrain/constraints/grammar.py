@@ -30,7 +30,6 @@ from constrain.cfg.syntax.sql_names import name_rules
 from constrain.constraints import captures, spans
 from constrain.constraints.base import Constraint
 from constrain.constraints.json_schema import JsonSchema
-from constrain.constraints.keys import limits_for
 from constrain.constraints.tokens import Capped, CappedConstraint, Tokens
 from constrain.engine.alphabet import Alphabet
 from constrain.engine.protocol import Accept, Fragment
@@ -40,8 +39,11 @@ from constrain.engine.states.exact_bytes import ExactBytes
 from constrain.engine.workspace import Workspace
 from constrain.errors import ConstraintError, InvalidError, placed_in
 from constrain.guard import guarded
+from constrain.lengths import SLOW_TO_READ, least_of_gbnf, least_of_lark
 from constrain.limits import DEFAULT_LIMITS, Limits, checked_limits
+from constrain.locks import cached_property
 from constrain.schema.sources.json_text import decode, read_bytes, split_lines
+from constrain.schema.sources.keys import limits_for
 from constrain.stack import descend
 from tokenizer_index import Vocabulary
 
@@ -81,23 +83,36 @@ class _Grammar(Constraint):
         self._source, self._start, self._longest_match, self._markers = source, start, longest_match, markers
         self._embedded_names, self._limits = tuple(embed), limits_for(source.text, checked_limits(limits))
         self._set_parts(tuple(embed.values()))
+        if len(source.text) > SLOW_TO_READ and not embed and markers is None:
+            self._least_length = self._measure(self._limits.instance_length)
         self._load()
-        for notice in self._grammar.notices:
+        for notice in () if self._least_length else self._grammar.notices:
             warnings.warn(f"{notice}.", stacklevel=3)
 
     @abstractmethod
     def _read(self) -> Grammar: ...
 
+    def _measure(self, most: int) -> float:
+        """The length of its shortest text if that is plainly over `most`, and otherwise zero."""
+        return 0
+
+    @cached_property
+    def _grammar(self) -> Grammar:
+        return guarded(self._limits, lambda: without_dead_ends(self._read()))
+
     def _load(self) -> None:
         self._analyses: dict[Limits, Analysis] = {}
         self._planners: dict[Hashable, Planner] = {}
         self._imported: list[str] = []
-        self._grammar = guarded(self._limits, lambda: without_dead_ends(self._read()))
+        self._names: tuple[str, ...] = ()
+        """Of its parts: those that the caller has embedded, and then its own."""
+        self._repeats: Mapping[str, bool] = {}
+        if self._least_length:  # One that can be measured has no parts or captures.
+            return
         terminals = terminals_of(self._grammar) if self._embedded_names or self._grammar.inner else []
         used = dict.fromkeys(terminal.name for terminal in terminals if terminal.pattern is None)
         inner = {name: self._grammar.inner[name] for name in used if name in self._grammar.inner}
         self._names = (*self._embedded_names, *inner)
-        """Of its parts: those that the caller has embedded, and then its own."""
         self._set_parts((*self._parts, *[_constraint_of(*each, self._limits) for each in inner.values()]))
         self._repeats = guarded(self._limits, captures.repeats, self._grammar)
         if unused := [name for name in self._embedded_names if name not in used]:
@@ -121,7 +136,7 @@ class _Grammar(Constraint):
 
     def _fields(self) -> Hashable:
         options: tuple[object, ...] = self._start, self._longest_match, self._markers, self._embedded_names
-        return self._source.text, options, self._dialect, *self._imported
+        return self._source.text, options, self._dialect, *(() if self._least_length else self._imported)
 
     @property
     def _has_value(self) -> bool:
@@ -161,6 +176,8 @@ class _Grammar(Constraint):
         return self._analyses[limits]
 
     def _with_parts(self, change: Callable[[Constraint], Constraint]) -> Constraint:
+        if not self._parts:
+            return self
         changed = object.__new__(type(self))
         vars(changed).update(vars(self), _parts=descend(tuple, map(change, self._parts)))
         return changed
@@ -270,6 +287,9 @@ class Lark(_Grammar):
             return in_either_dialect(self._source, as_lark, as_llguidance, self._limits)
         return as_lark() if self._dialect == "lark" else as_llguidance()
 
+    def _measure(self, most: int) -> float:
+        return 0 if self._folders else least_of_lark(self._source.text, self._start, most)
+
     def _import(self, path: Path) -> Source:
         source = _source(path)
         self._imported += source.name, source.text
@@ -294,6 +314,9 @@ class Gbnf(_Grammar):
 
     def _read(self) -> Grammar:
         return read_gbnf(self._source, self._start, self._embedded_names, self._limits)
+
+    def _measure(self, most: int) -> float:
+        return least_of_gbnf(self._source.text, self._start, most)
 
 
 def bundled(name: str, *, database: sqlite3.Connection | Mapping[str, Iterable[str]] | None = None) -> Lark:

@@ -7,7 +7,6 @@ from collections.abc import Hashable, Mapping
 from typing import Any, Literal, get_args
 
 from constrain.constraints.base import Constraint
-from constrain.constraints.keys import limits_for, snapshot
 from constrain.engine.protocol import Fragment
 from constrain.engine.workspace import Workspace
 from constrain.errors import InvalidError
@@ -15,6 +14,7 @@ from constrain.guard import guarded
 from constrain.limits import Limits, checked_limits
 from constrain.schema.document import Document
 from constrain.schema.reading import Reading, Translation
+from constrain.schema.sources.keys import limits_for, snapshot
 from constrain.schema.syntax import Syntax
 
 KeyOrder = Literal["declared", "strict", "any"]

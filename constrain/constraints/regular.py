@@ -13,7 +13,6 @@ from constrain.automata import Term
 from constrain.automata.passages import Excerpt
 from constrain.automata.terms import Intersection
 from constrain.constraints.base import Constraint
-from constrain.constraints.keys import limits_for
 from constrain.constraints.tables import fsm_term
 from constrain.engine.protocol import Fragment, State
 from constrain.engine.scan.language import TermNode, start_node
@@ -24,10 +23,12 @@ from constrain.engine.states.text import TextState
 from constrain.engine.workspace import Workspace
 from constrain.errors import InvalidError, LimitError, UnsatisfiableError
 from constrain.guard import guarded
+from constrain.lengths import SLOW_TO_READ, least_of_pattern, least_with_all
 from constrain.limits import Limits, checked_limits
 from constrain.lists import has_items, items_of
 from constrain.locks import cached_property
 from constrain.schema.logic.values import is_writable
+from constrain.schema.sources.keys import limits_for
 
 _MOST_COMPARED = 100_000  # Phrases. A longer list keeps its repeats, so that one past the limit is refused quickly.
 
@@ -99,7 +100,12 @@ class Regex(_Regular):
 
     def __init__(self, pattern: str | re.Pattern[str], flags: int = 0, *, limits: Limits | None = None) -> None:
         self.pattern, self.flags = pattern, flags
-        guarded(limits_for(getattr(pattern, "pattern", pattern), checked_limits(limits)), self._term)
+        source = getattr(pattern, "pattern", pattern)
+        limits = limits_for(source, checked_limits(limits))
+        if isinstance(source, str) and len(source) > SLOW_TO_READ and not self._all_flags & re.VERBOSE:
+            self._least_length = least_of_pattern(source, limits.instance_length)
+        if not self._least_length:
+            guarded(limits, self._term)
 
     def __repr__(self) -> str:
         return f"Regex({self.pattern!r:.200})"
@@ -107,10 +113,13 @@ class Regex(_Regular):
     def _fields(self) -> Hashable:
         return self.pattern, self.flags
 
+    @property
+    def _all_flags(self) -> int:
+        return self.flags | getattr(self.pattern, "flags", 0)
+
     def _as_keywords(self) -> dict[str, Any]:
         source = getattr(self.pattern, "pattern", self.pattern)
-        is_flagged = (self.flags | getattr(self.pattern, "flags", 0)) & ~(re.UNICODE | re.ASCII)
-        return {} if is_flagged else {"pattern": f"^(?:{source})$"}
+        return {} if self._all_flags & ~(re.UNICODE | re.ASCII) else {"pattern": f"^(?:{source})$"}
 
     @staticmethod
     def from_fsm(fsm: Any) -> Constraint:
@@ -173,6 +182,9 @@ class Contains(_Regular):
 
     def _term(self) -> Term:
         return automata.containing_all(self.phrases)
+
+    def _is_longer_than(self, most: int) -> bool:
+        return sum(map(len, self.phrases)) > max(most, SLOW_TO_READ) and bool(least_with_all(self.phrases, most))
 
     def _open(self, workspace: Workspace) -> Fragment:
         check_phrase_length(max(self.phrases, key=len, default=""), workspace.limits)

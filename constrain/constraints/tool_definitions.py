@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from constrain.constraints.base import Constraint
@@ -11,7 +11,8 @@ from constrain.constraints.regular import checked_text
 from constrain.errors import InvalidError, UnsupportedError
 from constrain.lists import has_items, items_of
 from constrain.schema.sources import wrappers
-from constrain.schema.sources.openapi import from_openapi
+from constrain.schema.sources.keys import snapshot
+from constrain.schema.sources.openapi import with_nulls
 
 _MODES = {"auto": "auto", "validated": "auto", "any": "required", "required": "required", "none": "none"}
 
@@ -51,6 +52,13 @@ def listed_tools(tools: object) -> Iterator[tuple[object, str]]:
             yield from ((_plain(each), f"{where}/{group}/{at}") for at, each in enumerate(entry[group]))
 
 
+def unread_schemas(sources: Iterable[object]) -> Hashable:
+    """A key that has the size of the definitions' schemas, as they are given."""
+    definitions = [source for source in sources if isinstance(source, Mapping)]
+    functions = [_first(each, *wrappers.TOOL_KEYS) or each for each in definitions]
+    return snapshot([_first(each, *wrappers.PARAMETER_KEYS) for each in functions if isinstance(each, Mapping)])
+
+
 def read_definition(source: Mapping[str, Any], where: str) -> Tool:
     is_custom = source.get("type") == "custom" and "input_schema" in source  # Anthropic's word for a function.
     if source.get("type") not in (None, "function") and not is_custom:
@@ -72,7 +80,7 @@ def read_definition(source: Mapping[str, Any], where: str) -> Tool:
         is_plain = all(key in schema and schema[key] is value for key, value in given.items())
         shown["parameters"] = given if is_plain else schema
     name = checked_text(function["name"], where)
-    return Tool(name, JsonSchema(from_openapi(schema)), {"type": "function", "function": shown})
+    return Tool(name, JsonSchema(with_nulls(schema)), {"type": "function", "function": shown})
 
 
 def read_choice(choice: object, tools: object, names: list[str]) -> ToolChoice:
@@ -86,6 +94,11 @@ def read_choice(choice: object, tools: object, names: list[str]) -> ToolChoice:
     if choice != "auto" and asked != chosen:
         raise InvalidError("Tools, tool_choice", f"the request has another, {own!r:.80}", "Leave one of them out")
     return asked._replace(is_parallel=False) if settings.get("parallel_tool_calls") is False else asked
+
+
+def allows_all(choice: object, tools: object) -> bool:
+    """Whether that is plain without reading the tools."""
+    return choice in ("auto", "required") and not isinstance(_plain(tools), Mapping)
 
 
 def _choice(choice: object, names: list[str]) -> ToolChoice:

@@ -6,22 +6,32 @@ import copy
 import json
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import partial
-from typing import Any, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 from constrain.constraints import tool_forms
 from constrain.constraints.base import Constraint, walk
-from constrain.constraints.tool_definitions import Tool, listed_tools, read_choice, read_definition
+from constrain.constraints.tool_definitions import (
+    Tool,
+    allows_all,
+    listed_tools,
+    read_choice,
+    read_definition,
+    unread_schemas,
+)
 from constrain.constraints.tool_frames import Format, form_of_call, known_format, open_reply, read_calls, trigger_of
 from constrain.engine.protocol import Fragment
 from constrain.engine.workspace import Workspace
 from constrain.errors import InvalidError
 from constrain.guard import guarded
 from constrain.limits import DEFAULT_LIMITS
+from constrain.schema.sources.keys import size_of_key
 from constrain.templates.calls import form_of
 from constrain.templates.forms import Form
 from constrain.templates.template import ChatTemplate
 from constrain.templates.turns import before_answer, generation_prompt, thought_of
 from tokenizer_index import Vocabulary
+
+_READ = ("_tools", "_functions", "_mode", "_callable", "_is_parallel")
 
 
 class Tools(Constraint):
@@ -32,6 +42,9 @@ class Tools(Constraint):
     model's chat template shows. `format` overrides that: it is "hermes", "llama3", or a tokenizer or a loaded model
     whose template is to be followed. The value of an output is a list of `{"name": ..., "arguments": {...}}`.
     """
+
+    _oversized: Hashable = None
+    """If the schemas are past the default `Limits.size`: a key with their size. They are then read on first use."""
 
     def __init__(
         self,
@@ -47,16 +60,13 @@ class Tools(Constraint):
             raise InvalidError("Tools, format", f"{format!r:.60} is not an option", remedy)
         if isinstance(parallel, str):
             raise InvalidError("Tools, parallel", f"{parallel!r} is a string", "Pass True or False")
-        self._tools: dict[str, Tool] = {}
-        self._functions: dict[str, Callable[..., Any]] = {}
-        for source, where in listed_tools(tools):
-            tool = _read_tool(source, where)
-            if self._tools.setdefault(tool.name, tool) is not tool:
-                raise InvalidError(where, f"another tool is named {tool.name!r} too", "Rename one")
-            if callable(source):
-                self._functions[tool.name] = source
-        if not self._tools:
-            raise InvalidError("Tools", "there are no tools", "Pass at least one, or use Text()")
+        listed = list(listed_tools(tools))
+        schemas = unread_schemas(source for source, _ in listed)
+        if allows_all(tool_choice, tools) and size_of_key(schemas, DEFAULT_LIMITS.size) > DEFAULT_LIMITS.size:
+            # Not read, as they are likely to be refused. Nor refused, as `compile` may be given a larger limit.
+            self._oversized, self._unread = schemas, (listed, None, tool_choice, parallel)
+        else:
+            self._read(listed, tools, tool_choice, parallel)
         self._format: Format | Form | None = None if is_source else format
         """None until a model is known. It then counts as "hermes"."""
         self._reply_open = ""
@@ -64,12 +74,32 @@ class Tools(Constraint):
         """The forms in which it has been enforced, whose outputs `parse` will be given."""
         if is_source:
             self._learn(ChatTemplate.of(format), _names_of_ends(format), for_host=True)
-        self._mode, self._callable, allows_several = read_choice(tool_choice, tools, list(self._tools))
-        self._is_parallel = parallel and allows_several
+
+    def _read(self, listed: list[tuple[object, str]], request: object, choice: object, parallel: bool) -> None:
+        tools: dict[str, Tool] = {}
+        functions: dict[str, Callable[..., Any]] = {}
+        for source, where in listed:
+            tool = _read_tool(source, where)
+            if tools.setdefault(tool.name, tool) is not tool:
+                raise InvalidError(where, f"another tool is named {tool.name!r} too", "Rename one")
+            if callable(source):
+                functions[tool.name] = source
+        if not tools:
+            raise InvalidError("Tools", "there are no tools", "Pass at least one, or use Text()")
+        self._mode, self._callable, allows_several = read_choice(choice, request, list(tools))
+        self._tools, self._functions, self._is_parallel = tools, functions, parallel and allows_several
+
+    if not TYPE_CHECKING:  # It would hide misspelt attributes from mypy.
+
+        def __getattr__(self, name: str) -> Any:
+            if name in _READ and self._oversized:
+                self._read(*self._unread)
+            return object.__getattribute__(self, name)
 
     def __getstate__(self) -> dict[str, Any]:
         """The type that is made for a function's arguments has no importable name, so it is made again."""
-        return vars(self) | {"_tools": self._tools | dict.fromkeys(self._functions)}
+        tools = self._tools | dict.fromkeys(self._functions)
+        return vars(self) | {"_tools": tools, "_oversized": None, "_unread": ()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update({"_functions": {}, "_reply_open": "", "_served": []} | state)
@@ -79,6 +109,8 @@ class Tools(Constraint):
         return f"Tools({list(self._tools)!r:.200})"
 
     def _fields(self) -> Hashable:
+        if self._oversized:
+            return self._oversized, self
         schemas = [(name, self._tools[name].arguments._key()) for name in self._callable]
         return self._format or "hermes", self._mode, self._is_parallel, *schemas
 

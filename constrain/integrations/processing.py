@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from constrain.api.job import small_budget_error
-from constrain.constraints.base import Constraint, compile_and_keep
+from constrain.constraints.base import Constraint, check_ending, compile_and_keep
 from constrain.decoders.options import is_count
 from constrain.engine import Cursor
 from constrain.errors import BudgetError, LimitError
@@ -24,6 +24,8 @@ def check_budget(argument: str, budget: object) -> None:
 def start_within(
     constraint: Constraint, vocabulary: Vocabulary, limits: Limits | None, argument: str, budget: int | None
 ) -> Cursor:
+    if budget is not None:
+        check_ending(constraint, limits)
     try:
         return Cursor.start(compile_and_keep(constraint, vocabulary, limits), budget)
     except BudgetError as error:

@@ -7,7 +7,6 @@ from collections.abc import Collection
 
 from constrain.cfg.grammar import TokenSet
 from constrain.constraints import Choice, Constraint, JsonSchema, Regex
-from constrain.constraints.keys import limits_for
 from constrain.constraints.tokens import Tokens
 from constrain.errors import InvalidError
 from constrain.guard import guarded
@@ -15,6 +14,7 @@ from constrain.integrations.grammar_text import read_grammar
 from constrain.integrations.structural_tags import read_structural_tag
 from constrain.limits import Limits
 from constrain.schema.sources.json_text import read_json
+from constrain.schema.sources.keys import limits_for
 
 FORMS = "json", "regex", "choice", "grammar", "structural_tag"
 

@@ -59,7 +59,7 @@ class Document:
         default = DIALECTS[Draft.DRAFT2020 if draft is None else Draft.named(draft)]
         resources = {} if resources is None else _checked_resources(resources, limits)
         if isinstance(source, dict):
-            document = cls(unwrapped(source), default, resources)
+            document = cls(unwrapped(source, limits), default, resources)
         elif isinstance(source, bool):
             document = cls(source, default, resources)
         elif isinstance(source, str) and is_file_name(source):
@@ -70,7 +70,7 @@ class Document:
             path = Path(source)
             document = cls(_as_schema(read_schema_file(path, limits), str(path)), default, resources, path.resolve())
         elif isinstance(source, Mapping):
-            document = cls(unwrapped(dict(source)), default, resources)
+            document = cls(unwrapped(dict(source), limits), default, resources)
         else:
             from constrain.schema.sources.python_types import describe
 

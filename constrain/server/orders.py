@@ -13,7 +13,6 @@ from jinja2 import TemplateError
 from constrain.api.batch import row_seed
 from constrain.api.job import Job, prepare
 from constrain.constraints import Constraint, JsonSchema, Text, Tools
-from constrain.constraints.keys import limits_for
 from constrain.decoders import Diffusion, Sample, Speculative
 from constrain.decoders.base import Decoder
 from constrain.decoders.protocol import random_generator
@@ -23,6 +22,7 @@ from constrain.integrations.request_forms import read_constraint
 from constrain.limits import Limits
 from constrain.models.masked import MaskedModel
 from constrain.models.protocol import Model
+from constrain.schema.sources.keys import limits_for
 from constrain.server.bodies import MOST_CHOICES, Chat, CompletionBody, GenerationBody, ResponseFormat
 from constrain.server.errors import RefusedError
 from constrain.server.messages import chat_of

@@ -1,15 +1,12 @@
 """A large schema whose shortest value is too long is refused before it is translated, and no answer changes."""
 
 import random
-from itertools import product
 
 import pytest
-import regress
 
 import constrain
 from constrain import ConstraintError, JsonSchema, LimitError, Limits
 from constrain.schema import reading
-from constrain.schema.translation.overlong import fewest_characters
 from constrain.schema.translation.translator import Translator
 from support.random_schemas import random_schema, random_value
 from support.reference import BYTES
@@ -108,31 +105,3 @@ def test_it_refuses_nothing_that_the_solver_takes(seed, monkeypatch):
             for entry in pytest.ExceptionInfo.from_exception(each).traceback
         )
     assert refused > 50
-
-
-def test_no_match_is_shorter_than_the_bound_on_a_pattern():
-    rng, bounds = random.Random(0), []
-    pieces = [
-        *"aaab.+*?^$|()[]{}\\",
-        "[ab]",
-        r"[\]a]",
-        r"\w",
-        r"\b",
-        r"\x61",
-        "(a|bb)",
-        "(?:a|)",
-        "(?=a)",
-        "{0,2}",
-        "{2}",
-    ]
-    texts = ["".join(letters) for length in range(5) for letters in product("ab", repeat=length)]
-    for _ in range(20_000):
-        if bound := fewest_characters(pattern := "".join(rng.choices(pieces, k=rng.randint(1, 6)))):
-            try:
-                oracle = regress.Regex(pattern)
-            except regress.RegressError:
-                continue
-            bounds.append(bound)
-            assert not any(oracle.find(text) for text in texts if len(text) < bound), pattern
-    assert len(bounds) > 1000
-    assert max(bounds) >= 6

@@ -31,12 +31,16 @@ _BLIND_TO_TYPE = frozenset(["$ref", "allOf", "anyOf", "oneOf", "not", "if", "con
 
 
 def from_openapi(schema: Schema) -> Schema:
-    return _rewritten(from_gemini(schema), _with_null)
+    return with_nulls(from_gemini(schema))
 
 
 def from_gemini(schema: Schema) -> Schema:
     """`nullable` stays, as chat templates know it."""
     return _rewritten(schema, _respelt)
+
+
+def with_nulls(schema: Schema) -> Schema:
+    return _rewritten(schema, _with_null)
 
 
 def _respelt(schema: Schema) -> Schema:

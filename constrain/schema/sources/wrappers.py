@@ -9,9 +9,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from constrain.errors import InvalidError
+from constrain.limits import Limits
 from constrain.schema.drafts import KEYWORDS
 from constrain.schema.sources.json_text import read_json
-from constrain.schema.sources.openapi import from_gemini, from_openapi
+from constrain.schema.sources.keys import limits_for, snapshot
+from constrain.schema.sources.openapi import from_gemini, from_openapi, with_nulls
 
 SCHEMA_KEYS = KEYWORDS | {"$schema", "$id", "$defs", "definitions"}
 
@@ -44,11 +46,11 @@ _NOTES = ("type", "title", "description", "$schema", "$comment", "$id", "default
 _DEEPEST = 8
 
 
-def unwrapped(value: dict[str, Any]) -> dict[str, Any] | bool:
-    """The schema inside a wrapper. Anything else is returned as it is, and quickly."""
+def unwrapped(value: dict[str, Any], limits: Limits | None = None) -> dict[str, Any] | bool:
+    """The schema inside a wrapper, measured before it is rewritten. Anything else is returned as it is, and quickly."""
     if _HOLDING_KEYS.isdisjoint(value) and value.get("type") not in _WRAPPER_TYPES:
         return value
-    return _inside(value, ()) if is_wrapper(value) else value
+    return _inside(value, (), limits) if is_wrapper(value) else value
 
 
 def is_wrapper(value: object) -> bool:
@@ -91,14 +93,18 @@ def _held(value: Mapping[str, Any], depth: int = 0) -> str | None:
     return next((key for key in LIST_KEYS if isinstance(value.get(key), list)), None)
 
 
-def _inside(wrapper: Mapping[str, Any], path: tuple[str, ...], is_tool: bool = False) -> dict[str, Any] | bool:
+def _inside(
+    wrapper: Mapping[str, Any], path: tuple[str, ...], limits: Limits | None, is_tool: bool = False
+) -> dict[str, Any] | bool:
     key, where = _held(wrapper), "/".join(["#", *path])
     if path[-1:] == ("jsonSchema",) and isinstance(wrapper.get("schema"), str):  # Bedrock takes it as text.
         key, wrapper = "schema", {**wrapper, "schema": read_json(wrapper["schema"], f"{where}/schema")}
     is_tool = is_tool or wrapper.get("type") == "function"
     check_no_keywords(wrapper, where)
+    if limits is not None and key in (*PARAMETER_KEYS, *_ANSWER_KEYS):
+        limits_for(snapshot(wrapper[key]), limits)
     if key in PARAMETER_KEYS or (key is None and is_tool and "name" in wrapper):
-        return from_openapi(parameters_of(wrapper, where))
+        return with_nulls(parameters_of(wrapper, where))
     if key is None:
         if wrapper.get("type") == "json_object":
             return {"type": "object"}
@@ -125,7 +131,7 @@ def _inside(wrapper: Mapping[str, Any], path: tuple[str, ...], is_tool: bool = F
     is_direct = not is_tool and _keywords(inner) and not _held(inner)
     if (key == "schema" or is_direct) and not is_wrapper(inner):
         return inner if isinstance(inner, dict) else dict(inner)
-    return _inside(inner, path, is_tool)
+    return _inside(inner, path, limits, is_tool)
 
 
 def is_cache_point(entry: object) -> bool:
@@ -150,7 +156,7 @@ def check_no_parameters(tool: Mapping[str, Any], where: str, besides: str = "") 
 
 
 def parameters_of(tool: Mapping[str, Any], where: str) -> dict[str, Any]:
-    """The schema of a tool's arguments, which are always an object. `from_openapi` has yet to read its `nullable`."""
+    """The schema of a tool's arguments, which are always an object. `with_nulls` has yet to read its `nullable`."""
     keys = [key for key in PARAMETER_KEYS if tool.get(key) is not None]
     if len(given := [key for key in keys if tool[key]]) > 1:
         raise InvalidError(where, f"it has both `{given[0]}` and `{given[1]}`", "Keep one")

@@ -9,20 +9,23 @@ or an object is measured as the solver does it: by its values, without its own k
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable
+from contextlib import suppress
 from itertools import chain
 from math import inf
 from typing import Any
 
-from constrain.errors import LimitError
+from constrain.automata import ecma_pattern
+from constrain.errors import ConstraintError, LimitError
 from constrain.guard import tick
+from constrain.lengths import least_of_pattern
 from constrain.schema.translation.scopes import Scope
 from constrain.schema.translation.site import LISTS, Site, Translating
 from constrain.schema.translation.unevaluated import tuple_keywords
 
 _DEEPEST = 40
 _MOST_ALTERNATIVES = 100  # Each takes a visit and adds nothing.
+_QUICKER_TO_READ = 200  # Characters of a pattern. Up to here, reading beats an outline.
 _FREE_VALUE = len("null")  # What the solver writes where no keyword applies.
 _SHORTEST_OF_TYPE = {"null": 4, "boolean": 4, "string": 2, "array": 2, "object": 2}
 # Beside these alone, a value and each of its items or members has one schema.
@@ -32,10 +35,6 @@ _SEPARATE |= {"minLength", "maxLength", "pattern"}
 _TELLING = frozenset(["$ref", "$schema", "allOf", "anyOf", "oneOf", "const", "enum", "nullable"])
 _TELLING |= {"required", "minItems", "minLength", "pattern"}
 
-_CLASS_OR_ESCAPE = re.compile(r"\[(?:[^\]\\]++|\\.)*+\]?|\\[dDsSwWfnrtv\W]", re.DOTALL)
-_GROUP_OF_WORDS = re.compile(r"\((?:\?:)?(?:[^\\()|*?{^$]++\|?)++(?<!\|)\)")
-_COUNT = re.compile(r"\{[0-9,]++\}")
-
 
 def refuse_overlong(translator: Translating) -> None:
     limit = translator.algebra.limits.instance_length
@@ -44,12 +43,12 @@ def refuse_overlong(translator: Translating) -> None:
         raise LimitError.exceeded("instance_length", limit, "the shortest valid value")
 
 
-def fewest_characters(pattern: str) -> int:
-    """A lower bound on a match of an ECMA-262 pattern. Zero, unless it is a row of characters, classes and words."""
-    row = _COUNT.sub("*", _GROUP_OF_WORDS.sub("x", _CLASS_OR_ESCAPE.sub("x", pattern)))
-    if any(sign in row for sign in "\\(|"):
-        return 0
-    return max(0, len(row) - sum(map(row.count, "^$+")) - 2 * sum(map(row.count, "*?")))
+def _least_of_pattern(pattern: str) -> float:
+    if len(pattern) > _QUICKER_TO_READ:
+        return least_of_pattern(pattern, 0)
+    with suppress(ConstraintError):  # The translator says where.
+        return ecma_pattern(pattern).min_length
+    return 0
 
 
 class _Outline:
@@ -91,8 +90,8 @@ class _Outline:
     def _typed(self, site: Site, is_alone: bool, depth: int) -> float:
         match site.schema["type"]:
             case "string":
-                pattern = site.schema["pattern"] if site.has("pattern") else ""
-                length = max(site.count("minLength") or 0, fewest_characters(pattern) if type(pattern) is str else 0)
+                pattern = site.schema["pattern"] if site.has("pattern") else None
+                length = max(site.count("minLength") or 0, _least_of_pattern(pattern) if type(pattern) is str else 0)
                 # The solver takes a string of any length from a `const`, which another schema may have.
                 return inf if length > self._limit and is_alone else length + 2
             case "array":
