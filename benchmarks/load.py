@@ -237,6 +237,11 @@ REFUSALS: dict[str, tuple[Callable[[], Any], Callable[[Any], Constraint]]] = {
     "an option of 3 MB": (lambda: ["ab" * 1_500_000], constrain.Choice),
     "a regex of 3 MB": (lambda: "ab" * 1_500_000, Regex),
     "3 MB of escaped prose": (lambda: re.escape((PROSE * 10)[:3_000_000]), Regex),
+    "a regex of 2.1 million classes": (lambda: "[ab]" * 2_100_000, Regex),
+    "a regex of 400,000 groups": (lambda: "".join(f"(?:{n}|a{n})" for n in range(400_000)), Regex),
+    "a Lark rule of 400,000 strings": (lambda: "start: " + " ".join(f'"w{n}"' for n in range(400_000)), constrain.Lark),
+    "a GBNF rule of 2.1 million classes": (lambda: "root ::= " + "[ab] " * 2_100_000, constrain.Gbnf),
+    "300,000 phrases to contain": (lambda: [f"w{n:08}x" for n in range(300_000)], constrain.Contains),
     "a const of 2.1 million items": (lambda: {"const": [1] * 2_100_000}, JsonSchema),
     "1.1 million prefixItems": (
         lambda: {"type": "array", "minItems": 1_100_000, "prefixItems": [{} for _ in range(1_100_000)]},
@@ -246,6 +251,12 @@ REFUSALS: dict[str, tuple[Callable[[], Any], Callable[[Any], Constraint]]] = {
     "40 MB of properties": (
         lambda: record([f"a property with the number {number}" for number in range(1_100_000)]),
         JsonSchema,
+    ),
+    "40 MB of tools": (
+        lambda: [
+            {"name": f"tool{n}", "parameters": record([f"property {n} {k}" for k in range(50)])} for n in range(34_000)
+        ],
+        constrain.Tools,
     ),
     "40 MB of YAML": (lambda: "enum:\n" + "- a word\n" * 4_500_000, JsonSchema),
     "a million YAML brackets": (lambda: "enum: " + "[" * 10**6, JsonSchema),
@@ -260,11 +271,13 @@ REFUSALS: dict[str, tuple[Callable[[], Any], Callable[[Any], Constraint]]] = {
 
 def refusal_seconds(name: str) -> float:
     prepare, make = REFUSALS[name]
+    model = constrain.FunctionModel(VOCABULARY, lambda _: np.zeros(len(VOCABULARY)))
     source, start = prepare(), time.process_time()
     try:
-        constrain.compile(make(source), VOCABULARY).matcher().completion()
-    except constrain.ConstraintError:
-        return time.process_time() - start
+        constrain.generate(model, make(source), [])
+    except constrain.ConstraintError as error:
+        if not isinstance(error, constrain.BudgetError):
+            return time.process_time() - start
     raise AssertionError(f"{name} is not refused")
 
 

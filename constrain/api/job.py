@@ -26,7 +26,7 @@ from constrain.api.rewriting import Attempt
 from constrain.chat.answering import Answering
 from constrain.chat.prompting import encode_prompt
 from constrain.constraints import Constraint, JsonSchema
-from constrain.constraints.base import check_ending, compile_and_keep
+from constrain.constraints.base import check_ending, check_parts, compile_and_keep
 from constrain.constraints.combinations import split_checks
 from constrain.constraints.json_schema import for_canvas
 from constrain.constraints.tools import in_own_form
@@ -202,6 +202,7 @@ def _check_opens_turn(model: Model, prompt: Prompt | None, heal: Heal) -> None:
 def as_constraint(given: object, limits: Limits | None) -> Constraint:
     """A type or a schema stands for its `JsonSchema`. A string could as well be a regex, and a list a choice."""
     if isinstance(given, Constraint):
+        check_parts(given, limits)
         return given
     if given is None or isinstance(given, str | bytes | int | list | tuple | set | frozenset | re.Pattern):
         raise TypeError(

@@ -21,7 +21,7 @@ from constrain.api.job import DEFAULT_MAX_TOKENS, check_arguments, prepare
 from constrain.api.mending import Loops, check_mending
 from constrain.chat.prompting import encode_prompt, usual_tokens
 from constrain.constraints import Constraint, JsonSchema, Tools
-from constrain.constraints.base import walk
+from constrain.constraints.base import check_parts, walk
 from constrain.constraints.combinations import split_checks
 from constrain.constraints.json_schema import read_exactly
 from constrain.constraints.tools import in_own_form
@@ -75,6 +75,7 @@ def repair(
         # In the declared order, a model that follows the sketch would lose the optional keys that it passes over.
         constraint = JsonSchema(constraint, key_order="any", limits=limits)
     check_arguments(decoder, max_tokens)
+    check_parts(constraint, limits)
     constraint = in_own_form(constraint, None, None)  # The sketch is another system's, and not in this model's form.
     check_mending(loops, retries, decoder, split_checks(constraint)[0])
     options: dict[str, Any] = {"decoder": decoder, "max_tokens": max_tokens, "seed": seed, "limits": limits}

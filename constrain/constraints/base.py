@@ -24,11 +24,13 @@ from constrain.errors import LimitError
 from constrain.guard import guarded, tick
 from constrain.limits import DEFAULT_LIMITS, Limits, checked_limits
 from constrain.schema.sources.hints import Language
-from constrain.schema.sources.keys import size_of_key
+from constrain.schema.sources.keys import Oversized, size_of_key
 from constrain.schema.sources.size import limits_for_size
 from constrain.stack import too_deep
 from tokenizer_index import Vocabulary
 from tokenizer_index.vocabulary import store_of
+
+_MOST_LISTED, _BYTES_A_PART = 1 << 20, 32
 
 OPERATORS: dict[str, Callable[..., Constraint]] = {}
 """The combinations are constraints themselves, so their module comes after this one, and enters them here."""
@@ -43,6 +45,8 @@ class Constraint(ABC):
 
     _parts: tuple[Constraint, ...] = ()
     _nesting = 1
+    _all_parts = 0
+    """A part counts each time that it is used, so forty lines of Python can make a trillion."""
     _least_length: float = 0
     """A lower bound on its texts, if that was past `Limits.instance_length` when it was made. It is then read late."""
 
@@ -54,10 +58,13 @@ class Constraint(ABC):
         return self
 
     def _key(self) -> Hashable:
+        if self._all_parts > _MOST_LISTED:
+            return Oversized(self._all_parts * _BYTES_A_PART)
         return tuple([(type(each), len(each._parts), each._fields()) for each in walk(self)])
 
     def _set_parts(self, parts: tuple[Constraint, ...]) -> None:
         self._parts, self._nesting = parts, 1 + max([part._nesting for part in parts], default=0)
+        self._all_parts = sum([1 + part._all_parts for part in parts])
 
     def _as_term(self, control: Container[str]) -> Term | None:
         """The language, if it is regular and names none of these control tokens."""
@@ -144,9 +151,17 @@ def walk(constraint: Constraint) -> Iterator[Constraint]:
             pending += constraint._parts[::-1]
 
 
-def _key_of(constraint: Constraint, limits: Limits) -> Hashable:
+def check_parts(constraint: Constraint, limits: Limits | None) -> None:
+    """Refuse one whose parts are too deep or too many. This has to come before anything visits them."""
+    limits = checked_limits(limits)
     if constraint._nesting > limits.depth:
         raise too_deep(limits.depth)
+    if constraint._all_parts > _MOST_LISTED:
+        limits_for_size(constraint._all_parts * _BYTES_A_PART, limits)
+
+
+def _key_of(constraint: Constraint, limits: Limits) -> Hashable:
+    check_parts(constraint, limits)
     return guarded(limits, constraint._key)
 
 
@@ -166,7 +181,7 @@ def compile(
 def check_ending(constraint: Constraint, limits: Limits | None) -> None:
     """For a call that needs an ending. Masks and validation need none, so `compile` would read all of it first."""
     limits = checked_limits(limits)
-    if constraint._nesting <= limits.depth and guarded(limits, constraint._is_longer_than, limits.instance_length):
+    if guarded(limits, constraint._is_longer_than, limits.instance_length):
         raise LimitError.exceeded("instance_length", limits.instance_length, "the shortest text of the constraint")
 
 

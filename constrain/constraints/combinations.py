@@ -21,10 +21,7 @@ from constrain.engine.protocol import Fragment
 from constrain.engine.states import combinators
 from constrain.engine.workspace import Workspace
 from constrain.errors import InvalidError, UnsatisfiableError, UnsupportedError
-from constrain.schema.sources.keys import Oversized
 from constrain.stack import descend
-
-_MOST_LISTED, _BYTES_A_PART = 1 << 20, 32
 
 
 class Combination(Constraint):
@@ -38,7 +35,6 @@ class Combination(Constraint):
         super()._set_parts(parts)
         self._parts_have_value = any(part._has_value for part in parts)
         self._parts_may_be_regular = all(part._may_be_regular for part in parts)
-        self._all_parts: int = sum([1 + (part._all_parts if isinstance(part, Combination) else 0) for part in parts])
         self._parts_have_passage: bool = any(map(_has_passage, parts))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -50,10 +46,6 @@ class Combination(Constraint):
 
     def _fields(self) -> Hashable:
         return ()
-
-    def _key(self) -> Hashable:
-        """A part counts each time that it is used, so forty lines of Python can make a trillion."""
-        return Oversized(self._all_parts * _BYTES_A_PART) if self._all_parts > _MOST_LISTED else super()._key()
 
     def _absorbs(self, part: Constraint) -> bool:
         return type(part) is type(self)
@@ -89,9 +81,7 @@ class Combination(Constraint):
         return self._fold(terms)
 
     def _is_longer_than(self, most: int) -> bool:
-        return self._all_parts <= _MOST_LISTED and self._is_made_long(
-            descend(part._is_longer_than, most) for part in self._parts
-        )
+        return self._is_made_long(descend(part._is_longer_than, most) for part in self._parts)
 
     def _is_made_long(self, are_long: Iterable[bool]) -> bool:
         return any(are_long)

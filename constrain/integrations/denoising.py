@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from constrain.constraints.base import Constraint, compile_and_keep
+from constrain.constraints.base import Constraint, check_parts, compile_and_keep
 from constrain.constraints.json_schema import for_canvas
 from constrain.decoders.diffusion.denoising import check_temperature
 from constrain.decoders.diffusion.painting import Painting
@@ -62,6 +62,7 @@ class CanvasProcessor:
             check_mask_id(tokenizer, int(mask_id))
         else:
             self._vocabulary = masked_vocabulary(tokenizer, int(mask_id))
+        check_parts(constraint, limits)
         self._witnesses = Witnesses(dfa_of(compile_and_keep(for_canvas(constraint), self._vocabulary, limits)))
         self._mask_id, self._temperature, self._rng = int(mask_id), temperature, random_generator(seed)
         self._recent: dict[Slots, None] = {}

@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 
 from constrain.api.generation import OutputError
 from constrain.constraints import Constraint
+from constrain.constraints.base import check_parts
 from constrain.constraints.tools import has_tools, in_own_form
 from constrain.engine import Cursor
 from constrain.errors import BudgetError
@@ -78,6 +79,7 @@ class LogitsProcessor:
         if not isinstance(constraint, Constraint):
             raise TypeError("constraint: pass a Regex, a Choice or a JsonSchema.")
         check_budget("max_tokens", max_tokens)
+        check_parts(constraint, limits)
         self._llama, self._max_tokens = llama, max_tokens
         self._vocabulary = Vocabulary.from_llama_cpp(llama)
         constraint = in_own_form(

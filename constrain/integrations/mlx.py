@@ -9,6 +9,7 @@ import mlx.core as mx
 import numpy as np
 
 from constrain.constraints import Constraint
+from constrain.constraints.base import check_parts
 from constrain.constraints.tools import in_own_form
 from constrain.integrations.prefixes import PrefixTracker
 from constrain.integrations.processing import check_budget, masked_scores, start_within
@@ -33,6 +34,7 @@ class LogitsProcessor:
         if not isinstance(constraint, Constraint):
             raise TypeError("constraint: pass a Regex, a Choice or a JsonSchema.")
         check_budget("max_tokens", max_tokens)
+        check_parts(constraint, limits)
         is_wrapped = type(tokenizer).__module__.startswith("mlx_lm.")
         inner, ends = (tokenizer._tokenizer, sorted(tokenizer.eos_token_ids)) if is_wrapped else (tokenizer, None)
         self._vocabulary = Vocabulary.from_transformers(inner, eos_ids=ends)

@@ -13,7 +13,7 @@ import torch
 import transformers
 from numpy.typing import NDArray
 
-from constrain.constraints.base import Constraint
+from constrain.constraints.base import Constraint, check_parts
 from constrain.constraints.tools import in_own_form
 from constrain.engine import Cursor
 from constrain.integrations.beam_padding import warn_of_padding
@@ -57,6 +57,8 @@ class LogitsProcessor(transformers.LogitsProcessor):
         if not constraints or not all(isinstance(item, Constraint) for item in constraints):
             raise TypeError("constraint: pass a Regex, a Choice or a JsonSchema, or a list with one for each prompt.")
         check_budget("max_new_tokens", max_new_tokens)
+        for item in constraints:
+            check_parts(item, limits)
         self._template = ChatTemplate.of(tokenizer)
         tokenizer = tokenizer.tokenizer if isinstance(tokenizer, transformers.ProcessorMixin) else tokenizer
         self._constraints: list[Any] = constraints

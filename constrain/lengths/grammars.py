@@ -1,4 +1,7 @@
-"""The outline of a grammar that has only rules, strings, classes, regexes, groups and repeats."""
+"""The outline of a grammar that has only rules, strings, classes, regexes, groups and repeats.
+
+A template, an imported rule and a regex that the dialects may read otherwise count as empty.
+"""
 
 import re
 from abc import ABC, abstractmethod
@@ -17,17 +20,19 @@ _GBNF_TOKEN = re.compile(
     re.VERBOSE,
 )
 _LARK_NAME = r"\w++(?:-\w++)*+"
+_ARGUMENTS = rf'\{{[ ]*+(?![\d,])(?:[^{{}}"/\n]|{_STRING})++\}}'  # Of a template.
 _LARK_TOKEN = re.compile(
-    rf"""({_STRING}(?:i|[ \t]*+\.\.[ \t]*+{_STRING})?|{_LARK_NAME}
-    |\n[ \t]*+(?:[?!]*+{_LARK_NAME}(?:\.-?\d++)?[ \t]*+:|%ignore|%(?:import[ ]++(?:common|python|unicode)\b|declare).*)
-    |(?://|\#).*|/(?:[^/\\]++|\\.?)*+/?[imsu]*+x?|~[ \t]*+\d++(?:[ \t]*+\.\.[ \t]*+\d++)?|->[ \t]*+\w++
+    rf"""({_STRING}(?:i|[ \t]*+\.\.[ \t]*+{_STRING})?|{_LARK_NAME}(?:{_ARGUMENTS})?
+    |\n[ \t]*+(?:[?!]*+{_LARK_NAME}(?:{_ARGUMENTS})?(?:\.-?\d++)?[ \t]*+:
+        |%ignore|%(?:import[ ]++(?:common|python|unicode)\b|declare).*)
+    |(?://|\#).*|/(?:[^/\\]++|\\.?)*+/?[imslux]*+|~[ \t]*+\d++(?:[ \t]*+\.\.[ \t]*+\d++)?|->[ \t]*+\w++
     |{_COUNT}|{_OTHER})""",
     re.VERBOSE,
 )
 _ESCAPE = re.compile(rf"\\(?:{CHARACTER_CODE}|.)")
 _DIGITS = re.compile(r"\W\s*(\d*)")
-_HEAD = re.compile(r"[\s?!]*([\w-]*)")
-_READ_OTHERWISE = re.compile(r"\\(?:x|u00|U000000)[0-7]|\[[^\[\]]*+\[|\{\d*+,?\s|x$")
+_HEAD = re.compile(r"[\s?!]*([\w-]*+(?!\{)|)")  # A template or a directive gets no name.
+_READ_OTHERWISE = re.compile(r"\\(?:x|u00|U000000)[0-7]|\[[^\[\]]*+\[|\{\d*+,?\s|x[imslu]*+$")
 """A regex with an escape that Lark turns into a sign, a class or a count that only Rust has, or the flag x."""
 
 
@@ -99,9 +104,10 @@ class _Lark(_Reader):
         if token.startswith(("//", "->")):
             return ""
         if token[0] == "/":
-            if _READ_OTHERWISE.search(token):
-                raise UnclearError
-            signs = outline_of_pattern(token[1:].rpartition("/")[0], self._outline)
+            signs = "(|)"
+            with suppress(UnclearError):
+                if not _READ_OTHERWISE.search(token):
+                    signs = outline_of_pattern(token[1:].rpartition("/")[0], self._outline)
             self._has_bars |= "|" in signs
             return signs
         return {"[": "(", "]": ")?"}.get(token) or self._common_signs(token)

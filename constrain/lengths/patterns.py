@@ -2,6 +2,8 @@
 
 import re
 
+import numpy as np
+
 from constrain.lengths.outline import Memo, Outline, UnclearError
 
 _HEX = "[0-9a-fA-F]"
@@ -9,14 +11,15 @@ CHARACTER_CODE = rf"u[dD][89abAB]{_HEX}{{2}}\\u[dD]{_HEX}{{3}}|x{_HEX}{{1,2}}|u{
 """After a backslash."""
 
 _ONE_CHARACTER = re.compile(
-    rf"\[\^?+(?:[^\]\\]++|\\.?)++\]?"
-    rf"|\\(?:[^\w]|[dDsSwWafnrtv_]|{CHARACTER_CODE}|[NpPux]\{{[\w=-]++\}}|0[0-7]{{0,2}}|[cpP][A-Za-z])"
+    rf"\[\^?+[^\]]++\]?"
+    rf"|\\(?:{CHARACTER_CODE}|[NpPux]\{{[\w=-]++\}}|0[0-7]{{0,2}}|[cpP][A-Za-z])"
 )
 _BOUNDARY = re.compile(r"\\[bBAZz]")
 _LOOKAROUND = re.compile(r"\(\?<?[=!]")
 _OPENING = re.compile(r"\(\?(?:P?<\w++>|[aimsu-]*+(?::|(?=\))))")
 _COUNT = re.compile(r"(\{[0-9]*+(?:,[0-9]*+)?\})\??")
 _AS_LETTERS = bytes(byte if ord(" ") < byte < 128 else ord("x") for byte in range(256))
+_ESCAPES_ONE = np.array([not chr(byte).isalnum() or chr(byte) in "dDsSwWafnrtv" for byte in range(128)])
 _CONTINUATIONS = bytes(range(0x80, 0xC0))
 
 
@@ -30,11 +33,22 @@ def least_of_pattern(pattern: str, most: int) -> float:
 
 
 def outline_of_pattern(pattern: str, outline: Outline) -> str:
-    text = f"({pattern})".encode(errors="surrogatepass").translate(_AS_LETTERS, _CONTINUATIONS).decode()
-    text = _BOUNDARY.sub("^", _ONE_CHARACTER.sub("x", text))
+    data = f"({pattern})".encode(errors="surrogatepass").translate(_AS_LETTERS, _CONTINUATIONS)
+    text = _BOUNDARY.sub("^", _ONE_CHARACTER.sub("x", _without_short_escapes(data).decode()))
     text = _OPENING.sub("(", _LOOKAROUND.sub("(|", text))  # An empty alternative makes a group count for nothing.
     if any(sign in text for sign in ("\\", "[", "(?")):
         raise UnclearError
     pieces = _COUNT.split(text.replace("+?", "+"))
     pieces[1::2] = map(Memo(lambda braces: outline.count(braces[1:-1].partition(",")[0])).__getitem__, pieces[1::2])
     return "".join(pieces)
+
+
+def _without_short_escapes(data: bytes) -> bytes:
+    """There may be millions, which `re` would take seconds to replace."""
+    if b"\\" not in data:
+        return data
+    codes = np.frombuffer(data.replace(b"\\\\", b"x"), np.uint8).copy()
+    is_escape = (codes[:-1] == ord("\\")) & _ESCAPES_ONE[codes[1:]]
+    np.copyto(codes[:-1], 0, where=is_escape)
+    np.copyto(codes[1:], ord("x"), where=is_escape)
+    return codes.tobytes().translate(None, b"\0")

@@ -1,7 +1,7 @@
 """How long a text has to be to hold all of some phrases, which may overlap in it."""
 
-from collections.abc import Iterable
-from itertools import pairwise
+from collections.abc import Sequence
+from itertools import accumulate, pairwise, takewhile
 
 import numpy as np
 
@@ -10,14 +10,15 @@ _SLOT_BITS = 26
 _WIDEST = 32
 
 
-def least_with_all(phrases: Iterable[str], most: int) -> float:
+def least_with_all(phrases: Sequence[str], most: int) -> float:
     """A lower bound if it is over `most`, and otherwise zero.
 
     If the first four characters of a phrase are found in no phrase but at its start, then whatever begins earlier in
     the text covers at most three of them. All its other characters add to the length. Widths from 1 up are tried by
     their hashes, where a collision only lowers the bound.
     """
-    texts = [text for text, following in pairwise([*sorted(phrases), ""]) if not following.startswith(text)]
+    enough = phrases[: 1 + len(list(takewhile((2 * most).__ge__, accumulate(map(len, phrases)))))]
+    texts = [text for text, following in pairwise([*sorted(enough), ""]) if not following.startswith(text)]
     lengths = np.fromiter(map(len, texts), np.int64, len(texts))
     starts = np.cumsum(lengths) - lengths
     hashes = np.frombuffer("".join(texts).encode("utf-32-le"), np.uint32) * _BASE

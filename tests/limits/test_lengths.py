@@ -95,7 +95,20 @@ LARK = [
         "{,2}",
         " -> name",
     ),
-    *(' // a "note\n  | ', "\nx.2: ", "\n?y: ", "\n%ignore ", "\n%extend x: ", "\nU: ", "U", "y", "& ", "[lazy]"),
+    *(
+        ' // a "note\n  | ',
+        "\nx.2: ",
+        "\n?y: ",
+        "\n%ignore ",
+        "\n%extend x: ",
+        "\nU: ",
+        "U",
+        "y",
+        "t{x}",
+        't{"}"}',
+        "& ",
+        "[lazy]",
+    ),
 ]
 GBNF = [
     *('"ab"', r'"\n\""', r'"\x61\u00e9("', '"#"', "[a-z]", r'[^\]"(]', ".", "x", "x", "x-y", "(", ")", "(=", "|", "\n"),
@@ -106,7 +119,7 @@ GBNF = [
 @pytest.mark.parametrize(
     ("kind", "least", "form", "pieces"),
     [
-        (Lark, least_of_lark, 'start: {}\nx: "123" x?\nT: {}\n%import common.INT\n', LARK),
+        (Lark, least_of_lark, 'start: {}\nx: "123" x?\nT: {}\nt{{p}}: p | "abc"\n%import common.INT\n', LARK),
         (lambda text: Gbnf(text, start="start"), least_of_gbnf, 'x ::= "123" x? {}\nstart ::= {}', GBNF),
     ],
     ids=["lark", "gbnf"],

@@ -7,7 +7,20 @@ from functools import reduce
 import pytest
 
 import constrain
-from constrain import Choice, Contains, Excludes, JsonSchema, Lark, LimitError, Limits, Regex, Substring, Text, automata
+from constrain import (
+    Choice,
+    Contains,
+    Excludes,
+    Gbnf,
+    JsonSchema,
+    Lark,
+    LimitError,
+    Limits,
+    Regex,
+    Substring,
+    Text,
+    automata,
+)
 from constrain.schema.document import Document
 from constrain.schema.sources import schema_text
 from support.reference import BYTES, accepts
@@ -65,10 +78,24 @@ def test_no_automaton_is_built_for_a_constraint_that_is_too_large(make, monkeypa
         constrain.compile(constraint, BYTES, limits=Limits(size=1000))
 
 
-def test_a_part_counts_each_time_that_it_is_used():
-    doubled = reduce(lambda inner, _: (inner + "a") | (inner + "b"), range(40), INTEGER)
-    with pytest.raises(LimitError, match=r"^Limits\.size"):
-        constrain.compile(doubled, BYTES)
+@pytest.mark.parametrize(
+    "double",
+    [lambda part: (part + "a") | (part + "b"), lambda part: Gbnf('root ::= a | b "x"', embed={"a": part, "b": part})],
+    ids=["combination", "grammar"],
+)
+def test_a_part_counts_each_time_that_it_is_used(double, smollm2_tokenizer):
+    doubled, model = reduce(lambda inner, _: double(inner), range(40), INTEGER), wanting("1")
+    for call in (
+        lambda: constrain.compile(doubled, BYTES),
+        lambda: constrain.generate(model, doubled, []),
+        lambda: constrain.generate_batch(model, doubled, [[]]),
+        lambda: constrain.validate("1", doubled),
+        lambda: constrain.repair(model, doubled, "1"),
+        lambda: constrain.infill(model, doubled, [constrain.Hole(3)], []),
+        lambda: constrain.LogitsProcessor(doubled, smollm2_tokenizer),
+    ):
+        with pytest.raises(LimitError, match=r"^Limits\.size"):
+            call()
 
 
 @pytest.mark.parametrize("limit", ["size", "instance_length"])
