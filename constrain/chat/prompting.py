@@ -6,7 +6,8 @@ from constrain.chat.answering import Answering
 from constrain.chat.brief import in_few_tokens
 from constrain.constraints import Constraint, JsonSchema, Tools
 from constrain.constraints.base import walk
-from constrain.errors import UnsatisfiableError
+from constrain.errors import BudgetError, UnsatisfiableError
+from constrain.limits import DEFAULT_LIMITS
 from constrain.models.prompts import (
     Overflowing,
     Prompt,
@@ -18,6 +19,7 @@ from constrain.models.prompts import (
 )
 from constrain.models.protocol import Model, Output
 from constrain.models.widths import check_embedded
+from constrain.schema.sources.size import least_written_size
 from constrain.templates.calls import shows_tools
 
 _QUICK_TO_TOKENIZE = 50_000  # Characters.
@@ -38,11 +40,17 @@ def encode_prompt(
 def _encoded(model: Model, prompt: Prompt | None, shown: Constraint | None, answering: Answering) -> list[int]:
     messages, template = as_messages(prompt), answering.template
     parts = list(dict.fromkeys(walk(shown))) if shown is not None and model.reads_text else []
-    if schemas := [in_few_tokens(part.schema) for part in parts if isinstance(part, JsonSchema)]:
-        which = "this schema" if len(schemas) == 1 else "these schemas"
-        messages = with_instruction(messages, "\n".join([f"Answer with JSON that follows {which}:", *schemas]))
     toolboxes = [part for part in parts if isinstance(part, Tools)]
     definitions = [definition for tools in toolboxes for definition in tools.definitions]
+    schemas = [part.schema for part in parts if isinstance(part, JsonSchema)]
+    if least_written_size([schemas, definitions], DEFAULT_LIMITS) > DEFAULT_LIMITS.size:
+        problem = f"written out, the schema in it would take more than {DEFAULT_LIMITS.size:,} bytes"
+        raise BudgetError("prompt", problem, "Share its parts with $ref, or pass schema_in_prompt=False")
+    if schemas:
+        which = "this schema" if len(schemas) == 1 else "these schemas"
+        messages = with_instruction(
+            messages, "\n".join([f"Answer with JSON that follows {which}:", *map(in_few_tokens, schemas)])
+        )
     if toolboxes and (template is None or not shows_tools(template)):
         messages = with_instruction(messages, "\n".join(tools._instruction() for tools in toolboxes))
         definitions = []

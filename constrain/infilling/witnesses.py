@@ -31,6 +31,7 @@ from constrain.infilling.token_graph import TokenGraph, build_graph
 # Shares of `Limits.search_steps`. One output can take hundreds of proposals, but has only one template.
 _SHARE_FOR_PROPOSAL, _SHARE_FOR_PROPOSED_CHART, _SHARE_FOR_FIRST_TRY = 200, 40, 20
 _CHART_STEPS_PER_STEP = 5  # A chart's steps are that much quicker than a state's.
+_LONGEST_TOKEN = 1024  # Bytes.
 
 _graphs: WeakKeyDictionary[TokenDfa, TokenGraph | None] = WeakKeyDictionary()
 
@@ -126,6 +127,12 @@ class Witnesses:
         yield guided(steps // _SHARE_FOR_FIRST_TRY)
         if not gaps:
             raise UnsatisfiableError(where, "the text is not a complete output, and has no hole", "Add one")
+        if len(canvas.slots) * _LONGEST_TOKEN < self._limits.instance_length:
+            try:
+                dfa.completion(start)
+            except LimitError as error:
+                if error.where == "Limits.instance_length":  # No search can fit that into the canvas.
+                    raise
         if self.graph is not None:
             if (filling := any_filling(self.graph, dfa.alphabet, canvas)) is None:
                 raise too_small

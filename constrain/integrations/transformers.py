@@ -57,11 +57,11 @@ class LogitsProcessor(transformers.LogitsProcessor):
         if not constraints or not all(isinstance(item, Constraint) for item in constraints):
             raise TypeError("constraint: pass a Regex, a Choice or a JsonSchema, or a list with one for each prompt.")
         check_budget("max_new_tokens", max_new_tokens)
-        for item in constraints:
-            check_parts(item, limits)
         self._template = ChatTemplate.of(tokenizer)
         tokenizer = tokenizer.tokenizer if isinstance(tokenizer, transformers.ProcessorMixin) else tokenizer
         self._constraints: list[Any] = constraints
+        for item in self._constraints:
+            check_parts(item, limits)
         self._tokenizer, self._limits, self._budget = tokenizer, limits, max_new_tokens
         self._own = self._vocabulary = Vocabulary.from_transformers(tokenizer, eos_ids=_as_ids(eos_ids))
         self._starts_by_vocabulary: dict[Vocabulary, list[Cursor]] = {}

@@ -150,7 +150,6 @@ def test_seconds_are_a_positive_number(value):
 ENDLESS = {
     "search": lambda: JsonSchema.exact(pigeons_in_holes(14)),
     "distinct items": lambda: JsonSchema.exact({"type": "array", "minItems": 100_000, "uniqueItems": True}),
-    "shared constant": lambda: JsonSchema.exact({"const": nested(lambda inner: [inner, inner], 60, 1)}),
     "shared parts": lambda: nested(lambda inner: (inner + "a") | (inner + "b"), 16, JsonSchema(INTEGER)),
     "rounds": lambda: JsonSchema(INTEGER).repeat(10**6, 10**6),
     "phrases": lambda: constrain.Contains([f"w{number}." for number in range(40)]) & Regex("(w[0-9]+.){0,39}"),

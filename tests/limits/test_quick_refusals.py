@@ -98,6 +98,24 @@ def test_a_part_counts_each_time_that_it_is_used(double, smollm2_tokenizer):
             call()
 
 
+def test_a_value_that_shares_its_parts_is_measured_as_it_would_be_written():
+    doubled, model = reduce(lambda inner, _: [inner, inner], range(40), 1), wanting("1", encode=str.encode)
+    for schema in {"const": doubled}, {"enum": [1, {"a": doubled}]}:
+        with pytest.raises(LimitError, match=r"^Limits\.size"):
+            constrain.validate("1", schema)
+    schema = {"type": "object", "properties": {"a": {"type": "null"}}, "default": doubled}
+    for constraint in schema, constrain.Tools([{"name": "f", "parameters": schema}]):
+        with pytest.raises(constrain.BudgetError, match=r"^prompt: written out"):
+            constrain.generate(model, constraint, "Go on.")
+    assert constrain.generate_json(model, schema, "Go on.", schema_in_prompt=False) == {"a": None}
+
+
+@pytest.mark.parametrize("constraint", [Regex("(a{1000}){100000}"), Lark('start: x~100000000\nx: "(" x? ")"')])
+def test_holes_are_not_searched_for_an_output_that_is_too_long(constraint):
+    with pytest.raises(LimitError, match=r"^Limits\.instance_length"):
+        constrain.infill(wanting("a"), constraint, [constrain.Hole(3)], [])
+
+
 @pytest.mark.parametrize("limit", ["size", "instance_length"])
 def test_no_prompt_is_made_for_a_schema_that_is_past_a_limit(limit):
     model = wanting("[]", encode=lambda _: pytest.fail("it was encoded"))

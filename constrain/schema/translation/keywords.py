@@ -28,6 +28,7 @@ from constrain.schema.logic.formula import (
 from constrain.schema.logic.pieces import Piece
 from constrain.schema.logic.sets import OrderedSet
 from constrain.schema.logic.values import ARRAY, FALSE_KIND, NULL, NUMBER, OBJECT, STRING, TRUE_KIND, constant
+from constrain.schema.sources.size import least_written_size, limits_for_size
 from constrain.schema.translation.property_names import property_names
 from constrain.schema.translation.scopes import pointer
 from constrain.schema.translation.site import LISTS, Site, brief
@@ -75,6 +76,8 @@ def _type_remedy(name: object) -> str:
 def _constants(site: Site, keyword: str, values: object) -> Formula:
     if not isinstance(values, LISTS):
         raise site.invalid(keyword, "a list of values")
+    if not {dict, list, tuple}.isdisjoint(map(type, values)):
+        limits_for_size(least_written_size(values, site.algebra.limits), site.algebra.limits)
     try:
         constants = OrderedSet.of([(STRING, value) if type(value) is str else constant(value) for value in values])
     except (ValueError, RecursionError) as error:
