@@ -25,7 +25,7 @@ from constrain.extraction.questions.asking import Asking, ModelTokens, Query
 from constrain.extraction.questions.sessions import Sessions
 from constrain.extraction.reading import Answers, read_fields
 from constrain.extraction.result import Extraction
-from constrain.extraction.shape import as_json, shape_of
+from constrain.extraction.shape import as_json, check_breadth, shape_of
 from constrain.extraction.slot import ValueSlot
 from constrain.extraction.writing import Writer
 from constrain.limits import Limits, checked_limits
@@ -58,6 +58,7 @@ class Extractor:
         if instructions is not None and not isinstance(instructions, str):
             raise InvalidError("instructions", f"{instructions!r:.60} is not text", "Pass a string")
         self.schema, self._limits, self._threshold = as_json_schema(schema, limits), checked_limits(limits), threshold
+        check_breadth(self.schema)
         ValueSlot.start(self.schema, self._limits)
         self.shape, self._conventions = shape_of(self.schema), Conventions.of(locale, today)
         shown = [

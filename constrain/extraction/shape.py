@@ -73,6 +73,18 @@ class Series(Shape):
     most: float = float("inf")
 
 
+def check_breadth(schema: JsonSchema) -> None:
+    """A look at the outermost fields, before the schema is compiled."""
+    declared = schema.schema.get("properties") if isinstance(schema.schema, dict) else None
+    if isinstance(declared, dict) and sum([each is not False for each in declared.values()]) > MOST_FIELDS:
+        raise _too_large()
+
+
+def _too_large() -> LimitError:
+    problem = f"it has more than {MOST_FIELDS:,} fields or {MOST_LEVELS} levels, and each field is a question"
+    return LimitError("schema", problem, "Extract its parts in separate calls")
+
+
 def shape_of(schema: JsonSchema) -> Shape:
     root = Schemas(schema.document, formats=schema.formats, nullable=schema.nullable).root
     node = _Reader().node([root], is_quoted=True, depth=0)
@@ -115,8 +127,7 @@ class _Reader:
     def node(self, sources: list[Subschema], is_quoted: bool, depth: int) -> Shape:
         self._count += 1
         if self._count > MOST_FIELDS or depth > MOST_LEVELS:
-            problem = f"it has more than {MOST_FIELDS:,} fields or {MOST_LEVELS} levels, and each field is a question"
-            raise LimitError("schema", problem, "Extract its parts in separate calls")
+            raise _too_large()
         schemas = _applying(sources)
         if (mark := _annotation(schemas, KEYWORD)) is not None and type(mark) is not bool:
             raise InvalidError(f"schema, {KEYWORD}", f"{mark!r:.60} is not a boolean", "Write true or false")

@@ -20,7 +20,7 @@ _GBNF_TOKEN = re.compile(
     re.VERBOSE,
 )
 _LARK_NAME = r"\w++(?:-\w++)*+"
-_ARGUMENTS = rf'\{{[ ]*+(?![\d,])(?:[^{{}}"/\n]|{_STRING})++\}}'  # Of a template.
+_ARGUMENTS = rf"\{{[ ]*+(?![\d,])(?:[\w ,.-]|{_STRING})++\}}"  # Of a template.
 _LARK_TOKEN = re.compile(
     rf"""({_STRING}(?:i|[ \t]*+\.\.[ \t]*+{_STRING})?|{_LARK_NAME}(?:{_ARGUMENTS})?
     |\n[ \t]*+(?:[?!]*+{_LARK_NAME}(?:{_ARGUMENTS})?(?:\.-?\d++)?[ \t]*+:
@@ -97,7 +97,8 @@ class _Lark(_Reader):
 
     def _signs(self, token: str) -> str:
         if token[0] == '"':
-            return "x" if token.count('"') - token.count('\\"') > 2 else self._common_signs(token.removesuffix("i"))
+            is_range = token.count('"') > 2 and not re.fullmatch(f"{_STRING}i?", token)
+            return "x" if is_range else self._common_signs(token.removesuffix("i"))
         if token[0] == "\n" and (head := _HEAD.match(token)):
             self._heads[token] = head[1]
             return ")("

@@ -116,6 +116,12 @@ def test_holes_are_not_searched_for_an_output_that_is_too_long(constraint):
         constrain.infill(wanting("a"), constraint, [constrain.Hole(3)], [])
 
 
+def test_too_many_fields_to_extract_are_not_compiled(monkeypatch):
+    monkeypatch.delattr(JsonSchema, "_open")
+    with pytest.raises(LimitError, match="more than 2,000 fields"):
+        constrain.extract(wanting("a"), {"properties": {str(number): {} for number in range(2001)}}, "A text.")
+
+
 @pytest.mark.parametrize("limit", ["size", "instance_length"])
 def test_no_prompt_is_made_for_a_schema_that_is_past_a_limit(limit):
     model = wanting("[]", encode=lambda _: pytest.fail("it was encoded"))
