@@ -19,6 +19,7 @@ from constrain.chat.prompting import encode_prompt, usual_tokens
 from constrain.constraints.base import compile_and_keep
 from constrain.constraints.combinations import split_checks
 from constrain.constraints.json_schema import for_canvas
+from constrain.constraints.overlong import check_ending
 from constrain.constraints.regular import checked_text
 from constrain.decoders.base import Decoder
 from constrain.decoders.diffusion.denoising import Diffusion
@@ -33,8 +34,8 @@ from constrain.engine.alphabet import Alphabet, as_text
 from constrain.errors import BudgetError, UnsupportedError
 from constrain.infilling.canvas import MASK, Canvas
 from constrain.infilling.start_up import load_kernels
-from constrain.infilling.witnesses import Witnesses
-from constrain.limits import Limits
+from constrain.infilling.witnesses import LONG_TOKEN, Witnesses
+from constrain.limits import Limits, checked_limits
 from constrain.lists import is_data_frame
 from constrain.models.loading import load_or_reuse
 from constrain.models.masked import MaskedModel
@@ -83,6 +84,9 @@ def infill(
     if not isinstance(decoder, Diffusion | Stepwise):
         problem = f"{type(decoder).__name__} cannot fill holes"
         raise UnsupportedError("decoder", problem, "Pass Greedy(), Sample() or, for a masked model, Diffusion()")
+    room = sum([LONG_TOKEN * part.max_tokens if isinstance(part, Hole) else len(part) for part in template])
+    if room <= checked_limits(limits).instance_length:
+        check_ending(constraint, limits)
     start = Cursor.start(compile_and_keep(for_canvas(constraint), loaded.vocabulary, limits), None)
     check_named(start.alphabet, loaded.width)
     check_decoder_fits(decoder, loaded, start)

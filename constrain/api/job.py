@@ -26,9 +26,10 @@ from constrain.api.rewriting import Attempt
 from constrain.chat.answering import Answering
 from constrain.chat.prompting import encode_prompt
 from constrain.constraints import Constraint, JsonSchema
-from constrain.constraints.base import check_ending, check_parts, compile_and_keep
+from constrain.constraints.base import check_parts, compile_and_keep
 from constrain.constraints.combinations import split_checks
 from constrain.constraints.json_schema import for_canvas
+from constrain.constraints.overlong import check_ending
 from constrain.constraints.tools import in_own_form
 from constrain.decoders.base import Decoder
 from constrain.decoders.default import base_of, default_decoder

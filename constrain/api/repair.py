@@ -24,6 +24,7 @@ from constrain.constraints import Constraint, JsonSchema, Tools
 from constrain.constraints.base import check_parts, walk
 from constrain.constraints.combinations import split_checks
 from constrain.constraints.json_schema import read_exactly
+from constrain.constraints.overlong import check_ending
 from constrain.constraints.tools import in_own_form
 from constrain.decoders.base import Decoder
 from constrain.decoders.diffusion.denoising import Diffusion
@@ -76,6 +77,8 @@ def repair(
         constraint = JsonSchema(constraint, key_order="any", limits=limits)
     check_arguments(decoder, max_tokens)
     check_parts(constraint, limits)
+    if len(sketch) <= checked_limits(limits).instance_length:  # A longer one may be valid as it is.
+        check_ending(constraint, limits)
     constraint = in_own_form(constraint, None, None)  # The sketch is another system's, and not in this model's form.
     check_mending(loops, retries, decoder, split_checks(constraint)[0])
     options: dict[str, Any] = {"decoder": decoder, "max_tokens": max_tokens, "seed": seed, "limits": limits}

@@ -43,7 +43,7 @@ def _encoded(model: Model, prompt: Prompt | None, shown: Constraint | None, answ
     toolboxes = [part for part in parts if isinstance(part, Tools)]
     definitions = [definition for tools in toolboxes for definition in tools.definitions]
     schemas = [part.schema for part in parts if isinstance(part, JsonSchema)]
-    if least_written_size([schemas, definitions], DEFAULT_LIMITS) > DEFAULT_LIMITS.size:
+    if least_written_size([schemas, definitions], DEFAULT_LIMITS, with_strings=True) > DEFAULT_LIMITS.size:
         problem = f"written out, the schema in it would take more than {DEFAULT_LIMITS.size:,} bytes"
         raise BudgetError("prompt", problem, "Share its parts with $ref, or pass schema_in_prompt=False")
     if schemas:
@@ -54,7 +54,7 @@ def _encoded(model: Model, prompt: Prompt | None, shown: Constraint | None, answ
     if toolboxes and (template is None or not shows_tools(template)):
         messages = with_instruction(messages, "\n".join(tools._instruction() for tools in toolboxes))
         definitions = []
-    is_long = model.reads_text and len(repr((messages, definitions))) > _QUICK_TO_TOKENIZE
+    is_long = model._has_tokenizer and len(repr((messages, definitions))) > _QUICK_TO_TOKENIZE
     if is_long and first_image(messages) is None and (template is None or template.source):
         text = plain_text(messages) if template is None else template.render(messages, definitions or None)
         if start := _overflowing_start(model, text):

@@ -20,7 +20,6 @@ from constrain.engine.spelling import may_be_unspellable, missing_bytes
 from constrain.engine.states.exact_bytes import ExactBytes
 from constrain.engine.states.leading_space import LeadingSpace
 from constrain.engine.workspace import Workspace
-from constrain.errors import LimitError
 from constrain.guard import guarded, tick
 from constrain.limits import DEFAULT_LIMITS, Limits, checked_limits
 from constrain.schema.sources.hints import Language
@@ -30,6 +29,7 @@ from constrain.stack import too_deep
 from tokenizer_index import Vocabulary
 from tokenizer_index.vocabulary import store_of
 
+MANY_PARTS = 1000
 _MOST_LISTED, _BYTES_A_PART = 1 << 20, 32
 
 OPERATORS: dict[str, Callable[..., Constraint]] = {}
@@ -74,9 +74,9 @@ class Constraint(ABC):
         """The same constraint, with each one that it is made of replaced."""
         return self
 
-    def _is_longer_than(self, most: int) -> bool:
-        """Whether all its texts are, as far as can be told at a glance."""
-        return self._least_length > most
+    def _at_least(self, of_parts: list[float], most: int) -> float:
+        """A lower bound on the length of its texts, found without reading. What matters is if it is over `most`."""
+        return self._least_length
 
     @property
     def _may_be_regular(self) -> bool:
@@ -151,6 +151,14 @@ def walk(constraint: Constraint) -> Iterator[Constraint]:
             pending += constraint._parts[::-1]
 
 
+def distinct_parts(constraint: Constraint) -> list[Constraint]:
+    """The same with each only once, and after those that it is made of."""
+    found = {id(constraint): constraint}
+    for each in (pending := [constraint]):
+        pending += [found.setdefault(id(part), part) for part in each._parts if id(part) not in found]
+    return sorted(pending, key=lambda part: part._nesting)
+
+
 def check_parts(constraint: Constraint, limits: Limits | None) -> None:
     """Refuse one whose parts are too deep or too many. This has to come before anything visits them."""
     limits = checked_limits(limits)
@@ -158,6 +166,15 @@ def check_parts(constraint: Constraint, limits: Limits | None) -> None:
         raise too_deep(limits.depth)
     if constraint._all_parts > _MOST_LISTED:
         limits_for_size(constraint._all_parts * _BYTES_A_PART, limits)
+    elif constraint._all_parts > MANY_PARTS and 10 * len(parts := distinct_parts(constraint)) < constraint._all_parts:
+        sizes: dict[int, int] = {}
+        for part in parts:
+            sizes[id(part)] = size_of_key(part._fields(), limits.size) + sum([sizes[id(each)] for each in part._parts])
+        limits_for_size(sizes[id(constraint)], limits)
+
+
+def check_size(constraint: Constraint, limits: Limits) -> None:
+    limits_for_size(size_of_key(_key_of(constraint, limits), limits.size), limits)
 
 
 def _key_of(constraint: Constraint, limits: Limits) -> Hashable:
@@ -176,13 +193,6 @@ def compile(
     if precompute:
         precompute_masks(dfa_of(compiled))
     return compiled
-
-
-def check_ending(constraint: Constraint, limits: Limits | None) -> None:
-    """For a call that needs an ending. Masks and validation need none, so `compile` would read all of it first."""
-    limits = checked_limits(limits)
-    if guarded(limits, constraint._is_longer_than, limits.instance_length):
-        raise LimitError.exceeded("instance_length", limits.instance_length, "the shortest text of the constraint")
 
 
 def compile_and_keep(

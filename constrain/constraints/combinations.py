@@ -80,11 +80,8 @@ class Combination(Constraint):
             terms.append(term)
         return self._fold(terms)
 
-    def _is_longer_than(self, most: int) -> bool:
-        return self._is_made_long(descend(part._is_longer_than, most) for part in self._parts)
-
-    def _is_made_long(self, are_long: Iterable[bool]) -> bool:
-        return any(are_long)
+    def _at_least(self, of_parts: list[float], most: int) -> float:
+        return max(of_parts)
 
     def _with_parts(self, change: Callable[[Constraint], Constraint]) -> Constraint:
         changed = copy.copy(self)
@@ -111,6 +108,10 @@ class Concatenation(Combination):
     def _fold(self, terms: list[Term]) -> Term:
         return automata.concat(*terms)
 
+    def _at_least(self, of_parts: list[float], most: int) -> float:
+        """The limit holds for each part by itself, unless they fold into one pattern."""
+        return sum(of_parts) if self._may_be_regular else max(of_parts)
+
     def _open(self, workspace: Workspace) -> Fragment:
         parts = []
         for is_regular, run in groupby(self._terms(workspace), lambda pair: pair[1] is not None):
@@ -135,8 +136,8 @@ class Alternation(Combination):
     def _fold(self, terms: list[Term]) -> Term:
         return automata.union(*terms)
 
-    def _is_made_long(self, are_long: Iterable[bool]) -> bool:
-        return all(are_long)
+    def _at_least(self, of_parts: list[float], most: int) -> float:
+        return min(of_parts)
 
     def _open(self, workspace: Workspace) -> Fragment:
         terms, ways, errors = self._terms(workspace), [], []
@@ -215,8 +216,8 @@ class Repeated(Combination):
     def _fold(self, terms: list[Term]) -> Term:
         return automata.repeat(terms[0], self._low, self._high)
 
-    def _is_made_long(self, are_long: Iterable[bool]) -> bool:
-        return self._low > 0 and any(are_long)
+    def _at_least(self, of_parts: list[float], most: int) -> float:
+        return min(self._low, most + 1) * min(of_parts[0], most + 1)
 
     def _open(self, workspace: Workspace) -> Fragment:
         if (term := self._as_term(control_names(workspace))) is not None:

@@ -183,8 +183,8 @@ class Contains(_Regular):
     def _term(self) -> Term:
         return automata.containing_all(self.phrases)
 
-    def _is_longer_than(self, most: int) -> bool:
-        return sum(map(len, self.phrases)) > max(most, SLOW_TO_READ) and bool(least_with_all(self.phrases, most))
+    def _at_least(self, of_parts: list[float], most: int) -> float:
+        return least_with_all(self.phrases, most) if sum(map(len, self.phrases)) > max(most, SLOW_TO_READ) else 0
 
     def _open(self, workspace: Workspace) -> Fragment:
         check_phrase_length(max(self.phrases, key=len, default=""), workspace.limits)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from constrain.constraints.base import Constraint
@@ -52,11 +52,15 @@ def listed_tools(tools: object) -> Iterator[tuple[object, str]]:
             yield from ((_plain(each), f"{where}/{group}/{at}") for at, each in enumerate(entry[group]))
 
 
-def unread_schemas(sources: Iterable[object]) -> Hashable:
-    """A key that has the size of the definitions' schemas, as they are given."""
-    definitions = [source for source in sources if isinstance(source, Mapping)]
-    functions = [_first(each, *wrappers.TOOL_KEYS) or each for each in definitions]
-    return snapshot([_first(each, *wrappers.PARAMETER_KEYS) for each in functions if isinstance(each, Mapping)])
+def unread_schemas(sources: list[object], choice: object, request: object) -> Hashable:
+    """A key that has the size of the schemas, as they are given, of the definitions that may be called."""
+    functions = [_first(each, *wrappers.TOOL_KEYS) or each for each in sources if isinstance(each, Mapping)]
+    named = {str(each.get("name")): each for each in functions if isinstance(each, Mapping)}
+    try:
+        chosen = read_choice(choice, request, list(named)).names
+    except InvalidError:  # It may name a Python callable.
+        return None
+    return snapshot([_first(named[name], *wrappers.PARAMETER_KEYS) for name in chosen])
 
 
 def read_definition(source: Mapping[str, Any], where: str) -> Tool:
@@ -96,11 +100,6 @@ def read_choice(choice: object, tools: object, names: list[str]) -> ToolChoice:
     return asked._replace(is_parallel=False) if settings.get("parallel_tool_calls") is False else asked
 
 
-def allows_all(choice: object, tools: object) -> bool:
-    """Whether that is plain without reading the tools."""
-    return choice in ("auto", "required") and not isinstance(_plain(tools), Mapping)
-
-
 def _choice(choice: object, names: list[str]) -> ToolChoice:
     mode, chosen, is_parallel = choice, names, True
     if not isinstance(choice, Mapping):
@@ -114,7 +113,8 @@ def _choice(choice: object, names: list[str]) -> ToolChoice:
         else:  # Gemini has a mode, Anthropic a type, and Bedrock an empty object under the mode's name.
             mode = _MODES.get(str(_first(config, "mode", "type") or next(iter(config), "")).lower())
             chosen = _first(config, "allowedFunctionNames", "allowed_function_names") or names
-    if not isinstance(mode, str) or not isinstance(chosen, list) or not all(name in names for name in chosen):
+    is_known = chosen is names or (isinstance(chosen, list) and all(name in names for name in chosen))
+    if not isinstance(mode, str) or not is_known:
         remedy = f'Pass "auto", "required", "none" or one of {names!r:.200}'
         raise InvalidError("Tools, tool_choice", f"{choice!r:.80} names no tool", remedy)
     return ToolChoice(mode, chosen, is_parallel and mode != "named")

@@ -12,7 +12,6 @@ from constrain.constraints import tool_forms
 from constrain.constraints.base import Constraint, walk
 from constrain.constraints.tool_definitions import (
     Tool,
-    allows_all,
     listed_tools,
     read_choice,
     read_definition,
@@ -61,10 +60,10 @@ class Tools(Constraint):
         if isinstance(parallel, str):
             raise InvalidError("Tools, parallel", f"{parallel!r} is a string", "Pass True or False")
         listed = list(listed_tools(tools))
-        schemas = unread_schemas(source for source, _ in listed)
-        if allows_all(tool_choice, tools) and size_of_key(schemas, DEFAULT_LIMITS.size) > DEFAULT_LIMITS.size:
+        schemas = unread_schemas([source for source, _ in listed], tool_choice, tools)
+        if size_of_key(schemas, DEFAULT_LIMITS.size) > DEFAULT_LIMITS.size:
             # Not read, as they are likely to be refused. Nor refused, as `compile` may be given a larger limit.
-            self._oversized, self._unread = schemas, (listed, None, tool_choice, parallel)
+            self._oversized, self._unread = schemas, (listed, tools, tool_choice, parallel)
         else:
             self._read(listed, tools, tool_choice, parallel)
         self._format: Format | Form | None = None if is_source else format
@@ -120,8 +119,9 @@ class Tools(Constraint):
         return guarded(DEFAULT_LIMITS, copy.deepcopy, [tool.definition for tool in self._tools.values()])
 
     def _with_parts(self, change: Callable[[Constraint], Constraint]) -> Constraint:
-        changed = self._copy()
-        changed._tools = {name: tool._replace(arguments=change(tool.arguments)) for name, tool in self._tools.items()}
+        tools = {name: tool._replace(arguments=change(tool.arguments)) for name, tool in self._tools.items()}
+        changed = self._copy()  # Only now that they are read, or the copy would read them again.
+        changed._tools = tools
         return changed
 
     def _copy(self) -> Tools:

@@ -122,7 +122,7 @@ def as_json(value: Any) -> str:
 class _Reader:
     def __init__(self) -> None:
         self._open: dict[frozenset[int], RecordShape | Series] = {}
-        self._count = 0
+        self._count = -1  # The root is no field.
 
     def node(self, sources: list[Subschema], is_quoted: bool, depth: int) -> Shape:
         self._count += 1

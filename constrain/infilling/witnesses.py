@@ -31,7 +31,8 @@ from constrain.infilling.token_graph import TokenGraph, build_graph
 # Shares of `Limits.search_steps`. One output can take hundreds of proposals, but has only one template.
 _SHARE_FOR_PROPOSAL, _SHARE_FOR_PROPOSED_CHART, _SHARE_FOR_FIRST_TRY = 200, 40, 20
 _CHART_STEPS_PER_STEP = 5  # A chart's steps are that much quicker than a state's.
-_LONGEST_TOKEN = 1024  # Bytes.
+LONG_TOKEN = 128
+"""Characters. No output of thousands of tokens has so many for each."""
 
 _graphs: WeakKeyDictionary[TokenDfa, TokenGraph | None] = WeakKeyDictionary()
 
@@ -127,7 +128,7 @@ class Witnesses:
         yield guided(steps // _SHARE_FOR_FIRST_TRY)
         if not gaps:
             raise UnsatisfiableError(where, "the text is not a complete output, and has no hole", "Add one")
-        if len(canvas.slots) * _LONGEST_TOKEN < self._limits.instance_length:
+        if len(canvas.slots) * LONG_TOKEN < self._limits.instance_length:
             try:
                 dfa.completion(start)
             except LimitError as error:

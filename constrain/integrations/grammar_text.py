@@ -44,7 +44,7 @@ def lark_constraint(text: str, *, limits: Limits) -> Constraint:
 
 def _with_all_honoured(grammar: Gbnf | Lark) -> Constraint:
     """A warning would not reach the caller."""
-    for notice in grammar._grammar.notices:
+    for notice in () if grammar._least_length else grammar._grammar.notices:  # One that is read late has no options.
         if notice.endswith(TEMPERATURE):
             raise UnsupportedError("grammar", notice.removeprefix("grammar, "), "Set the request's temperature instead")
     return grammar

@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from constrain.api.job import small_budget_error
-from constrain.constraints.base import Constraint, check_ending, compile_and_keep
+from constrain.constraints.base import Constraint, compile_and_keep
+from constrain.constraints.overlong import check_ending
 from constrain.decoders.options import is_count
 from constrain.engine import Cursor
 from constrain.errors import BudgetError, LimitError

@@ -32,8 +32,8 @@ _LARK_TOKEN = re.compile(
 _ESCAPE = re.compile(rf"\\(?:{CHARACTER_CODE}|.)")
 _DIGITS = re.compile(r"\W\s*(\d*)")
 _HEAD = re.compile(r"[\s?!]*([\w-]*+(?!\{)|)")  # A template or a directive gets no name.
-_READ_OTHERWISE = re.compile(r"\\(?:x|u00|U000000)[0-7]|\[[^\[\]]*+\[|\{\d*+,?\s|x[imslu]*+$")
-"""A regex with an escape that Lark turns into a sign, a class or a count that only Rust has, or the flag x."""
+_READ_OTHERWISE = re.compile(r"\\(?:x|u00|U000000)[0-7]|\\(?:[<>\"]|b\{)|\[[^\[\]]*+\[|\{\d*+,?\s|x[imslu]*+$")
+"""A regex with an escape that Lark turns into a sign, a class, count or boundary that only Rust has, or the flag x."""
 
 
 def least_of_gbnf(text: str, start: str, most: int) -> float:

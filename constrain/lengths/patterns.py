@@ -18,7 +18,7 @@ _BOUNDARY = re.compile(r"\\[bBAZz]")
 _LOOKAROUND = re.compile(r"\(\?<?[=!]")
 _OPENING = re.compile(r"\(\?(?:P?<\w++>|[aimsu-]*+(?::|(?=\))))")
 _COUNT = re.compile(r"(\{[0-9]*+(?:,[0-9]*+)?\})\??")
-_AS_LETTERS = bytes(byte if ord(" ") < byte < 128 else ord("x") for byte in range(256))
+_AS_LETTERS = bytes(byte if ord(" ") < byte < 128 else ord("_") for byte in range(256))  # No escape begins so.
 _ESCAPES_ONE = np.array([not chr(byte).isalnum() or chr(byte) in "dDsSwWafnrtv" for byte in range(128)])
 _CONTINUATIONS = bytes(range(0x80, 0xC0))
 

@@ -69,6 +69,7 @@ class Contrast(Model):
         self._strength, self._most = strength, -math.log(plausible) / 2 if plausible else math.inf
         self.vocabulary, self.template, self.pass_cost = strong.vocabulary, strong.template, pass_cost(strong)
         self.reads_text, self.continues_prompt = strong.reads_text, strong.continues_prompt
+        self._has_tokenizer = strong._has_tokenizer
         self.reads_trees = strong.reads_trees and weak.reads_trees
         self.reads_chains = all(each.reads_trees or each.reads_chains for each in (strong, weak))
         self.width = min(filter(None, [strong.width, weak.width]), default=None)

@@ -84,6 +84,9 @@ class Model(ABC):
     reads_chains = False
     """Whether it can do so for one branch, at least."""
 
+    _has_tokenizer = False
+    """Whether `tokenize` is a real one. A caller's own `encode` may drop or parse any part of its text."""
+
     template: ChatTemplate | None = None
 
     width: int | None = None

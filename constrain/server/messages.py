@@ -21,9 +21,17 @@ _FORMATS = "PNG", "JPEG", "WEBP", "GIF"
 
 
 def chat_of(messages: list[ChatMessage], model: Model) -> list[dict[str, Any]]:
-    parts = [part for message in messages if isinstance(message.content, list) for part in message.content]
-    if sum(part.type == "image_url" for part in parts) > MOST_IMAGES:
+    images = {
+        f"messages[{index}].content[{at}].image_url": part.image_url
+        for index, message in enumerate(messages)
+        for at, part in enumerate(message.content if isinstance(message.content, list) else ())
+        if part.type == "image_url"
+    }
+    if len(images) > MOST_IMAGES:
         raise RefusedError("messages", f"they have more than {MOST_IMAGES} images", "Send fewer", 413)
+    for where, image in images.items():  # One can take a second to decode, so all are measured first.
+        if image is not None:
+            _image(image, where, decodes=False)
     return [_message(message, f"messages[{index}]", model) for index, message in enumerate(messages)]
 
 
@@ -55,12 +63,13 @@ def _part(part: ContentPart, where: str) -> dict[str, Any]:
         raise RefusedError(where, f"a part of this type has {part.type!r}, and nothing else", "Correct it")
     if part.image_url is None:
         return {"type": "text", "text": part.text}
-    return {"type": "image", "image": _image(getattr(part.image_url, "url", part.image_url), f"{where}.image_url")}
+    return {"type": "image", "image": _image(part.image_url, f"{where}.image_url", decodes=True)}
 
 
-def _image(url: Any, where: str) -> Any:
+def _image(given: Any, where: str, *, decodes: bool) -> Any:
     from PIL import Image
 
+    url = getattr(given, "url", given)
     if not (opening := _DATA_URL.match(url)):
         remedy = "Send the image itself, as data:image/png;base64,..."
         raise RefusedError(where, "this server reads no file and fetches no URL", remedy)
@@ -69,7 +78,8 @@ def _image(url: Any, where: str) -> Any:
         with suppress(Image.DecompressionBombError):
             image = Image.open(io.BytesIO(base64.b64decode(url[opening.end() :])), formats=_FORMATS)
             if image.width * image.height <= MOST_PIXELS:
-                image.load()
+                if decodes:
+                    image.load()
                 return image
         is_too_large = True
     if is_too_large:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from constrain.constraints import Constraint, JsonSchema
-from constrain.constraints.base import check_parts
+from constrain.constraints.base import check_size
 from constrain.constraints.combinations import split_checks
 from constrain.constraints.json_schema import has_type, read_exactly
 from constrain.errors import UnsupportedError
@@ -35,7 +35,7 @@ def judge_for(constraint: object, limits: Limits | None = None) -> Callable[[str
     """Check and prepare a constraint once, for any number of texts."""
     limits = checked_limits(limits)
     if isinstance(constraint, Constraint) and not isinstance(constraint, JsonSchema):
-        check_parts(constraint, limits)
+        check_size(constraint, limits)
         masked, checks = split_checks(constraint)
         if checks:
             return partial(judge_checks, judge_for(masked, limits), checks)

@@ -1,5 +1,7 @@
 """A prompt far past the model's context is refused by its start, and one that fits is encoded whole."""
 
+import json
+
 import pytest
 
 import constrain
@@ -26,23 +28,20 @@ def test_only_its_start_is_tokenized(name, smollm2_model, monkeypatch):
     assert sum(lengths) < len(STORY) / 10
 
 
-def test_the_error_still_says_what_the_output_needs():
+def test_the_error_still_says_what_the_output_needs(smollm2_model):
     with pytest.raises(BudgetError, match="its start alone") as raised:
-        constrain.generate(wanting("abc", encode=str.encode, context_length=100_000), Regex("abc"), STORY)
+        constrain.generate(smollm2_model, Regex("[0-9]{3}"), STORY)
     assert raised.value.needed == 3
 
 
-@pytest.mark.parametrize(
-    ("encode", "context_length"),
-    [
-        (str.encode, len(STORY) + 1),
-        (str.encode, None),
-        (lambda text: text.encode()[-900:], 1000),
-        (lambda text: text.replace(" ", "").encode(), len(STORY) - STORY.count(" ") + 1),
-    ],
-)
-def test_one_that_fits_is_whole(encode, context_length):
-    assert encode_prompt(wanting("a", encode=encode, context_length=context_length), STORY, None) == [*encode(STORY)]
+def test_one_that_fits_is_whole(smollm2_model):
+    text = " internationally" * 8000
+    assert text in smollm2_model.tokenizer.decode(encode_prompt(smollm2_model, text, None))
+
+
+def test_a_callers_own_encode_is_given_the_whole_text():
+    model = wanting("a", encode=lambda text: json.loads(text)["question"].encode(), context_length=100)
+    assert encode_prompt(model, json.dumps({"notes": STORY, "question": "Why?"}), None) == [*b"Why?"]
 
 
 def test_text_that_the_template_leaves_out_does_not_count(smollm2_model, monkeypatch):

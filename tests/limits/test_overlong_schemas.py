@@ -63,6 +63,12 @@ def test_what_the_solver_does_not_count(schema, options, first):
     assert constrain.compile(JsonSchema.exact(schema, **options), BYTES, limits=LIMITS).matcher().advance(ord(first))
 
 
+def test_a_pattern_that_matches_nothing_is_not_called_long():
+    schema = {"type": "string", "pattern": "[]", "description": "a" * 2 * MANY}
+    with pytest.raises(constrain.UnsatisfiableError):
+        constrain.compile(JsonSchema(schema), BYTES)
+
+
 def demanding_schema(rng, depth):
     """Most of its parts are required, and some keywords beside them change what that takes."""
     if not depth:

@@ -23,6 +23,7 @@ from constrain import (
 )
 from constrain.schema.document import Document
 from constrain.schema.sources import schema_text
+from constrain.schema.translation import keywords
 from support.reference import BYTES, accepts
 from support.scripted_models import wanting
 
@@ -113,13 +114,34 @@ def test_a_value_that_shares_its_parts_is_measured_as_it_would_be_written():
 @pytest.mark.parametrize("constraint", [Regex("(a{1000}){100000}"), Lark('start: x~100000000\nx: "(" x? ")"')])
 def test_holes_are_not_searched_for_an_output_that_is_too_long(constraint):
     with pytest.raises(LimitError, match=r"^Limits\.instance_length"):
-        constrain.infill(wanting("a"), constraint, [constrain.Hole(3)], [])
+        constrain.infill(wanting("a"), constraint, [constrain.Hole(3000)], [])
 
 
 def test_too_many_fields_to_extract_are_not_compiled(monkeypatch):
     monkeypatch.delattr(JsonSchema, "_open")
     with pytest.raises(LimitError, match="more than 2,000 fields"):
         constrain.extract(wanting("a"), {"properties": {str(number): {} for number in range(2001)}}, "A text.")
+
+
+def test_small_parts_that_add_up_are_not_joined(monkeypatch):
+    monkeypatch.delattr(automata, "concat")
+    doubled = reduce(lambda inner, _: inner + inner, range(12), Choice(["a" * 1000]))
+    with pytest.raises(LimitError, match=r"^Limits\.instance_length"):
+        constrain.generate(wanting("a"), doubled, [])
+
+
+def test_a_shared_part_is_measured_once(monkeypatch):
+    core, measured = JsonSchema({"description": "a" * 1000}), []
+    monkeypatch.setattr(core, "_fields", lambda: measured.append(core) or JsonSchema._fields(core))
+    with pytest.raises(LimitError, match=r"^Limits\.size"):
+        constrain.compile(reduce(lambda inner, _: (inner + "a") | (inner + "b"), range(16), core), BYTES)
+    assert len(measured) == 1
+
+
+def test_a_shared_value_that_is_too_long_is_not_listed(monkeypatch):
+    monkeypatch.delattr(keywords, "constant")
+    with pytest.raises(LimitError, match=r"^Limits\.instance_length"):
+        constrain.compile(JsonSchema({"const": reduce(lambda inner, _: [inner, inner], range(22), 1)}), BYTES)
 
 
 @pytest.mark.parametrize("limit", ["size", "instance_length"])

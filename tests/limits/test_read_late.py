@@ -41,6 +41,10 @@ def test_a_call_that_needs_an_ending_does_not_read_it(make, unread, smollm2_toke
             constrain.generate(wanting("w"), constraint, [], limits=LIMITS)
     with pytest.raises(LimitError, match=r"^Limits\.instance_length"):
         constrain.LogitsProcessor(long, smollm2_tokenizer, 100, limits=LIMITS)
+    with pytest.raises(LimitError, match=r"^Limits\.instance_length"):
+        constrain.infill(wanting("w"), long, ["w", constrain.Hole(5)], [], limits=LIMITS)
+    with pytest.raises(LimitError, match=r"^Limits\.instance_length"):
+        constrain.repair(wanting("w"), long, "w", limits=LIMITS)
 
 
 @pytest.mark.parametrize("name", MAKERS)
@@ -86,14 +90,18 @@ def small_default(monkeypatch):
 
 def test_tools_past_the_size_are_not_read(small_default, monkeypatch):
     monkeypatch.delattr(tool_definitions.wrappers, "parameters_of")
-    with pytest.raises(LimitError, match=r"^Limits\.size"):
-        constrain.generate(wanting("a"), Tools([TOOL]), [], limits=SMALL)
+    for toolbox in Tools([TOOL]), Tools({"tools": [TOOL]}), Tools([TOOL], tool_choice={"type": "any"}):
+        with pytest.raises(LimitError, match=r"^Limits\.size"):
+            constrain.generate(wanting("a"), toolbox, [], limits=SMALL)
+        with pytest.raises(LimitError, match=r"^Limits\.size"):
+            constrain.validate("a", toolbox, limits=SMALL)
 
 
 def test_they_are_read_under_a_larger_limit(small_default):
     call = '<tool_call>\n{"name": "f", "arguments": {"w00001-": null}}\n</tool_call>'
     for toolbox in Tools(iter([TOOL]), tool_choice="required"), pickle.loads(pickle.dumps(Tools([TOOL]))):
         assert constrain.generate(wanting(call), toolbox, []).value == [{"name": "f", "arguments": {"w00001-": None}}]
+    assert constrain.validate(call.replace("null", 'null, "other":1.0'), Tools([TOOL]))
     with pytest.raises(InvalidError, match=r"^tools\[1\]: another tool"):
         constrain.compile(Tools([TOOL, TOOL]), BYTES)
 

@@ -26,6 +26,8 @@ from constrain.cli.serve import _imported
 from constrain.decoders import Sample
 from constrain.server import messages, orders
 from constrain.server.bodies import ChatMessage
+from constrain.server.errors import RefusedError
+from constrain.server.messages import chat_of
 from support.tiny_models import tiny_network, tiny_tokenizer
 
 
@@ -252,6 +254,14 @@ def test_a_decoder_of_the_operators_own(tmp_path, monkeypatch):
         assert post(client, {"temperature": 0})[1]["param"] == "temperature"
     with pytest.raises(constrain.InvalidError, match="is not a decoder"):
         _imported("own_decoder:Shouting")
+
+
+def test_no_image_is_decoded_before_all_are_measured(monkeypatch):
+    urls = data_url((2, 2)), data_url((6000, 6000))
+    messages = [ChatMessage(**picture(url)["messages"][0]) for url in urls]
+    monkeypatch.setattr("PIL.ImageFile.ImageFile.load", lambda _: pytest.fail("it was decoded"))
+    with pytest.raises(RefusedError, match=r"messages\[1\].*pixels"):
+        chat_of(messages, None)
 
 
 def test_an_image_reaches_the_model_as_pixels():

@@ -51,6 +51,8 @@ def template_of(llama: Llama) -> ChatTemplate | None:
 class GgufModel(Model):
     reads_chains = True
 
+    _has_tokenizer = True
+
     def __init__(self, llama: Llama, context_length: int, *, has_template: bool) -> None:
         if llama.lora_path:
             problem = "its LoRA adapter belongs to the Llama's own context"

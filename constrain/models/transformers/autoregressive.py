@@ -30,6 +30,7 @@ class TransformersModel(Model):
     """The tokenizer or processor whose chat template is used, or None."""
 
     _template: ChatTemplate | None = None
+    _has_tokenizer = True
 
     def __init__(self, network: Any, tokenizer: Any, *, templated: Any) -> None:
         self.network, self.tokenizer = network, tokenizer

@@ -10,7 +10,7 @@ _MEBIBYTE = 1 << 20
 _CONTAINERS = dict, list, tuple
 
 
-def least_written_size(data: Any, limits: Limits) -> int:
+def least_written_size(data: Any, limits: Limits, *, with_strings: bool = False) -> int:
     """A lower bound on its bytes as JSON. Python's lists can share their items, and so double at each level."""
     size, level = 0, {id(data): (data, 1)}
     for _ in range(limits.depth):
@@ -20,6 +20,8 @@ def least_written_size(data: Any, limits: Limits) -> int:
             for part in container.values() if isinstance(container, dict) else container:
                 if isinstance(part, _CONTAINERS):
                     below[id(part)] = part, below.get(id(part), (part, 0))[1] + uses
+                elif with_strings and isinstance(part, str):
+                    size += len(part) * uses
         if not (level := below) or size > limits.size:
             break
     return size

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from difflib import get_close_matches
 
 from constrain.errors import InvalidError
+from constrain.limits import DEFAULT_LIMITS
 from constrain.schema.drafts import Draft
 from constrain.schema.formats import string_format
 from constrain.schema.logic.formula import (
@@ -29,11 +30,13 @@ from constrain.schema.logic.pieces import Piece
 from constrain.schema.logic.sets import OrderedSet
 from constrain.schema.logic.values import ARRAY, FALSE_KIND, NULL, NUMBER, OBJECT, STRING, TRUE_KIND, constant
 from constrain.schema.sources.size import least_written_size, limits_for_size
+from constrain.schema.translation.overlong import refuse_overlong
 from constrain.schema.translation.property_names import property_names
 from constrain.schema.translation.scopes import pointer
 from constrain.schema.translation.site import LISTS, Site, brief
 from constrain.schema.translation.unevaluated import tuple_keywords, unevaluated_items, unevaluated_properties
 
+_MOSTLY_SHARED = 100
 _TYPES = {
     "null": NULL,
     "boolean": TRUE_KIND | FALSE_KIND,
@@ -77,7 +80,10 @@ def _constants(site: Site, keyword: str, values: object) -> Formula:
     if not isinstance(values, LISTS):
         raise site.invalid(keyword, "a list of values")
     if not {dict, list, tuple}.isdisjoint(map(type, values)):
-        limits_for_size(least_written_size(values, site.algebra.limits), site.algebra.limits)
+        limits = max(site.algebra.limits, DEFAULT_LIMITS, key=lambda each: each.size)  # This is only for a runaway.
+        limits_for_size(written := least_written_size(values, limits), limits)
+        if 0 < _MOSTLY_SHARED * site.algebra.workspace.size < written:  # A small schema that is slow to translate.
+            refuse_overlong(site.translator)
     try:
         constants = OrderedSet.of([(STRING, value) if type(value) is str else constant(value) for value in values])
     except (ValueError, RecursionError) as error:

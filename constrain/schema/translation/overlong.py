@@ -15,7 +15,7 @@ from itertools import chain
 from math import inf
 from typing import Any
 
-from constrain.automata import ecma_pattern
+from constrain.automata import UNBOUNDED, ecma_pattern
 from constrain.errors import ConstraintError, LimitError
 from constrain.guard import tick
 from constrain.lengths import least_of_pattern
@@ -47,7 +47,8 @@ def _least_of_pattern(pattern: str) -> float:
     if len(pattern) > _QUICKER_TO_READ:
         return least_of_pattern(pattern, 0)
     with suppress(ConstraintError):  # The translator says where.
-        return ecma_pattern(pattern).min_length
+        if (length := ecma_pattern(pattern).min_length) < UNBOUNDED:  # Otherwise it matches nothing.
+            return length
     return 0
 
 
@@ -57,6 +58,7 @@ class _Outline:
     def __init__(self, limit: int) -> None:
         self._limit = limit
         self._known: dict[tuple[int, Scope, bool], float] = {}
+        self._of_values: dict[int, float] = {}
 
     def least(self, site: Site, is_alone: bool, depth: int) -> float:
         """`is_alone` says that no other schema applies to the same value."""
@@ -124,8 +126,11 @@ class _Outline:
         if type(value) is int:
             return len(str(value)) if abs(value) < 10**15 else 1
         if isinstance(value, dict | list | tuple) and depth < _DEEPEST:
-            values, keys = (value.values(), map(str, value)) if isinstance(value, dict) else (value, ())
-            return self._container(len(value), (self._written(each, depth + 1) for each in values), keys)
+            if id(value) not in self._of_values:
+                values, keys = (value.values(), map(str, value)) if isinstance(value, dict) else (value, ())
+                lengths = (self._written(each, depth + 1) for each in values)
+                self._of_values[id(value)] = self._container(len(value), lengths, keys)
+            return self._of_values[id(value)]
         return len(value) + 2 if type(value) is str else 4 if value is None or type(value) is bool else 1
 
     def _container(self, count: int, lengths: Iterable[float], keys: Iterable[str] = ()) -> float:
