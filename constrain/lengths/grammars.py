@@ -6,8 +6,9 @@ A template, an imported rule and a regex that the dialects may read otherwise co
 import re
 from abc import ABC, abstractmethod
 from contextlib import suppress
+from functools import cache
 
-from constrain.lengths.outline import Memo, Outline, UnclearError
+from constrain.lengths.outline import Outline, UnclearError
 from constrain.lengths.patterns import CHARACTER_CODE, outline_of_pattern
 
 # Each has one group, and leaves the blanks and the marks that an outline has too. What is never closed runs to the end.
@@ -62,7 +63,7 @@ class _Reader(ABC):
         return 0
 
     def _translated(self, tokens: list[str]) -> list[str]:
-        return list(map(Memo(self._signs).__getitem__, tokens))
+        return list(map(cache(self._signs), tokens))
 
     @abstractmethod
     def _signs(self, token: str) -> str: ...
@@ -115,9 +116,7 @@ class _Lark(_Reader):
 
     def _translated(self, tokens: list[str]) -> list[str]:
         """Lark joins the parts of a terminal with no brackets, so that `T: /a|b/ "c"` takes `a`."""
-        memo = Memo(self._signs)
-        signs = list(map(memo.__getitem__, tokens))
+        signs = super()._translated(tokens)
         if self._has_bars and (terminals := [head for head, name in self._heads.items() if name.isupper()]):
-            memo.update(dict.fromkeys(terminals, ")(|"))
-            signs = list(map(memo.__getitem__, tokens))
+            return list(map(dict.fromkeys(terminals, ")(|").get, tokens, signs))
         return signs

@@ -11,7 +11,7 @@ It is measured by numpy, all the groups of one depth at a time, so that no Pytho
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -22,9 +22,9 @@ Indices = NDArray[np.intp]
 Ints = NDArray[np.int32]
 
 _FIRST_NUMBERED = 128
-_ATOM, _OPEN, _BAR, _CLOSE, _REPEAT, _LETTER, _BLANK = range(7)
+_ATOM, _OPEN, _BAR, _CLOSE, _REPEAT, _LETTER = range(6)
 _SIGNS = {"(": _OPEN, "|": _BAR, ")": _CLOSE, "^": _ATOM, "$": _ATOM, "*": _REPEAT, "?": _REPEAT, "+": _REPEAT}
-_KINDS = [_SIGNS.get(chr(code), _BLANK if code <= ord(" ") else _LETTER) for code in range(_FIRST_NUMBERED)]
+_KINDS = [_SIGNS.get(chr(code), _LETTER) for code in range(_FIRST_NUMBERED)]
 _NUMBERS = [float(chr(code) not in "^$*?") for code in range(_FIRST_NUMBERED)]
 _DEEPEST, _MOST_ROUNDS = 100, 50
 _MOST_STEPS = 20_000_000  # Signs, over all rounds. They take about half a second.
@@ -141,14 +141,3 @@ def _times(lengths: Lengths, counts: Lengths) -> Lengths:
     """Zero times infinity is zero."""
     product: Lengths = np.fmax(lengths * counts, 0)
     return product
-
-
-class Memo(dict[str, str]):
-    """A function of a token, whose `__getitem__` runs no Python for one that it has seen."""
-
-    def __init__(self, function: Callable[[str], str]) -> None:
-        self._function = function
-
-    def __missing__(self, token: str) -> str:
-        found = self[token] = self._function(token)
-        return found

@@ -1,10 +1,11 @@
 """The outline of a regex. It holds for Python's notation and for ECMA-262, and gives up where they differ."""
 
 import re
+from functools import cache
 
 import numpy as np
 
-from constrain.lengths.outline import Memo, Outline, UnclearError
+from constrain.lengths.outline import Outline, UnclearError
 
 _HEX = "[0-9a-fA-F]"
 CHARACTER_CODE = rf"u[dD][89abAB]{_HEX}{{2}}\\u[dD]{_HEX}{{3}}|x{_HEX}{{1,2}}|u{_HEX}{{4}}|U{_HEX}{{8}}"
@@ -39,7 +40,7 @@ def outline_of_pattern(pattern: str, outline: Outline) -> str:
     if any(sign in text for sign in ("\\", "[", "(?")):
         raise UnclearError
     pieces = _COUNT.split(text.replace("+?", "+"))
-    pieces[1::2] = map(Memo(lambda braces: outline.count(braces[1:-1].partition(",")[0])).__getitem__, pieces[1::2])
+    pieces[1::2] = map(cache(lambda braces: outline.count(braces[1:-1].partition(",")[0])), pieces[1::2])
     return "".join(pieces)
 
 
